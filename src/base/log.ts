@@ -1,0 +1,74 @@
+import type { Writable } from 'node:stream';
+import type { Clock } from './clock.js';
+import { printable } from './text.js';
+import { MIB } from './units.js';
+
+export type Level = 'DEBUG' | 'INFO' | 'WARNING' | 'ERROR';
+
+/** What may wait for a reader that has stopped reading. Later lines are dropped. */
+const MAX_BACKLOG_BYTES = MIB;
+const RATE_WINDOW_MS = 5000;
+const LINES_PER_WINDOW = 10;
+
+/** Writes CoreDNS-style lines (`[INFO] ...`) and never waits for the reader. */
+export class Log {
+  /** Lines lost to a blocked or closed output. */
+  dropped = 0;
+  private readonly windows = new Map<string, { lines: number }>();
+  private batch = '';
+
+  constructor(
+    private readonly output: Writable,
+    private readonly clock: Clock,
+  ) {
+    output.on('error', () => this.dropped++);
+  }
+
+  info(message: string): void {
+    this.write('INFO', message);
+  }
+
+  warn(message: string): void {
+    this.write('WARNING', message);
+  }
+
+  error(message: string): void {
+    this.write('ERROR', message);
+  }
+
+  write(level: Level, message: string): void {
+    if (this.output.destroyed || this.output.writableLength + this.batch.length > MAX_BACKLOG_BYTES) {
+      this.dropped++;
+      return;
+    }
+    if (this.batch === '') queueMicrotask(() => this.flush());
+    this.batch += `[${level}] ${printable(message)}\n`;
+  }
+
+  /** For what traffic can cause: a few lines on each topic, then a count. Topics must be a fixed set. */
+  limited(level: Level, topic: string, message: () => string): void {
+    let window = this.windows.get(topic);
+    if (!window) {
+      const opened = { lines: 0 };
+      this.windows.set(topic, opened);
+      this.clock.after(RATE_WINDOW_MS, () => {
+        this.windows.delete(topic);
+        const hidden = opened.lines - LINES_PER_WINDOW;
+        if (hidden > 0) this.write(level, `${topic}: ${hidden} more lines in ${RATE_WINDOW_MS / 1000}s were left out`);
+      });
+      window = opened;
+    }
+    if (++window.lines <= LINES_PER_WINDOW) this.write(level, message());
+  }
+
+  /** Resolves once everything written so far has reached the output. */
+  drained(): Promise<void> {
+    this.flush();
+    return new Promise((resolve) => this.output.write('', () => resolve()));
+  }
+
+  private flush(): void {
+    if (this.batch !== '') this.output.write(Buffer.from(this.batch));
+    this.batch = '';
+  }
+}

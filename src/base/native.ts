@@ -1,0 +1,62 @@
+import { getSystemErrorName } from 'node:util';
+import { type Endpoint, familyOf, ipToBytes } from './address.js';
+import { messageOf } from './errors.js';
+import { require } from './package.js';
+
+// These sizes are shared with native/sockets.c.
+export const BATCH_SIZE = 64;
+export const INBOX_SLOT_BYTES = 4160;
+export const PEER_BYTES = 48;
+
+/** The memory through which a listening socket exchanges batches of datagrams with TypeScript. */
+export interface BatchMemory {
+  readonly inbox: Buffer;
+  readonly inLengths: Int32Array;
+  readonly inPeers: Int32Array;
+  /** Replies lie end to end; `outEnds` marks where each stops. */
+  readonly outbox: Buffer;
+  readonly outEnds: Int32Array;
+  readonly outPeers: Int32Array;
+}
+
+/** The socket add-on. Numbers below zero are system errors; addresses are 4 or 16 bytes. */
+export interface NativeSockets {
+  /** A bound socket's descriptor. `share` lets another agent bind the same port. */
+  bind(address: Uint8Array, port: number, stream: boolean, share: boolean): number;
+  /** Calls back with the number of datagrams in the inbox. */
+  listen(descriptor: number, memory: BatchMemory, onBatch: (count: number) => void): number;
+  /** Sends the outbox, and returns how many datagrams the kernel refused. */
+  flush(descriptor: number, count: number): number;
+  /** Sends one byte to the socket's own address. */
+  sendToSelf(descriptor: number): number;
+  /** Makes the kernel give new datagrams to other sockets. Queued ones still arrive, and replies still leave. */
+  stopReceiving(descriptor: number): number;
+  /** Names the buffer and callback for every reply to `ask`. */
+  onReplies(buffer: Buffer, onReply: (descriptor: number, length: number) => void): number;
+  /** Sends the first `length` bytes of that buffer from a new socket on a random port. Returns its descriptor. */
+  ask(address: Uint8Array, port: number, length: number): number;
+  close(descriptor: number): number;
+}
+
+/** The add-on, or the reason why it is not there. */
+export function loadNativeSockets(): NativeSockets | string {
+  try {
+    return require('../../build/sockets.node');
+  } catch (error) {
+    return messageOf(error).startsWith('Cannot find module') ? 'it was not built' : messageOf(error);
+  }
+}
+
+export function addressBytes({ address }: Endpoint): Uint8Array {
+  return Uint8Array.from(ipToBytes(address));
+}
+
+/** The add-on knows no IPv6 scopes, so `node:dgram` asks a server such as `fe80::1%eth0`. */
+export function isScoped({ address }: Endpoint): boolean {
+  return familyOf(address) === 6 && address.includes('%');
+}
+
+export function systemError(result: number): Error {
+  const code = getSystemErrorName(result);
+  return Object.assign(new Error(code), { code });
+}

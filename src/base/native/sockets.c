@@ -1,0 +1,420 @@
+// Socket I/O for neardns, and nothing else: no DNS is parsed here. ../native.ts describes each function.
+#define _GNU_SOURCE
+#include <errno.h>
+#include <netinet/in.h>
+#include <node_api.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+#include <uv.h>
+
+#define BATCH_SIZE 64
+#define INBOX_SLOT_BYTES 4160
+// Under load, timers and other sockets get a turn after this many batches.
+#define BATCHES_PER_TURN 8
+// Room for a few thousand queries, so that a garbage collection or a client's burst loses none.
+#define SOCKET_BUFFER_BYTES (2 << 20)
+
+typedef union {
+  struct sockaddr any;
+  struct sockaddr_in v4;
+  struct sockaddr_in6 v6;
+} address_t;
+
+// Who asked, and on a wildcard socket which of our addresses was asked: the reply must come from that one.
+typedef struct {
+  address_t remote;
+  uint8_t local[16];
+  uint32_t local_known;
+} peer_t;
+_Static_assert(sizeof(peer_t) == 48, "PEER_BYTES in native.ts");
+
+typedef union {
+  struct cmsghdr aligned;
+  char space[CMSG_SPACE(sizeof(struct in6_pktinfo))];
+} control_t;
+
+typedef struct {
+  napi_env env;
+  napi_ref function;
+  napi_async_context context;
+} callback_t;
+
+typedef struct listener {
+  uv_poll_t poll; // First, so that a handle is its listener.
+  struct listener *next;
+  int fd;
+  bool wildcard, closed;
+  address_t self;
+  callback_t on_batch;
+  napi_ref memory;
+  uint8_t *outbox;
+  size_t outbox_bytes;
+  int32_t *in_lengths, *out_ends;
+  peer_t *in_peers, *out_peers;
+  struct mmsghdr received[BATCH_SIZE];
+  struct iovec slots[BATCH_SIZE];
+  control_t controls[BATCH_SIZE];
+} listener_t;
+
+static listener_t *listeners;
+
+// Sockets that wait for an upstream's reply share one epoll descriptor, and so one libuv handle.
+static struct {
+  uv_poll_t poll;
+  int epoll;
+  callback_t on_reply;
+  napi_ref buffer_ref;
+  uint8_t *buffer;
+  size_t buffer_bytes;
+  // The sockets being read now. Closing one strikes it out, since Node may reuse its number at once.
+  struct epoll_event ready[BATCH_SIZE];
+  int ready_count;
+} asking = {.epoll = -1};
+
+#define ARGUMENTS(count) \
+  napi_value args[count]; \
+  size_t arg_count = count; \
+  napi_get_cb_info(env, info, &arg_count, args, NULL, NULL)
+
+static napi_value number(napi_env env, int value) {
+  napi_value result;
+  napi_create_int32(env, value, &result);
+  return result;
+}
+
+static napi_value outcome(napi_env env, long status) { return number(env, status < 0 ? -errno : 0); }
+
+static napi_value close_and_fail(napi_env env, int fd) {
+  int error = errno;
+  close(fd);
+  return number(env, -error);
+}
+
+static int int_of(napi_env env, napi_value value) {
+  int32_t result = -1;
+  napi_get_value_int32(env, value, &result);
+  return result;
+}
+
+static bool bool_of(napi_env env, napi_value value) {
+  bool result = false;
+  napi_get_value_bool(env, value, &result);
+  return result;
+}
+
+static void *bytes_of(napi_env env, napi_value array, size_t *bytes) {
+  napi_typedarray_type type;
+  void *data;
+  if (napi_get_typedarray_info(env, array, &type, bytes, &data, NULL, NULL) != napi_ok) {
+    *bytes = 0;
+    return NULL;
+  }
+  if (type == napi_int32_array) *bytes *= sizeof(int32_t);
+  return data;
+}
+
+// A typed-array field of at least `*bytes` bytes, or NULL. Leaves its real size in `*bytes`.
+static void *field_of(napi_env env, napi_value object, const char *name, size_t *bytes) {
+  napi_value array;
+  size_t needed = *bytes;
+  if (napi_get_named_property(env, object, name, &array) != napi_ok) return NULL;
+  void *data = bytes_of(env, array, bytes);
+  return *bytes >= needed ? data : NULL;
+}
+
+static bool address_of(napi_env env, napi_value bytes, napi_value port, address_t *address) {
+  size_t length;
+  void *data = bytes_of(env, bytes, &length);
+  if (length != 4 && length != 16) return false;
+  memset(address, 0, sizeof *address);
+  address->any.sa_family = length == 4 ? AF_INET : AF_INET6;
+  address->v4.sin_port = htons(int_of(env, port)); // At the same offset in both families.
+  memcpy(length == 4 ? (void *)&address->v4.sin_addr : (void *)&address->v6.sin6_addr, data, length);
+  return true;
+}
+
+static socklen_t length_of(const address_t *address) {
+  return address->any.sa_family == AF_INET ? sizeof address->v4 : sizeof address->v6;
+}
+
+static int set_option(int fd, int level, int name, int value) {
+  return setsockopt(fd, level, name, &value, sizeof value);
+}
+
+static void keep_callback(napi_env env, napi_value function, callback_t *callback) {
+  napi_value name;
+  callback->env = env;
+  napi_create_reference(env, function, 1, &callback->function);
+  napi_create_string_utf8(env, "neardns:sockets", NAPI_AUTO_LENGTH, &name);
+  napi_async_init(env, NULL, name, &callback->context);
+}
+
+static void call(callback_t *callback, int first, int second) {
+  napi_env env = callback->env;
+  napi_handle_scope scope;
+  napi_value function, receiver, error;
+  napi_open_handle_scope(env, &scope);
+  napi_value args[] = {number(env, first), number(env, second)};
+  napi_get_reference_value(env, callback->function, &function);
+  napi_get_global(env, &receiver);
+  if (napi_make_callback(env, callback->context, receiver, function, 2, args, NULL) == napi_pending_exception &&
+      napi_get_and_clear_last_exception(env, &error) == napi_ok) {
+    napi_fatal_exception(env, error); // Raises 'uncaughtException', as for any other callback.
+  }
+  napi_close_handle_scope(env, scope);
+}
+
+static int start_polling(napi_env env, uv_poll_t *poll, int fd, uv_poll_cb on_readable) {
+  uv_loop_t *loop;
+  napi_get_uv_event_loop(env, &loop);
+  int status = uv_poll_init(loop, poll, fd);
+  return status < 0 ? status : uv_poll_start(poll, UV_READABLE, on_readable);
+}
+
+static listener_t *listener_of(int fd) {
+  listener_t *listener = listeners;
+  while (listener && listener->fd != fd) listener = listener->next;
+  return listener;
+}
+
+static napi_value js_bind(napi_env env, napi_callback_info info) {
+  ARGUMENTS(4);
+  address_t address;
+  if (!address_of(env, args[0], args[1], &address)) return number(env, -EINVAL);
+  bool stream = bool_of(env, args[2]), share = bool_of(env, args[3]);
+  int fd = socket(address.any.sa_family, (stream ? SOCK_STREAM : SOCK_DGRAM) | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  if (fd < 0) return outcome(env, fd);
+  if (stream || share) set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (share) set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1);
+  if (address.any.sa_family == AF_INET6) set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  // The forcing options need CAP_NET_ADMIN; the others stop at the system's maximum.
+  if (!stream && set_option(fd, SOL_SOCKET, SO_RCVBUFFORCE, SOCKET_BUFFER_BYTES) < 0) {
+    set_option(fd, SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER_BYTES);
+  }
+  if (!stream && set_option(fd, SOL_SOCKET, SO_SNDBUFFORCE, SOCKET_BUFFER_BYTES) < 0) {
+    set_option(fd, SOL_SOCKET, SO_SNDBUF, SOCKET_BUFFER_BYTES);
+  }
+  if (bind(fd, &address.any, length_of(&address)) < 0) return close_and_fail(env, fd);
+  return number(env, fd);
+}
+
+static void read_local_address(struct msghdr *message, peer_t *peer) {
+  struct cmsghdr *control = CMSG_FIRSTHDR(message);
+  peer->local_known = control != NULL;
+  if (!control) return;
+  if (control->cmsg_level == IPPROTO_IP) {
+    memcpy(peer->local, &((struct in_pktinfo *)CMSG_DATA(control))->ipi_spec_dst, 4);
+  } else {
+    memcpy(peer->local, &((struct in6_pktinfo *)CMSG_DATA(control))->ipi6_addr, 16);
+  }
+}
+
+static void write_local_address(struct msghdr *message, control_t *space, const peer_t *peer) {
+  bool v4 = peer->remote.any.sa_family == AF_INET;
+  size_t length = v4 ? sizeof(struct in_pktinfo) : sizeof(struct in6_pktinfo);
+  memset(space, 0, sizeof *space);
+  message->msg_control = space;
+  message->msg_controllen = CMSG_SPACE(length);
+  struct cmsghdr *control = CMSG_FIRSTHDR(message);
+  control->cmsg_level = v4 ? IPPROTO_IP : IPPROTO_IPV6;
+  control->cmsg_type = v4 ? IP_PKTINFO : IPV6_PKTINFO;
+  control->cmsg_len = CMSG_LEN(length);
+  if (v4) memcpy(&((struct in_pktinfo *)CMSG_DATA(control))->ipi_spec_dst, peer->local, 4);
+  else memcpy(&((struct in6_pktinfo *)CMSG_DATA(control))->ipi6_addr, peer->local, 16);
+}
+
+// The kernel overwrites these lengths with what it used.
+static void reset_slot(listener_t *listener, int slot) {
+  listener->received[slot].msg_hdr.msg_namelen = sizeof(address_t);
+  listener->received[slot].msg_hdr.msg_controllen = listener->wildcard ? sizeof(control_t) : 0;
+}
+
+static void on_queries(uv_poll_t *poll, int status, int events) {
+  (void)events;
+  listener_t *listener = (listener_t *)poll;
+  // libuv stops polling after a socket error. Reading clears the error.
+  if (status < 0) uv_poll_start(poll, UV_READABLE, on_queries);
+  for (int batch = 0; batch < BATCHES_PER_TURN && !listener->closed; batch++) {
+    int count = recvmmsg(listener->fd, listener->received, BATCH_SIZE, MSG_DONTWAIT, NULL);
+    if (count <= 0) return;
+    for (int slot = 0; slot < count; slot++) {
+      listener->in_lengths[slot] = listener->received[slot].msg_len;
+      if (listener->wildcard) read_local_address(&listener->received[slot].msg_hdr, &listener->in_peers[slot]);
+      reset_slot(listener, slot);
+    }
+    call(&listener->on_batch, count, 0);
+    if (count < BATCH_SIZE) return;
+  }
+}
+
+static napi_value js_listen(napi_env env, napi_callback_info info) {
+  ARGUMENTS(3);
+  listener_t *listener = calloc(1, sizeof *listener);
+  if (!listener) return number(env, -ENOMEM);
+  listener->fd = int_of(env, args[0]);
+  uint8_t *inbox = field_of(env, args[1], "inbox", &(size_t){BATCH_SIZE * INBOX_SLOT_BYTES});
+  listener->in_lengths = field_of(env, args[1], "inLengths", &(size_t){BATCH_SIZE * sizeof(int32_t)});
+  listener->in_peers = field_of(env, args[1], "inPeers", &(size_t){BATCH_SIZE * sizeof(peer_t)});
+  listener->outbox = field_of(env, args[1], "outbox", &listener->outbox_bytes);
+  listener->out_ends = field_of(env, args[1], "outEnds", &(size_t){BATCH_SIZE * sizeof(int32_t)});
+  listener->out_peers = field_of(env, args[1], "outPeers", &(size_t){BATCH_SIZE * sizeof(peer_t)});
+  bool complete = inbox && listener->in_lengths && listener->in_peers && listener->outbox && listener->out_ends &&
+                  listener->out_peers;
+  int status = -EINVAL;
+  if (complete && getsockname(listener->fd, &listener->self.any, &(socklen_t){sizeof(address_t)}) == 0) {
+    status = start_polling(env, &listener->poll, listener->fd, on_queries);
+  }
+  if (status < 0) {
+    free(listener);
+    return number(env, status);
+  }
+
+  bool v4 = listener->self.any.sa_family == AF_INET;
+  listener->wildcard = v4 ? !listener->self.v4.sin_addr.s_addr : IN6_IS_ADDR_UNSPECIFIED(&listener->self.v6.sin6_addr);
+  if (listener->wildcard) set_option(listener->fd, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_PKTINFO : IPV6_RECVPKTINFO, 1);
+  for (int slot = 0; slot < BATCH_SIZE; slot++) {
+    listener->slots[slot] = (struct iovec){inbox + slot * INBOX_SLOT_BYTES, INBOX_SLOT_BYTES};
+    listener->received[slot].msg_hdr = (struct msghdr){.msg_name = &listener->in_peers[slot].remote,
+                                                       .msg_iov = &listener->slots[slot],
+                                                       .msg_iovlen = 1,
+                                                       .msg_control = &listener->controls[slot]};
+    reset_slot(listener, slot);
+  }
+  napi_create_reference(env, args[1], 1, &listener->memory);
+  keep_callback(env, args[2], &listener->on_batch);
+  listener->next = listeners;
+  listeners = listener;
+  return number(env, 0);
+}
+
+static napi_value js_flush(napi_env env, napi_callback_info info) {
+  ARGUMENTS(2);
+  listener_t *listener = listener_of(int_of(env, args[0]));
+  int count = int_of(env, args[1]);
+  if (!listener || count < 0 || count > BATCH_SIZE) return number(env, -EINVAL);
+  struct mmsghdr messages[BATCH_SIZE];
+  struct iovec replies[BATCH_SIZE];
+  control_t controls[BATCH_SIZE];
+  for (int index = 0, start = 0; index < count; index++) {
+    int end = listener->out_ends[index];
+    if (end < start || (size_t)end > listener->outbox_bytes) return number(env, -EINVAL);
+    peer_t *peer = &listener->out_peers[index];
+    replies[index] = (struct iovec){listener->outbox + start, end - start};
+    messages[index].msg_hdr = (struct msghdr){
+        .msg_name = &peer->remote, .msg_namelen = length_of(&peer->remote), .msg_iov = &replies[index], .msg_iovlen = 1};
+    if (peer->local_known) write_local_address(&messages[index].msg_hdr, &controls[index], peer);
+    start = end;
+  }
+  int refused = 0;
+  for (int done = 0; done < count;) {
+    int sent = sendmmsg(listener->fd, messages + done, count - done, MSG_DONTWAIT);
+    // One unreachable client must not cost the others their replies.
+    if (sent <= 0) refused++;
+    done += sent > 0 ? sent : 1;
+  }
+  return number(env, refused);
+}
+
+static napi_value js_send_to_self(napi_env env, napi_callback_info info) {
+  ARGUMENTS(1);
+  listener_t *listener = listener_of(int_of(env, args[0]));
+  if (!listener) return number(env, -EBADF);
+  return outcome(env, sendto(listener->fd, "", 1, MSG_DONTWAIT, &listener->self.any, length_of(&listener->self)));
+}
+
+// A socket connected to itself matches no client, but may still send to any.
+static napi_value js_stop_receiving(napi_env env, napi_callback_info info) {
+  ARGUMENTS(1);
+  listener_t *listener = listener_of(int_of(env, args[0]));
+  if (!listener) return number(env, -EBADF);
+  return outcome(env, connect(listener->fd, &listener->self.any, length_of(&listener->self)));
+}
+
+static void on_replies(uv_poll_t *poll, int status, int events) {
+  (void)poll, (void)status, (void)events;
+  asking.ready_count = epoll_wait(asking.epoll, asking.ready, BATCH_SIZE, 0);
+  for (int index = 0; index < asking.ready_count; index++) {
+    int fd = asking.ready[index].data.fd;
+    if (fd < 0) continue;
+    ssize_t length = recv(fd, asking.buffer, asking.buffer_bytes, MSG_DONTWAIT);
+    if (length >= 0 || errno != EAGAIN) call(&asking.on_reply, fd, length < 0 ? -errno : length);
+  }
+  asking.ready_count = 0;
+}
+
+static napi_value js_on_replies(napi_env env, napi_callback_info info) {
+  ARGUMENTS(2);
+  if (asking.epoll >= 0) return number(env, -EALREADY);
+  asking.buffer = bytes_of(env, args[0], &asking.buffer_bytes);
+  if (!asking.buffer) return number(env, -EINVAL);
+  if ((asking.epoll = epoll_create1(EPOLL_CLOEXEC)) < 0) return outcome(env, -1);
+  napi_create_reference(env, args[0], 1, &asking.buffer_ref);
+  keep_callback(env, args[1], &asking.on_reply);
+  int status = start_polling(env, &asking.poll, asking.epoll, on_replies);
+  if (status == 0) uv_unref((uv_handle_t *)&asking.poll);
+  return number(env, status);
+}
+
+static napi_value js_ask(napi_env env, napi_callback_info info) {
+  ARGUMENTS(3);
+  address_t server;
+  size_t length = int_of(env, args[2]);
+  if (asking.epoll < 0 || length > asking.buffer_bytes || !address_of(env, args[0], args[1], &server)) {
+    return number(env, -EINVAL);
+  }
+  int fd = socket(server.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  if (fd < 0) return outcome(env, fd);
+  // Connecting draws a random source port, and makes the kernel drop datagrams from anyone else.
+  struct epoll_event event = {.events = EPOLLIN, .data.fd = fd};
+  if (connect(fd, &server.any, length_of(&server)) < 0 || send(fd, asking.buffer, length, 0) < 0 ||
+      epoll_ctl(asking.epoll, EPOLL_CTL_ADD, fd, &event) < 0) {
+    return close_and_fail(env, fd);
+  }
+  return number(env, fd);
+}
+
+static void free_listener(uv_handle_t *handle) { free(handle); }
+
+static napi_value js_close(napi_env env, napi_callback_info info) {
+  ARGUMENTS(1);
+  int fd = int_of(env, args[0]);
+  for (listener_t **link = &listeners; *link; link = &(*link)->next) {
+    listener_t *listener = *link;
+    if (listener->fd != fd) continue;
+    *link = listener->next;
+    listener->closed = true;
+    napi_delete_reference(env, listener->memory);
+    napi_delete_reference(env, listener->on_batch.function);
+    napi_async_destroy(env, listener->on_batch.context);
+    uv_close((uv_handle_t *)&listener->poll, free_listener);
+    break;
+  }
+  for (int index = 0; index < asking.ready_count; index++) {
+    if (asking.ready[index].data.fd == fd) asking.ready[index].data.fd = -1;
+  }
+  return outcome(env, close(fd));
+}
+
+NAPI_MODULE_INIT() {
+  static const struct {
+    const char *name;
+    napi_callback function;
+  } functions[] = {{"bind", js_bind},
+                   {"listen", js_listen},
+                   {"flush", js_flush},
+                   {"sendToSelf", js_send_to_self},
+                   {"stopReceiving", js_stop_receiving},
+                   {"onReplies", js_on_replies},
+                   {"ask", js_ask},
+                   {"close", js_close}};
+  for (size_t index = 0; index < sizeof functions / sizeof *functions; index++) {
+    napi_value function;
+    napi_create_function(env, functions[index].name, NAPI_AUTO_LENGTH, functions[index].function, NULL, &function);
+    napi_set_named_property(env, exports, functions[index].name, function);
+  }
+  return exports;
+}

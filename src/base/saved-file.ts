@@ -1,0 +1,129 @@
+import { createHash } from 'node:crypto';
+import { type FileHandle, mkdir, open, readdir, rename, rm, stat } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import { codeOf } from './errors.js';
+import { randomToken } from './random.js';
+import { KIB, MIB } from './units.js';
+
+// Every file in the state directory has this form: a JSON header line, one JSON line for each item, and a last line
+// with the SHA-256 of all that came before.
+
+export interface SavedFormat {
+  readonly kind: string;
+  readonly version: number;
+}
+
+export interface Saved<T> {
+  /** Wall-clock milliseconds. */
+  readonly savedAt: number;
+  readonly items: T[];
+}
+
+/** Serialising this much takes about a millisecond; queries are served between slices. */
+const SLICE_BYTES = 64 * KIB;
+const MAX_LINE_BYTES = 16 * MIB;
+const ABANDONED_AFTER_MS = 60_000;
+
+/** Replaces the file atomically: a reader, even after a power cut, sees the old one or the new one. */
+export async function save(
+  path: string,
+  format: SavedFormat,
+  savedAt: number,
+  items: Iterable<unknown>,
+): Promise<void> {
+  await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+  await removeAbandoned(path);
+  const temporary = `${path}.${randomToken()}.tmp`;
+  const file = await open(temporary, 'wx', 0o600);
+  try {
+    const checksum = createHash('sha256');
+    let slice = `${JSON.stringify({ neardns: format.kind, version: format.version, savedAt })}\n`;
+    for (const item of items) {
+      slice += `${JSON.stringify(item)}\n`;
+      if (slice.length < SLICE_BYTES) continue;
+      checksum.update(slice);
+      await file.appendFile(slice);
+      slice = '';
+    }
+    await file.appendFile(`${slice}sha256:${checksum.update(slice).digest('hex')}\n`);
+    await file.datasync();
+    await rename(temporary, path);
+  } finally {
+    await file.close();
+    await rm(temporary, { force: true });
+  }
+}
+
+/** A process killed while saving leaves its temporary file. A recent one may belong to an overlapping agent. */
+async function removeAbandoned(path: string): Promise<void> {
+  for (const name of await readdir(dirname(path))) {
+    if (!name.startsWith(`${basename(path)}.`) || !name.endsWith('.tmp')) continue;
+    const leftover = join(dirname(path), name);
+    const info = await stat(leftover).catch(() => undefined);
+    if (info && Date.now() - info.mtimeMs > ABANDONED_AFTER_MS) await rm(leftover, { force: true });
+  }
+}
+
+async function* linesOf(file: FileHandle): AsyncGenerator<string[]> {
+  let rest = '';
+  for await (const chunk of file.createReadStream({ encoding: 'utf8', autoClose: false })) {
+    const lines = (rest + chunk).split('\n');
+    rest = lines.pop() ?? '';
+    if (rest.length > MAX_LINE_BYTES) throw new Error('it holds an overlong line');
+    yield lines;
+  }
+  if (rest !== '') throw new Error('it is cut short');
+}
+
+function parseLine(line: string): unknown {
+  try {
+    return JSON.parse(line);
+  } catch {
+    throw new Error('it is damaged');
+  }
+}
+
+function readHeader(line: string, format: SavedFormat): number {
+  const header: Record<string, unknown> = Object(parseLine(line));
+  if (header.neardns !== format.kind || typeof header.savedAt !== 'number') {
+    throw new Error(`it is not a neardns ${format.kind} file`);
+  }
+  if (header.version !== format.version) {
+    throw new Error(`its format version is ${header.version}, and this release reads ${format.version}`);
+  }
+  return header.savedAt;
+}
+
+/** The whole file, or undefined if there is none. Throws if any of it is damaged, as `revive` must for a bad item. */
+export async function load<T>(
+  path: string,
+  format: SavedFormat,
+  revive: (item: unknown) => T,
+): Promise<Saved<T> | undefined> {
+  let file: FileHandle;
+  try {
+    file = await open(path);
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT') return undefined;
+    throw error;
+  }
+  try {
+    const checksum = createHash('sha256');
+    const items: T[] = [];
+    let savedAt: number | undefined;
+    for await (const lines of linesOf(file)) {
+      for (const line of lines) {
+        if (savedAt !== undefined && line.startsWith('sha256:')) {
+          if (line !== `sha256:${checksum.digest('hex')}`) throw new Error('its checksum is wrong');
+          return { savedAt, items };
+        }
+        checksum.update(`${line}\n`);
+        if (savedAt === undefined) savedAt = readHeader(line, format);
+        else items.push(revive(parseLine(line)));
+      }
+    }
+    throw new Error('it is cut short');
+  } finally {
+    await file.close();
+  }
+}
