@@ -1,0 +1,103 @@
+import { type Bytes, bytes16, read16 } from './bytes.js';
+import { decodeMessage } from './decode.js';
+import { encodeMessage } from './encode.js';
+import type { Message, Question, ResourceRecord, Sections } from './message.js';
+import { Flag, isConclusive, RCODE_MASK } from './protocol.js';
+import type { Stamp } from './stamps.js';
+
+/** The stage that produced an answer, under CoreDNS's name for it; '' for the server itself. */
+export type Source =
+  '' | 'cache' | 'forward' | 'kubernetes' | 'hosts' | 'template' | 'whoami' | 'autopath' | 'loop' | 'push';
+
+/** What a stage returns: a message that belongs to no client yet. Rendering makes it one client's reply. */
+export class Answer {
+  /** Seconds to take off each TTL. */
+  age = 0;
+  stale = false;
+  /** The cluster state that this answer was made from. */
+  stamps: readonly Stamp[] | undefined = undefined;
+  /** Why it failed, for the error log. Set only for our own failures, not for an upstream's error reply. */
+  error: string | undefined = undefined;
+  /** Which upstream gave it, and over what. */
+  via: string | undefined = undefined;
+
+  /** @param wire A message without OPT whose question is the query's; or a bare header. */
+  constructor(
+    readonly wire: Bytes,
+    readonly source: Source,
+  ) {}
+
+  get rcode(): number {
+    return read16(this.wire, 2) & RCODE_MASK;
+  }
+
+  get answerCount(): number {
+    return read16(this.wire, 6);
+  }
+
+  get conclusive(): boolean {
+    return isConclusive(this.rcode);
+  }
+
+  /** The records as a client would get them now, for stages that edit or extend an answer. */
+  decode(): Message {
+    const message = decodeMessage(this.wire);
+    if (this.age === 0 && !this.stale) return message;
+    return { ...message, ...mapSections(message, (record) => ({ ...record, ttl: agedTtl(record.ttl, this) })) };
+  }
+}
+
+/** Above zero, so that clients may cache it briefly (RFC 8767), and short, so that they soon ask again. */
+const STALE_TTL = 5;
+
+export function agedTtl(ttl: number, answer: Answer): number {
+  return answer.stale ? Math.min(ttl, STALE_TTL) : Math.max(ttl - answer.age, 0);
+}
+
+export function mapSections(sections: Sections, map: (record: ResourceRecord) => ResourceRecord): Sections {
+  return {
+    answers: sections.answers.map(map),
+    authority: sections.authority.map(map),
+    additional: sections.additional.map(map),
+  };
+}
+
+const NONE = [] as const;
+/** What is kept of a message's flags; the rest belongs to each client's own query. */
+export const ANSWER_FLAGS = Flag.AA | Flag.TC | Flag.AD | RCODE_MASK;
+
+/** @param flags The rcode, with AA or AD where they apply. */
+export function makeAnswer(question: Question, flags: number, sections: Partial<Sections>, source: Source): Answer {
+  const { answers = NONE, authority = NONE, additional = NONE } = sections;
+  const message = { id: 0, flags: flags & ANSWER_FLAGS, question, answers, authority, additional };
+  return new Answer(encodeMessage(message), source);
+}
+
+/** Another message in place of an answer's, with the same origin. Its TTLs must already be aged. */
+export function withWire(original: Answer, wire: Bytes, source = original.source): Answer {
+  const answer = new Answer(wire, source);
+  answer.stale = original.stale;
+  answer.stamps = original.stamps;
+  answer.error = original.error;
+  answer.via = original.via;
+  return answer;
+}
+
+export function remakeAnswer(
+  original: Answer,
+  question: Question,
+  flags: number,
+  sections: Sections,
+  source = original.source,
+): Answer {
+  return withWire(original, makeAnswer(question, flags, sections, source).wire, source);
+}
+
+const BARE_HEADERS = Array.from({ length: RCODE_MASK + 1 }, (_, rcode) => `\0\0${bytes16(rcode)}${'\0'.repeat(8)}`);
+
+/** An rcode and no records. It is cheap, since overload answers with it. */
+export function failure(rcode: number, source: Source, error?: string): Answer {
+  const answer = new Answer(BARE_HEADERS[rcode & RCODE_MASK], source);
+  answer.error = error;
+  return answer;
+}

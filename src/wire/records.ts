@@ -1,0 +1,76 @@
+import type * as DnsPacket from 'dns-packet';
+import { familyOf, ipToBytes } from '../base/address.js';
+import { require } from '../base/package.js';
+import { type Bytes, bytes16, read32 } from './bytes.js';
+import type { ResourceRecord } from './message.js';
+import { type Name, nameToBytes, readName } from './name.js';
+import { CLASS_IN, Type, types } from './protocol.js';
+import { layoutOf } from './record-layout.js';
+
+interface RecordCodecs {
+  record(type: string): { encode(data: unknown): Buffer };
+}
+
+let library: (typeof DnsPacket & RecordCodecs) | undefined;
+
+/** Loaded on first use: an agent that only forwards never needs it. */
+export function dnsPacket(): typeof DnsPacket & RecordCodecs {
+  const loaded = library ?? require('dns-packet');
+  library = loaded;
+  return loaded;
+}
+
+export function record(name: Name, type: number, ttl: number, data: Bytes): ResourceRecord {
+  return { name, type, class: CLASS_IN, ttl, data };
+}
+
+/** Record data from dns-packet's fields. It checks nothing: names must be valid and strings at most 255 bytes. */
+export function recordData(type: number, fields: unknown): Bytes {
+  // Its output starts with the data's length.
+  return dnsPacket().record(types.name(type)).encode(fields).toString('latin1', 2);
+}
+
+export function addressType(address: string): number {
+  return familyOf(address) === 4 ? Type.A : Type.AAAA;
+}
+
+export function addressRecord(name: Name, ttl: number, address: string): ResourceRecord {
+  return record(name, addressType(address), ttl, String.fromCharCode(...ipToBytes(address)));
+}
+
+/** A CNAME, NS or PTR record. dns-packet would mangle a target with odd bytes, which can come from a query. */
+export function nameRecord(name: Name, type: number, ttl: number, target: Name): ResourceRecord {
+  return record(name, type, ttl, nameToBytes(target));
+}
+
+export function srvRecord(
+  name: Name,
+  ttl: number,
+  srv: { weight: number; port: number; target: Name },
+): ResourceRecord {
+  return record(name, Type.SRV, ttl, bytes16(0) + bytes16(srv.weight) + bytes16(srv.port) + nameToBytes(srv.target));
+}
+
+/** Where a CNAME, NS or PTR record points. */
+export function targetOf(pointing: ResourceRecord): Name {
+  return readName(pointing.data, 0).name;
+}
+
+/** The same record with each name in its data replaced. */
+export function mapTargets(original: ResourceRecord, replace: (target: Name) => Name): ResourceRecord {
+  const layout = layoutOf(original.type, original.data, 0);
+  if (!layout) return original;
+  let at = layout.offset;
+  let data = original.data.slice(0, at);
+  for (let index = 0; index < layout.count; index++) {
+    const { name, end } = readName(original.data, at);
+    data += nameToBytes(replace(name));
+    at = end;
+  }
+  return { ...original, data: data + original.data.slice(at) };
+}
+
+/** How long an SOA record lets a denial be cached (RFC 2308 section 5). */
+export function denialTtl(soa: ResourceRecord): number {
+  return Math.min(soa.ttl, read32(soa.data, soa.data.length - 4));
+}
