@@ -1,0 +1,188 @@
+import { messageOf } from '../../base/errors.js';
+import { Pattern } from '../../base/pattern.js';
+import { quote, suggest } from '../../base/text.js';
+import { parseDuration, parseWhole } from '../../base/units.js';
+import type { Name } from '../../wire/name.js';
+import type { Mnemonics } from '../../wire/protocol.js';
+import type { Diagnostics } from '../diagnostics.js';
+import type { LoadOptions } from '../load.js';
+import type { Statement } from './syntax.js';
+import { parseZones } from './zones.js';
+
+export interface Context {
+  readonly diagnostics: Diagnostics;
+  readonly options: LoadOptions;
+  /** The zones of the enclosing server block. */
+  readonly zones: readonly Name[];
+}
+
+export type OptionReaders = Record<string, (option: Directive) => unknown>;
+
+/** A model's part while its options are being read. */
+export type Draft<T> = { -readonly [Key in keyof T]: T[Key] };
+
+const MAX_DURATION_MS = 0x7fffffff;
+
+/**
+ * A directive or one of its options, read word by word. A reader that finds a fault reports it and returns a harmless
+ * value, so that reading goes on and every fault is found.
+ */
+export class Directive {
+  readonly name: string;
+  private readonly words: string[];
+  private blockRead = false;
+  private failed = false;
+
+  constructor(
+    readonly statement: Statement,
+    readonly context: Context,
+    private readonly parent?: Directive,
+  ) {
+    [this.name, ...this.words] = statement.words.map(({ text }) => text);
+  }
+
+  get remaining(): number {
+    return this.words.length;
+  }
+
+  fail(fault: string, fix: string): undefined {
+    // What follows a fault on the same line is most often its echo.
+    if (!this.failed) this.context.diagnostics.error(this.statement.words[0], this.located(fault), fix);
+    this.failed = true;
+  }
+
+  warn(fault: string, fix: string): void {
+    this.context.diagnostics.warning(this.statement.words[0], this.located(fault), fix);
+  }
+
+  notice(remark: string): void {
+    this.context.diagnostics.notice(this.statement.words[0], this.located(remark));
+  }
+
+  /** Accepts the rest of this line, and its block, as having no meaning for us. */
+  withoutEffect(reason: string): void {
+    this.skip();
+    this.notice(`this has no effect: ${reason}`);
+  }
+
+  unsupported(fix: string): undefined {
+    this.skip();
+    return this.fail('this is not supported', fix);
+  }
+
+  peek(): string | undefined {
+    return this.words[0];
+  }
+
+  word(what: string): string {
+    return this.words.shift() ?? this.fail(`${what} is missing`, 'add it') ?? '';
+  }
+
+  rest(): string[] {
+    return this.words.splice(0);
+  }
+
+  /** Takes the next word if it is one of the choices. */
+  optional<Choice extends string>(choices: readonly Choice[]): Choice | undefined {
+    const choice = choices.find((known) => known === this.peek()?.toLowerCase());
+    if (choice) this.words.shift();
+    return choice;
+  }
+
+  parsed<T>(what: string, parse: (text: string) => T | undefined, fix: string): T | undefined {
+    const word = this.word(what);
+    return parse(word) ?? this.fail(`${quote(word)} is not ${what}`, fix);
+  }
+
+  choice<Choice extends string>(choices: readonly Choice[]): Choice {
+    const find = (text: string): Choice | undefined => choices.find((known) => known === text.toLowerCase());
+    return this.parsed('a known value', find, suggest(this.peek() ?? '', choices)) ?? choices[0];
+  }
+
+  mnemonic(what: string, table: Mnemonics): number {
+    return this.parsed(what, table.parse, suggest(this.peek() ?? '', table.names)) ?? 0;
+  }
+
+  whole(min: number, max: number): number {
+    return this.parsed(`a number from ${min} to ${max}`, (text) => parseWhole(text, min, max), 'correct it') ?? min;
+  }
+
+  /** Milliseconds. */
+  duration(max = MAX_DURATION_MS): number {
+    const value = this.parsed('a duration', parseDuration, 'write it with a unit, such as 500ms or 30s') ?? 0;
+    return value <= max ? value : (this.fail(`it is longer than ${Math.floor(max / 1000)}s`, 'shorten it') ?? 0);
+  }
+
+  /** The rest of the line as zones, or the fallback if there is none. */
+  zones(fallback: readonly Name[]): readonly Name[] {
+    if (this.remaining === 0) return fallback;
+    return this.each(
+      () => this.parsed('a zone', parseZones, 'write a domain name or a network such as 10.0.0.0/8') ?? [],
+    ).flat();
+  }
+
+  /** Reads the rest of the line, which must not be empty. */
+  each<T>(read: () => T): T[] {
+    const values = [read()];
+    while (this.remaining > 0) values.push(read());
+    return values;
+  }
+
+  pattern(source = this.word('a regular expression')): string {
+    try {
+      new Pattern(source).compile();
+    } catch (error) {
+      this.fail(`${quote(source)} is not a usable regular expression: ${messageOf(error)}`, "use Go's (RE2) syntax");
+    }
+    return source;
+  }
+
+  /** Checks a file that a stage will read. It is not read here, so that no key ends up in the saved configuration. */
+  requireFile(path: string, whenMissing: 'warn' | 'fail' = 'fail'): boolean {
+    const { sources, offline } = this.context.options;
+    if (sources.exists(path)) return true;
+    this[offline ? 'warn' : whenMissing](`there is no file ${quote(path)}`, 'make sure that the server has it');
+    return false;
+  }
+
+  /** Reads each line of the block with the reader of its name, or else with `other`. */
+  options(readers: OptionReaders, other?: (option: Directive) => void): void {
+    this.blockRead = true;
+    for (const statement of this.statement.block ?? []) {
+      const option = new Directive(statement, this.context, this);
+      if (Object.hasOwn(readers, option.name)) readers[option.name](option);
+      else if (other) other(option);
+      else option.fail('unknown option', suggest(option.name, Object.keys(readers)));
+      option.finish();
+    }
+  }
+
+  /** Treats the block's words as going on with this line, as `rewrite` does. */
+  flattenBlock(): void {
+    this.blockRead = true;
+    for (const statement of this.statement.block ?? []) {
+      if (statement.block) this.fail('its block cannot hold another', 'remove the inner braces');
+      this.words.push(...statement.words.map(({ text }) => text));
+    }
+  }
+
+  /** Reports whatever was not read, so that nothing is ignored silently. */
+  finish(): void {
+    if (this.remaining > 0)
+      this.fail(`${quote(this.words[0])} is not expected here`, 'remove it, or move it to a line of its own');
+    if (this.blockRead || this.failed) return;
+    for (const statement of this.statement.block ?? []) {
+      new Directive(statement, this.context, this).fail('unknown option', `remove it: ${this.name} takes none`);
+    }
+  }
+
+  private skip(): void {
+    this.rest();
+    this.blockRead = true;
+  }
+
+  private located(message: string): string {
+    const name = /^[\w.:-]{1,64}$/.test(this.name) ? this.name : quote(this.name);
+    return `${this.parent ? `${this.parent.name} ` : ''}${name}: ${message}`;
+  }
+}

@@ -1,0 +1,99 @@
+import { quote } from '../../base/text.js';
+import { parseName } from '../../wire/name.js';
+import { Rcode, rcodes } from '../../wire/protocol.js';
+import { defaultForward, MAX_TTL } from '../defaults.js';
+import type { ForwardConfig, HealthCheck, Target, TlsFiles } from '../model.js';
+import { SYSTEM_RESOLV_CONF } from '../resolv-conf.js';
+import { parseServer, SERVER_FORMS } from '../server-address.js';
+import type { Directive, Draft } from './directive.js';
+import { parseZones } from './zones.js';
+
+const MAX_TARGETS = 15;
+
+function readTarget(directive: Directive): Target[] {
+  const word = directive.word('an upstream');
+  const server = parseServer(word);
+  if (server) return [{ kind: 'server', ...server }];
+  // These follow --upstream, --resolv-conf and --cluster-dns, and so does NodeLocal DNSCache's template.
+  if (word === SYSTEM_RESOLV_CONF || word === '__PILLAR__UPSTREAM__SERVERS__') return [{ kind: 'node' }];
+  if (word === '__PILLAR__CLUSTER__DNS__') return [{ kind: 'cluster' }];
+  if (word === '' && directive.context.options.offline) return [];
+  if (/^\w+:\/\//.test(word) || !/\/|\.conf$/.test(word)) {
+    const fault = `${quote(word)} is not a supported upstream`;
+    return (
+      directive.fail(
+        fault,
+        `${SERVER_FORMS}, or a resolv.conf's path; host names, https:// and grpc:// are not supported`,
+      ) ?? []
+    );
+  }
+  directive.requireFile(word);
+  return [{ kind: 'resolvConf', path: word }];
+}
+
+/** `tls`, `tls CA`, `tls CERT KEY` or `tls CERT KEY CA`. */
+export function readTlsFiles(option: Directive): TlsFiles {
+  const paths = Array.from({ length: Math.min(option.remaining, 3) }, () => option.word('a file'));
+  for (const path of paths) option.requireFile(path);
+  return paths.length === 1 ? { ca: paths[0] } : { cert: paths[0], key: paths[1], ca: paths[2] };
+}
+
+function readHealthCheck(option: Directive, health: HealthCheck): HealthCheck {
+  const check: Draft<HealthCheck> = { ...health, intervalMs: option.duration() };
+  while (option.remaining > 0) {
+    if (option.choice(['no_rec', 'domain']) === 'no_rec') check.recursion = false;
+    else check.domain = option.parsed('a domain name', parseName, 'correct it') ?? '.';
+  }
+  return check;
+}
+
+export function readForward(directive: Directive): ForwardConfig[] {
+  const zones = directive.parsed('a zone', parseZones, 'write forward . followed by the upstreams') ?? [];
+  const to = directive.each(() => readTarget(directive)).flat();
+  if (to.length > MAX_TARGETS) directive.fail(`it lists ${to.length} upstreams`, `keep at most ${MAX_TARGETS}`);
+  const forward: Draft<ForwardConfig> = {
+    ...defaultForward(to),
+    transport: 'client',
+    policy: 'random',
+    maxConcurrent: 0,
+  };
+  const set = (values: Partial<ForwardConfig>): unknown => Object.assign(forward, values);
+  const readRcodes = (option: Directive): number[] => option.each(() => option.mnemonic('an rcode', rcodes));
+  directive.options({
+    except: (option) =>
+      set({ except: [...forward.except, ...(option.remaining ? option.zones([]) : [option.word('a zone')])] }),
+    force_tcp: () => set({ transport: 'tcp' }),
+    prefer_udp: () => forward.transport === 'tcp' || set({ transport: 'udp' }),
+    policy: (option) => set({ policy: option.choice(['random', 'round_robin', 'sequential']) }),
+    max_concurrent: (option) => set({ maxConcurrent: option.whole(0, MAX_TTL) }),
+    max_fails: (option) => set({ health: { ...forward.health, maxFails: option.whole(0, MAX_TTL) } }),
+    health_check: (option) => set({ health: readHealthCheck(option, forward.health) }),
+    failfast_all_unhealthy_upstreams: () => set({ failFast: true }),
+    failover(option) {
+      forward.failover = readRcodes(option);
+      if (forward.failover.includes(Rcode.NOERROR)) option.fail('NOERROR is no reason to fail over', 'remove it');
+    },
+    next: (option) => set({ next: readRcodes(option) }),
+    next_on_nodata: () => set({ nextOnNodata: true }),
+    expire: (option) => set({ idleMs: option.duration() }),
+    max_age: (option) => set({ maxAgeMs: option.duration() }),
+    read_timeout: (option) => set({ timeoutMs: option.duration() || undefined }),
+    tls: (option) => set({ tls: readTlsFiles(option) }),
+    tls_servername(option) {
+      const serverName = option.parsed('a server name', parseName, 'correct it')?.slice(0, -1);
+      forward.to = to.map((target) =>
+        target.kind === 'server' && target.tls ? { ...target, tls: { serverName, ...target.tls } } : target,
+      );
+    },
+    max_idle_conns: (option) => option.withoutEffect('queries are pipelined over at most four connections'),
+    max_connect_attempts: (option) => option.withoutEffect('attempts end at the timeout'),
+    resolver: (option) => option.withoutEffect('upstreams are addresses, so nothing is resolved'),
+    doh_method: (option) => option.withoutEffect('DNS over HTTPS is not supported'),
+    source_address: (option) => option.unsupported('remove it; the routing table picks the source'),
+  });
+  const hasTlsSettings = directive.statement.block?.some(({ words }) => words[0].text.startsWith('tls'));
+  if (hasTlsSettings && !to.some((target) => target.kind === 'server' && target.tls)) {
+    directive.warn('its TLS options have no effect, since no upstream starts with tls://', 'write tls://IP');
+  }
+  return zones.map((from) => ({ ...forward, from }));
+}

@@ -1,0 +1,50 @@
+import { suggest } from '../../base/text.js';
+import { COMMON_LOG_FORMAT } from '../defaults.js';
+import { isLogField, LOG_FIELDS, splitLogFormat } from '../log-format.js';
+import { type ConsolidateRule, LOG_CLASSES, type LogClass, type LogRule } from '../model.js';
+import type { Directive } from './directive.js';
+import { parseZones } from './zones.js';
+
+const LEVELS = { error: 'ERROR', warning: 'WARNING', info: 'INFO', debug: 'DEBUG' } as const;
+
+export function readErrors(directive: Directive): ConsolidateRule[] {
+  directive.optional(['stdout']);
+  const rules: ConsolidateRule[] = [];
+  directive.options({
+    stacktrace: (option) => option.withoutEffect('an internal error is always logged with its stack'),
+    consolidate: (option) =>
+      rules.push({
+        periodMs: option.duration(),
+        pattern: option.pattern(),
+        level: LEVELS[option.optional(['error', 'warning', 'info', 'debug']) ?? 'error'],
+        showFirst: option.optional(['show_first']) !== undefined,
+      }),
+  });
+  return rules;
+}
+
+function readFormat(directive: Directive, written: string): string {
+  const format = written.replaceAll('{combined}', '{common} "{>opcode}"').replaceAll('{common}', COMMON_LOG_FORMAT);
+  for (const [index, name] of splitLogFormat(format).entries()) {
+    if (index % 2 === 0 || isLogField(name)) continue;
+    if (name.startsWith('/')) directive.notice(`{${name}} is always "-": there is no metadata`);
+    else directive.warn(`{${name}} is no placeholder, so it is printed as it stands`, suggest(name, LOG_FIELDS));
+  }
+  return format;
+}
+
+export function readLog(directive: Directive): LogRule {
+  const zones: string[] = [];
+  while (directive.remaining > 0 && !directive.peek()?.includes('{')) {
+    zones.push(
+      ...(directive.parsed('a zone', parseZones, 'a format must hold a {placeholder} and be in quotes') ?? []),
+    );
+  }
+  const format = readFormat(directive, directive.remaining > 0 ? directive.word('a format') : '{common}');
+  const chosen: (LogClass | 'all')[] = [];
+  directive.options({
+    class: (option) => chosen.push(...option.each(() => option.choice([...LOG_CLASSES, 'all'] as const))),
+  });
+  const classes = LOG_CLASSES.filter((name) => chosen.length === 0 || chosen.includes('all') || chosen.includes(name));
+  return { zones: zones.length > 0 ? zones : ['.'], classes, format };
+}

@@ -1,0 +1,113 @@
+import { type Name, REVERSE_ZONES, withoutDot } from '../wire/name.js';
+import type { CacheConfig, Config, ForwardConfig, KubernetesConfig, PodMode, Target, ZoneConfig } from './model.js';
+
+export const COMMON_LOG_FORMAT =
+  '{remote}:{port} - {>id} "{type} {class} {name} {proto} {size} {>do} {>bufsize}" {rcode} {>rflags} {rsize} {duration}';
+
+/** The three stale modes are one mechanism with three waits. RFC 8767 recommends the longest. */
+export const STALE_WAIT_MS = { Immediate: 0, IfSlow: 100, Verify: 1800 } as const;
+export const DEFAULT_PREFETCH = { hits: 3, percent: 10 } as const;
+export const MAX_TTL = 0x7fffffff;
+export const DEFAULT_CLUSTER_DOMAIN: Name = 'cluster.local.';
+
+/** A zone with no stage switched on. */
+export function bareZone(name: Name, listener: ZoneConfig['listener']): ZoneConfig {
+  return {
+    name,
+    listener,
+    metrics: false,
+    log: [],
+    rotate: false,
+    rewrites: [],
+    templates: [],
+    detectLoops: false,
+    forwards: [],
+    whoami: false,
+  };
+}
+
+export function defaultForward(to: readonly Target[]): ForwardConfig {
+  return {
+    from: '.',
+    except: [],
+    to,
+    transport: 'udp',
+    policy: 'sequential',
+    maxConcurrent: 1000,
+    health: { intervalMs: 500, domain: '.', recursion: true, maxFails: 2 },
+    failFast: false,
+    failover: [],
+    next: [],
+    nextOnNodata: false,
+    tls: {},
+    idleMs: 10_000,
+    // Connections through a Service address stay with one pod, so they must end for the load to even out.
+    maxAgeMs: 10_000,
+  };
+}
+
+export function defaultCache(successTtl: number, denialTtl: number): CacheConfig {
+  return {
+    zones: ['.'],
+    success: { maxTtl: successTtl, minTtl: 0, except: [] },
+    denial: { maxTtl: denialTtl, minTtl: 0, except: [] },
+    failureSeconds: 0,
+    uniformTtl: false,
+    keepTtl: false,
+  };
+}
+
+export function defaultKubernetes(domain: Name, pods: PodMode, ttl: number): KubernetesConfig {
+  return {
+    zones: [domain, ...REVERSE_ZONES],
+    pods,
+    ttl,
+    fallthrough: REVERSE_ZONES,
+    namespaces: [],
+    namespaceLabels: [],
+    labels: [],
+    endpoints: true,
+    endpointPodNames: false,
+    ignoreEmptyServices: false,
+    api: {},
+  };
+}
+
+/** The agent's configuration when it is given none, as the localdnsconfig.json that the manifests ship. */
+export function builtInAgentFile(domain: Name): object {
+  const stale = { serveStale: 'IfSlow', serveStaleDurationInSeconds: 3600 };
+  const node = { forwardDestination: 'VnetDNS', protocol: 'PreferUDP', ...stale };
+  const cluster = {
+    forwardDestination: 'ClusterCoreDNS',
+    protocol: 'ForceTCP',
+    cacheDurationInSeconds: 30,
+    negativeCacheDurationInSeconds: 5,
+    ...stale,
+  };
+  const section = (reverse: object): object => ({
+    '.': node,
+    [withoutDot(domain)]: cluster,
+    'in-addr.arpa': reverse,
+    'ip6.arpa': reverse,
+  });
+  return { mode: 'Required', vnetDNSOverrides: section(node), kubeDNSOverrides: section(cluster) };
+}
+
+/** The resolver's configuration when it is given no Corefile. Cluster names are not cached: they are in memory. */
+export function builtInResolverConfig(domain: Name, pods: PodMode, ttl: number): Config {
+  const base: ZoneConfig = {
+    ...bareZone('.', 'cluster'),
+    metrics: true,
+    errors: [],
+    rotate: true,
+    kubernetes: defaultKubernetes(domain, pods, ttl),
+  };
+  const stale = { windowSeconds: 3600, waitMs: STALE_WAIT_MS.IfSlow };
+  const outside: ZoneConfig = {
+    ...base,
+    cache: { ...defaultCache(3600, 1800), stale, prefetch: DEFAULT_PREFETCH },
+    detectLoops: true,
+    forwards: [defaultForward([{ kind: 'node' }])],
+  };
+  return { mode: 'Required', zones: [outside, { ...base, name: domain }], http: [] };
+}

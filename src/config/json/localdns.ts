@@ -1,0 +1,148 @@
+import { quote } from '../../base/text.js';
+import { isWithin, longestZone, type Name, parseName, withoutDot } from '../../wire/name.js';
+import { Class, Rcode, Type } from '../../wire/protocol.js';
+import { bareZone } from '../defaults.js';
+import type { Diagnostics } from '../diagnostics.js';
+import { type Config, type ListenerRole, MODES, type Mode, type TemplateConfig, type ZoneConfig } from '../model.js';
+import { looseForm, parseDocument, type Value } from './document.js';
+import { NAME_FIX, readZone, ZONE_KEYS, type ZoneFields } from './zone.js';
+
+export const HEALTH_CHECK_NAME: Name = 'health-check.localdns.local.';
+export const MAX_ZONES = 1000;
+
+const WRAPPERS = ['localdnsprofile', 'localdns'];
+const SECTIONS = { node: 'vnetDNSOverrides', cluster: 'kubeDNSOverrides' } as const;
+
+/** Keys of Azure's own models that mean nothing to a DaemonSet, and what takes their place. */
+const WITHOUT_EFFECT = {
+  state: "it is output of Azure's API; mode decides",
+  enableLocalDNS: 'mode decides',
+  cpuLimitInMilliCores: "set the container's resources",
+  memoryLimitInMB: "set the container's resources",
+  enableHostsPlugin: "use a zone's hosts key",
+  criticalFQDNs: "use a zone's hosts key, or rely on stale answers",
+  hostsPluginRefreshIntervalInSeconds: "use a zone's hosts key",
+} as const;
+const KEYS_WITHOUT_EFFECT = Object.keys(WITHOUT_EFFECT) as (keyof typeof WITHOUT_EFFECT)[];
+
+function denial(zone: Name, patterns: string[]): TemplateConfig {
+  return {
+    zones: [zone],
+    class: Class.ANY,
+    type: Type.ANY,
+    patterns,
+    rcode: Rcode.NXDOMAIN,
+    answers: [],
+    authority: [],
+    additional: [],
+    fallthrough: ['.'],
+  };
+}
+
+/** AKS denies these in its root zones: they come from Azure's search domains and never exist. */
+const AZURE_DENIALS = [
+  denial('internal.cloudapp.net.', ['^(?:[^.]+\\.){4,}internal\\.cloudapp\\.net\\.$']),
+  denial('reddog.microsoft.com.', []),
+];
+
+function unwrap(root: Value): Value {
+  const entries = root.type === 'object' ? (root.entries() ?? []) : [];
+  const wrapper = entries.find(([key]) => WRAPPERS.includes(looseForm(key)));
+  if (!wrapper) return root;
+  for (const [key, value] of entries) {
+    if (value !== wrapper[1]) value.fail(`${quote(key)} stands beside ${wrapper[0]}`, 'move it inside, or remove it');
+  }
+  return wrapper[1];
+}
+
+interface WrittenZone {
+  readonly name: Name | undefined;
+  readonly value: Value;
+  readonly fields: ZoneFields;
+}
+
+function zoneName(text: string): Name | undefined {
+  return text.includes('*') ? undefined : parseName(text.trim());
+}
+
+/** AKS writes a section as a map from zone to settings, Karpenter as a list with a `zone` key. */
+function writtenZones(section: Value): WrittenZone[] {
+  if (section.type === 'array') {
+    return section.items().map((value) => {
+      const fields = value.fields(['zone', ...ZONE_KEYS]);
+      if (fields && !fields.zone) value.fail('the key "zone" is missing', 'add it, such as "zone": "corp.example"');
+      return { name: fields?.zone?.parsed(zoneName, 'a valid zone name', NAME_FIX), value, fields: fields ?? {} };
+    });
+  }
+  return (section.entries() ?? []).map(([key, value]) => {
+    const name =
+      zoneName(key) ??
+      value.fail(`${quote(key)} is not a valid zone name`, `${NAME_FIX}. A zone covers the names below it`);
+    return { name, value, fields: (value.type === 'null' ? {} : value.fields(ZONE_KEYS)) ?? {} };
+  });
+}
+
+function readSection(root: Value, section: Value | undefined, role: ListenerRole, clusterDomain: Name): ZoneConfig[] {
+  const zones = new Map<Name, { value: Value; config: ZoneConfig }>();
+  const written = section ? writtenZones(section) : [];
+  if (written.length > MAX_ZONES)
+    return section?.fail(`it has ${written.length} zones`, `keep at most ${MAX_ZONES}`) ?? [];
+  for (const { name, value, fields } of written) {
+    // A zone with a bad name is still read, for the sake of its other faults.
+    const config = readZone(fields, { name: name ?? 'invalid.', role, clusterDomain });
+    const earlier = name && zones.get(name);
+    if (earlier)
+      value.fail(
+        `the zone ${withoutDot(name)} is given twice (also on line ${earlier.value.place.line})`,
+        'merge the two',
+      );
+    else if (name) zones.set(name, { value, config });
+  }
+  for (const name of ['.', clusterDomain]) {
+    if (zones.has(name)) continue;
+    const value = section ?? root;
+    value.notice(`${SECTIONS[role]} has no zone "${withoutDot(name)}", so it takes AKS's defaults`);
+    zones.set(name, { value, config: readZone({}, { name, role, clusterDomain }) });
+  }
+  const names = [...zones.keys()];
+  for (const { value, config } of zones.values()) {
+    for (const host of config.hosts?.entries ?? []) {
+      const serving = longestZone(host.name, names) ?? '.';
+      if (!isWithin(host.name, config.name) || serving === config.name) continue;
+      value.fail(`the host ${withoutDot(host.name)} is served by the zone ${withoutDot(serving)}`, 'move it there');
+    }
+  }
+  const configs = [...zones.values()].map(({ config }) =>
+    config.name === '.' ? { ...config, templates: AZURE_DENIALS } : config,
+  );
+  if (!zones.has(HEALTH_CHECK_NAME)) configs.push({ ...bareZone(HEALTH_CHECK_NAME, role), whoami: true });
+  return configs.sort((a, b) => (a.name < b.name ? -1 : 1));
+}
+
+function readMode(root: Value, mode: Value | undefined, enabled: Value | undefined): Mode | undefined {
+  if (!mode) return root.fail('mode is missing', `add "mode" with one of: ${MODES.join(', ')}`);
+  const chosen = mode.choice(MODES);
+  if (enabled && chosen && chosen !== 'Preferred' && enabled.flag() === (chosen === 'Disabled')) {
+    enabled.fail(`it contradicts mode ${chosen}`, 'remove it');
+  }
+  return chosen;
+}
+
+/** Reads AKS's localdnsconfig.json, in any of the shapes that Azure's tools write. */
+export function readLocalDns(
+  text: string,
+  file: string,
+  clusterDomain: Name,
+  diagnostics: Diagnostics,
+): Config | undefined {
+  const document = parseDocument(text, file, diagnostics);
+  const root = document && unwrap(document);
+  const fields = root?.fields(['mode', SECTIONS.node, SECTIONS.cluster, ...KEYS_WITHOUT_EFFECT]);
+  if (!root || !fields) return undefined;
+  for (const key of KEYS_WITHOUT_EFFECT) fields[key]?.notice(`this has no effect here: ${WITHOUT_EFFECT[key]}`);
+  const mode = readMode(root, fields.mode, fields.enableLocalDNS);
+  const zones = (['node', 'cluster'] as const).flatMap((role) =>
+    readSection(root, fields[SECTIONS[role]], role, clusterDomain),
+  );
+  return mode && { mode, zones, http: [] };
+}

@@ -1,0 +1,64 @@
+import { canonicalIp, DNS_PORT, type Endpoint, isWildcard, parseEndpoint } from '../base/address.js';
+import { quote } from '../base/text.js';
+import type { Diagnostics } from './diagnostics.js';
+
+export interface ResolvConf {
+  readonly nameservers: readonly Endpoint[];
+  /** As written, from the last `search` or `domain` line. */
+  readonly searches: readonly string[];
+  /** Such as `ndots:5`, in the order written. */
+  readonly options: readonly string[];
+}
+
+export const SYSTEM_RESOLV_CONF = '/etc/resolv.conf';
+/** Where systemd-resolved lists the servers that it asks. */
+export const RESOLVED_RESOLV_CONF = '/run/systemd/resolve/resolv.conf';
+export const RESOLVED_STUBS = ['127.0.0.53', '127.0.0.54'];
+
+/** A port is no part of the format, but is taken: it lets a laptop or a test name a server that is not on 53. */
+function parseNameserver(text: string): Endpoint | undefined {
+  const [, bare, scope] = /^([0-9a-f:]+)(%[\w.-]{1,15})$/i.exec(text) ?? [];
+  if (bare && canonicalIp(bare)) return { address: canonicalIp(bare) + scope, port: DNS_PORT };
+  const endpoint = parseEndpoint(text);
+  return endpoint && !isWildcard(endpoint.address) ? endpoint : undefined;
+}
+
+export function parseResolvConf(text: string, file = '', diagnostics?: Diagnostics): ResolvConf {
+  const nameservers: Endpoint[] = [];
+  const options: string[] = [];
+  let searches: string[] = [];
+  for (const [index, line] of text.split('\n').entries()) {
+    const [keyword, ...values] = line
+      .replace(/[#;].*/, '')
+      .trim()
+      .split(/\s+/);
+    const skip = (message: string, fix: string): void => diagnostics?.warning({ file, line: index + 1 }, message, fix);
+    switch (keyword.toLowerCase()) {
+      case 'nameserver': {
+        const server = parseNameserver(values[0] ?? '');
+        if (server) nameservers.push(server);
+        else
+          skip(`${quote(values[0] ?? '')} is not an IP address, so this nameserver is skipped`, 'write one IP address');
+        if (values.length > 1)
+          skip('only the first address of a nameserver line counts', 'give each a line of its own');
+        break;
+      }
+      case 'search':
+      case 'domain':
+        searches = values;
+        break;
+      case 'options':
+        options.push(...values);
+        break;
+      case '':
+      case 'sortlist':
+        break;
+      default:
+        skip(
+          `${quote(keyword)} is not a resolv.conf keyword, so this line is skipped`,
+          'use nameserver, search or options',
+        );
+    }
+  }
+  return { nameservers, searches, options };
+}

@@ -1,0 +1,69 @@
+import { existsSync, readdirSync } from 'node:fs';
+import { readText, UnreadableFile } from '../base/files.js';
+import { MIB } from '../base/units.js';
+
+/** A ConfigMap holds no more. */
+export const MAX_CONFIG_BYTES = MIB;
+
+/** Everything outside the process that a configuration is read from. */
+export interface Sources {
+  /** Throws UnreadableFile. */
+  read(path: string): string;
+  /** The names in a directory, sorted; none if it cannot be read. */
+  list(directory: string): string[];
+  exists(path: string): boolean;
+  variable(name: string): string | undefined;
+}
+
+export const realSources: Sources = {
+  read: (path) => readText(path, MAX_CONFIG_BYTES),
+  list(directory) {
+    try {
+      return readdirSync(directory).sort();
+    } catch {
+      return [];
+    }
+  },
+  exists: existsSync,
+  variable: (name) => process.env[name],
+};
+
+/** One thing that was read. All of them together let the same configuration be read again. */
+export type SourceItem = ['file', string, string] | ['directory', string, string[]];
+
+/** Notes what is read into `items`, and tells `onPath` of each path before it is read. */
+export function recordingSources(sources: Sources, items: SourceItem[], onPath: (path: string) => void): Sources {
+  return {
+    read(path) {
+      onPath(path);
+      const text = sources.read(path);
+      items.push(['file', path, text]);
+      return text;
+    },
+    list(directory) {
+      onPath(directory);
+      const names = sources.list(directory);
+      items.push(['directory', directory, names]);
+      return names;
+    },
+    exists(path) {
+      // Only its arrival changes the configuration; the stage that reads it follows its content.
+      if (!sources.exists(path)) onPath(path);
+      return sources.exists(path);
+    },
+    variable: sources.variable,
+  };
+}
+
+/** Reads recorded files again. Variables are today's: they may hold a new Service address, or a secret. */
+export function replayedSources(items: readonly SourceItem[], today: Sources): Sources {
+  return {
+    ...today,
+    read(path) {
+      for (const item of items) if (item[0] === 'file' && item[1] === path) return item[2];
+      throw new UnreadableFile(path, 'no such file');
+    },
+    list: (directory) =>
+      items.flatMap((item) => (item[0] === 'directory' && item[1] === directory ? [item[2]] : []))[0] ?? [],
+  };
+}
