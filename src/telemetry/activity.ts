@@ -1,0 +1,130 @@
+import type { Clock } from '../base/clock.js';
+import type { Answer } from '../wire/answer.js';
+import { Rcode, rcodes } from '../wire/protocol.js';
+import type { Query } from '../wire/query.js';
+import type { Observer, SentReply } from './observer.js';
+import { type Ranked, Sampler, TopList } from './top-list.js';
+
+export interface ActivitySnapshot {
+  /** Over the last ten seconds. */
+  readonly queriesPerSecond: number;
+  /** The rest cover this many seconds. */
+  readonly windowSeconds: number;
+  readonly queries: number;
+  readonly hitRatio: number;
+  /** Upper bounds, within a factor of 1.2. */
+  readonly latencyMs: { readonly p50: number; readonly p99: number };
+  readonly clients: readonly Ranked[];
+  readonly names: readonly Ranked[];
+  /** With the rcode, other than NXDOMAIN. */
+  readonly failingNames: readonly Ranked[];
+  readonly missingNames: readonly Ranked[];
+}
+
+const PERIOD_MS = 150_000;
+const RATE_SECONDS = 10;
+const LATENCY_STEPS_PER_DOUBLING = 4;
+const LATENCY_BUCKETS = 96;
+
+class Period {
+  queries = 0;
+  hits = 0;
+  /** Bucket n holds durations up to 2^(n/4) microseconds. */
+  readonly latencies = new Float64Array(LATENCY_BUCKETS);
+
+  constructor(readonly startedAt: number) {}
+}
+
+/** Who asks for what, for `neardns top`. It is always on, so it covers the minutes before someone looks. */
+export class Activity implements Observer {
+  private readonly lists = {
+    clients: new TopList(),
+    names: new TopList(),
+    failing: new TopList(),
+    missing: new TopList(),
+  };
+  private readonly sampler = new Sampler();
+  /** Its own sampler, so that a rare failure is counted in full amid heavy traffic. */
+  private readonly failureSampler = new Sampler();
+  private current: Period;
+  private previous: Period;
+  private second = { startedAt: Number.NEGATIVE_INFINITY, queries: 0 };
+  private seconds: (typeof this.second)[] = [];
+
+  constructor(private readonly clock: Clock) {
+    this.current = new Period(clock.now());
+    this.previous = new Period(clock.now());
+  }
+
+  observe(query: Query, answer: Answer, reply: SentReply): void {
+    if (query.receivedAt >= this.second.startedAt + 1000) this.startSecond(query.receivedAt);
+    this.second.queries++;
+    this.current.queries++;
+    if (answer.source === 'cache') this.current.hits++;
+    const weight = this.sampler.weigh();
+    if (weight > 0) this.sample(query, answer, reply, weight);
+    if (!answer.conclusive) this.sampleFailure(query, answer);
+  }
+
+  snapshot(limit: number): ActivitySnapshot {
+    const now = this.clock.now();
+    this.startPeriods(now);
+    const { current, previous, lists } = this;
+    const queries = current.queries + previous.queries;
+    const recent = this.seconds.filter(({ startedAt }) => startedAt >= now - RATE_SECONDS * 1000);
+    const rateSeconds = Math.min(RATE_SECONDS, Math.max(1, (now - previous.startedAt) / 1000));
+    return {
+      queriesPerSecond: recent.reduce((sum, second) => sum + second.queries, 0) / rateSeconds,
+      windowSeconds: Math.round((now - previous.startedAt) / 1000),
+      queries,
+      hitRatio: queries === 0 ? 0 : (current.hits + previous.hits) / queries,
+      latencyMs: { p50: this.latencyAt(0.5), p99: this.latencyAt(0.99) },
+      clients: lists.clients.top(limit),
+      names: lists.names.top(limit),
+      failingNames: lists.failing.top(limit),
+      missingNames: lists.missing.top(limit),
+    };
+  }
+
+  private sample(query: Query, answer: Answer, reply: SentReply, weight: number): void {
+    this.lists.clients.add(query.client.address, weight);
+    this.lists.names.add(query.name, weight);
+    if (answer.rcode === Rcode.NXDOMAIN) this.lists.missing.add(query.name, weight);
+    const bucket = Math.ceil(Math.log2(Math.max(reply.durationMs * 1000, 1)) * LATENCY_STEPS_PER_DOUBLING);
+    this.current.latencies[Math.min(bucket, LATENCY_BUCKETS - 1)] += weight;
+  }
+
+  private sampleFailure(query: Query, answer: Answer): void {
+    const weight = this.failureSampler.weigh();
+    if (weight > 0) this.lists.failing.add(`${query.name} ${rcodes.name(answer.rcode)}`, weight);
+  }
+
+  private startSecond(now: number): void {
+    this.second = { startedAt: now, queries: 0 };
+    this.seconds = [...this.seconds.slice(-RATE_SECONDS), this.second];
+    this.sampler.startSecond();
+    this.failureSampler.startSecond();
+    this.startPeriods(now);
+  }
+
+  private startPeriods(now: number): void {
+    const due = Math.floor((now - this.current.startedAt) / PERIOD_MS);
+    const start = this.current.startedAt + due * PERIOD_MS;
+    for (let left = Math.min(due, 2); left > 0; left--) {
+      this.previous = this.current;
+      this.current = new Period(start - (left - 1) * PERIOD_MS);
+      for (const list of Object.values(this.lists)) list.startPeriod();
+    }
+  }
+
+  private latencyAt(quantile: number): number {
+    const counts = this.current.latencies.map((count, bucket) => count + this.previous.latencies[bucket]);
+    let left = quantile * counts.reduce((sum, count) => sum + count, 0);
+    if (left === 0) return 0;
+    const bucket = counts.findIndex((count) => {
+      left -= count;
+      return left <= 0;
+    });
+    return Math.round(2 ** (bucket / LATENCY_STEPS_PER_DOUBLING)) / 1000;
+  }
+}

@@ -1,0 +1,71 @@
+import type { Log } from '../base/log.js';
+import { isLogField, type LogField, splitLogFormat } from '../config/log-format.js';
+import type { LogClass, LogRule } from '../config/model.js';
+import type { Answer } from '../wire/answer.js';
+import { isWithinAny } from '../wire/name.js';
+import { classes, Flag, MAX_MESSAGE_BYTES, Rcode, rcodes, types } from '../wire/protocol.js';
+import type { Query } from '../wire/query.js';
+import { type Observer, rcodeOf, type SentReply } from './observer.js';
+
+type Field = (query: Query, reply: SentReply, local: string) => string | number | boolean;
+
+const REPLY_FLAGS = ['QR', 'AA', 'TC', 'RD', 'RA', 'AD', 'CD'] as const;
+const bracketed = (address: string): string => (address.includes(':') ? `[${address}]` : address);
+
+const FIELDS: Record<LogField, Field> = {
+  type: (query) => types.name(query.type),
+  name: (query) => query.name,
+  class: (query) => classes.name(query.class),
+  proto: (query) => query.client.protocol,
+  remote: (query) => bracketed(query.client.address),
+  local: (_query, _reply, local) => bracketed(local || '::'),
+  port: (query) => query.client.port,
+  size: (query) => query.size,
+  duration: (_, reply) => `${(reply.durationMs / 1000).toFixed(9).replace(/\.?0+$/, '')}s`,
+  rcode: (query, reply) => rcodes.name(rcodeOf(query, reply)),
+  rsize: (_, reply) => reply.size,
+  '>rflags': (_, reply) =>
+    REPLY_FLAGS.filter((flag) => reply.flags & Flag[flag])
+      .join(',')
+      .toLowerCase(),
+  '>bufsize': (query) => (query.client.protocol === 'tcp' ? MAX_MESSAGE_BYTES : query.udpSize),
+  '>do': (query) => query.dnssecOk,
+  '>id': (query) => query.id,
+  '>opcode': (query) => (query.flags & Flag.OPCODE) >> 11,
+};
+
+function compile(format: string): Field[] {
+  return splitLogFormat(format).map((piece, index): Field => {
+    if (index % 2 === 0) return () => piece;
+    if (isLogField(piece)) return FIELDS[piece];
+    return () => (piece.startsWith('/') ? '-' : `{${piece}}`);
+  });
+}
+
+function classOf(answer: Answer): LogClass {
+  if (!answer.conclusive) return 'error';
+  return answer.rcode === Rcode.NXDOMAIN || (answer.answerCount === 0 && answer.source !== 'whoami')
+    ? 'denial'
+    : 'success';
+}
+
+/** CoreDNS's `log`: one line for each query, by the first rule whose zones hold the name. */
+export class QueryLog implements Observer {
+  private readonly rules: readonly (LogRule & { fields: Field[] })[];
+
+  constructor(
+    rules: readonly LogRule[],
+    private readonly log: Log,
+    private readonly localAddress: string,
+  ) {
+    this.rules = rules.map((rule) => ({ ...rule, fields: compile(rule.format) }));
+  }
+
+  observe(query: Query, answer: Answer, reply: SentReply): void {
+    const rule = this.rules.find(({ zones }) => isWithinAny(query.name, zones));
+    if (!rule?.classes.includes(classOf(answer))) return;
+    let line = '';
+    for (const field of rule.fields) line += field(query, reply, this.localAddress);
+    this.log.info(line);
+  }
+}
