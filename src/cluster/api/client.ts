@@ -1,0 +1,126 @@
+import { request as httpRequest, type IncomingMessage } from 'node:http';
+import { request as httpsRequest, type RequestOptions } from 'node:https';
+import type { KubeConfig } from '@kubernetes/client-node';
+import type { Clock } from '../../base/clock.js';
+import { MIB } from '../../base/units.js';
+import type { ApiAccess } from '../../config/model.js';
+import type { Metrics } from '../../telemetry/metrics.js';
+import { isFields } from '../slim.js';
+import { loadCredentials } from './credentials.js';
+
+export class ApiError extends Error {
+  constructor(
+    readonly status: number,
+    message: string,
+    readonly retryAfterMs = 0,
+  ) {
+    super(`HTTP ${status}: ${message}`);
+  }
+}
+
+export interface Api {
+  /** The body of a successful GET, as it arrives. It fails if nothing arrives for `silenceMs`. */
+  open(path: string, silenceMs: number, signal?: AbortSignal): Promise<AsyncIterable<string>>;
+}
+
+/** A page of a list from a server that ignores `limit`, or one watch event. */
+export const MAX_BODY_BYTES = 128 * MIB;
+/** Projected tokens are replaced long before they expire, so this is soon enough. */
+const CREDENTIALS_MAX_AGE_MS = 60_000;
+const MAX_ERROR_LENGTH = 300;
+
+export async function readAll(body: AsyncIterable<string>): Promise<string> {
+  let text = '';
+  for await (const chunk of body) {
+    text += chunk;
+    if (text.length > MAX_BODY_BYTES) throw new Error(`the reply is over ${MAX_BODY_BYTES / MIB} MiB`);
+  }
+  return text;
+}
+
+async function errorOf(response: IncomingMessage): Promise<ApiError> {
+  const body = await readAll(response).catch(() => '');
+  let message = body;
+  try {
+    const status: unknown = JSON.parse(body);
+    if (isFields(status) && typeof status.message === 'string') message = status.message;
+  } catch {
+    // A proxy's error page is shown as it stands.
+  }
+  const retryAfter = response.headers['retry-after'] ?? '';
+  const retryAfterMs = /^\d+$/.test(retryAfter) ? Number(retryAfter) * 1000 : Date.parse(retryAfter) - Date.now() || 0;
+  return new ApiError(response.statusCode ?? 0, message.slice(0, MAX_ERROR_LENGTH), retryAfterMs);
+}
+
+/** Plain GET requests on client-node's credentials. */
+export class ApiClient implements Api {
+  private loadedAt: number;
+
+  private constructor(
+    private credentials: KubeConfig,
+    private readonly access: ApiAccess,
+    private readonly clock: Clock,
+    private readonly metrics: Metrics | undefined,
+  ) {
+    this.loadedAt = clock.now();
+  }
+
+  static async connect(access: ApiAccess, clock: Clock, metrics?: Metrics): Promise<ApiClient> {
+    return new ApiClient(await loadCredentials(access), access, clock, metrics);
+  }
+
+  get server(): string {
+    return this.credentials.getCurrentCluster()?.server.replace(/\/$/, '') ?? '';
+  }
+
+  async open(path: string, silenceMs: number, signal?: AbortSignal): Promise<AsyncIterable<string>> {
+    await this.refreshCredentials();
+    const url = new URL(this.server + path);
+    let code = '<error>';
+    try {
+      const response = await this.send(url, silenceMs, signal);
+      code = String(response.statusCode);
+      if (response.statusCode !== 200) throw await errorOf(response);
+      return response;
+    } catch (error) {
+      // The token or a certificate may have been replaced.
+      this.loadedAt = Number.NEGATIVE_INFINITY;
+      throw error;
+    } finally {
+      const labels = { code, method: 'GET', host: url.host };
+      const counter = this.metrics?.counter(
+        'coredns_kubernetes_rest_client_requests_total',
+        'Requests to the API server.',
+        labels,
+      );
+      if (counter) counter.value++;
+    }
+  }
+
+  private async refreshCredentials(): Promise<void> {
+    if (this.clock.now() - this.loadedAt < CREDENTIALS_MAX_AGE_MS) return;
+    this.loadedAt = this.clock.now();
+    // A file caught while it is being replaced leaves the old credentials in use until the next failure.
+    this.credentials = await loadCredentials(this.access).catch(() => this.credentials);
+  }
+
+  private async send(url: URL, silenceMs: number, signal: AbortSignal | undefined): Promise<IncomingMessage> {
+    const options: RequestOptions = { headers: { accept: 'application/json', 'user-agent': 'neardns' }, signal };
+    await this.credentials.applyToHTTPSOptions(options);
+    return new Promise((resolve, reject) => {
+      let response: IncomingMessage | undefined;
+      const request = (url.protocol === 'http:' ? httpRequest : httpsRequest)(
+        url,
+        { ...options, timeout: silenceMs },
+        (incoming) => {
+          response = incoming.setEncoding('utf8');
+          resolve(response);
+        },
+      );
+      request.on('timeout', () =>
+        (response ?? request).destroy(new Error(`the API server was silent for ${Math.round(silenceMs / 1000)}s`)),
+      );
+      request.on('error', reject).end();
+    });
+  }
+}

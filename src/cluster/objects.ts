@@ -1,0 +1,64 @@
+// Kubernetes objects, cut down to what DNS needs. They are plain data, and saved as they stand.
+
+export interface Port {
+  readonly name: string;
+  /** In lower case. */
+  readonly protocol: string;
+  readonly port: number;
+}
+
+interface Named {
+  /** Empty for a Namespace. */
+  readonly namespace: string;
+  readonly name: string;
+}
+
+export interface Namespace extends Named {
+  readonly kind: 'Namespace';
+  readonly labels?: Readonly<Record<string, string>>;
+}
+
+export interface Service extends Named {
+  readonly kind: 'Service';
+  /** None for a headless or an ExternalName Service. */
+  readonly addresses: readonly string[];
+  readonly ports: readonly Port[];
+  /** An ExternalName's target, with its final dot. */
+  readonly alias?: string;
+  readonly ttl?: number;
+}
+
+export interface ReadyEndpoint {
+  /** An IP address or, in an FQDN slice, a name with its final dot. */
+  readonly address: string;
+  readonly hostname?: string;
+}
+
+export interface EndpointSlice extends Named {
+  readonly kind: 'EndpointSlice';
+  readonly service: string;
+  readonly ports: readonly Port[];
+  readonly endpoints: readonly ReadyEndpoint[];
+}
+
+export interface Pod extends Named {
+  readonly kind: 'Pod';
+  readonly address: string;
+}
+
+export type ClusterObject = Namespace | Service | EndpointSlice | Pod;
+export type Kind = ClusterObject['kind'];
+export const KINDS: readonly Kind[] = ['Namespace', 'Service', 'EndpointSlice', 'Pod'];
+
+export function keyOf(namespace: string, name: string): string {
+  return `${namespace}/${name}`;
+}
+
+export function isAlias(address: string): boolean {
+  return address.endsWith('.');
+}
+
+/** The label of an endpoint's own name: its hostname, or else its address with dashes. */
+export function endpointLabel({ hostname, address }: ReadyEndpoint): string {
+  return hostname ?? address.replace(/[.:]/g, '-').replace(/-$/, '-0');
+}

@@ -1,0 +1,67 @@
+import { sleep } from '../base/clock.js';
+import type { Reading } from '../telemetry/metrics.js';
+import type { Runtime } from '../telemetry/runtime.js';
+import { KINDS, type Kind } from './objects.js';
+import type { Slimmed } from './slim.js';
+import { RecordStore } from './store.js';
+
+/** 'restored' records come from disk, and have not been checked against the API server since. */
+export type RecordState = 'empty' | 'restored' | 'synced';
+
+const MAX_FILL_WAIT_MS = 5000;
+const FILL_POLL_MS = 50;
+
+/** Keeps a store up to date, from the API server or from a file. */
+export abstract class RecordSource {
+  readonly store = new RecordStore();
+  state: RecordState = 'empty';
+  /** The SOA serial: when the records last changed, in seconds. */
+  serial = 0;
+
+  constructor(protected readonly runtime: Runtime) {}
+
+  /** Whether changes are reaching us now. */
+  abstract get live(): boolean;
+  /** How long ago the records were last known to be current. */
+  abstract get ageSeconds(): number;
+  /** Resolves once it can serve, or has begun to fetch. */
+  abstract start(): Promise<void>;
+  abstract close(): void;
+
+  /** Resolves when there are records, or after a few seconds. */
+  async whenFilled(): Promise<void> {
+    const { clock } = this.runtime;
+    for (let waited = 0; this.state === 'empty' && waited < MAX_FILL_WAIT_MS; waited += FILL_POLL_MS)
+      await sleep(clock, FILL_POLL_MS);
+  }
+
+  /** Writes whatever should outlive the process. */
+  async save(): Promise<void> {}
+
+  protected touch(): void {
+    this.serial = Math.floor(this.runtime.clock.wallNow() / 1000);
+  }
+
+  protected reportFault(kind: Kind, { key, fault }: Slimmed, place = ''): void {
+    if (!fault) return;
+    const { metrics, log } = this.runtime;
+    metrics.counter('neardns_cluster_malformed_objects_total', 'Objects skipped, in whole or in part.', { kind })
+      .value++;
+    log.limited('WARNING', 'malformed objects', () => `${place}${kind} ${key ?? 'without a name'}: ${fault}`);
+  }
+}
+
+export function exportRecordMetrics({ metrics }: Runtime, sources: () => readonly RecordSource[]): void {
+  const worst = (read: (source: RecordSource) => number): Reading[] =>
+    sources().length === 0 ? [] : [[{}, Math.max(...sources().map(read))]];
+  metrics.computed(
+    'neardns_cluster_records_age_seconds',
+    'How long ago the cluster records were last known to be current.',
+    () => worst((source) => source.ageSeconds),
+  );
+  metrics.computed('neardns_cluster_objects', 'Objects held, by kind.', () =>
+    KINDS.flatMap((kind) =>
+      worst(({ store }) => store.ofKind(kind).size).map(([, count]): Reading => [{ kind }, count]),
+    ),
+  );
+}

@@ -1,0 +1,68 @@
+import type { KubernetesConfig } from '../config/model.js';
+import { endpointLabel, type Port, type ReadyEndpoint, type Service } from './objects.js';
+import type { RecordStore } from './store.js';
+
+/** Something that a name stands for: one address, with one of its ports. */
+export interface Target {
+  readonly address: string;
+  /** Undefined if it declares no port. */
+  readonly port: number | undefined;
+  /** Undefined for a cluster IP, which goes by the Service's own name. */
+  readonly endpoint: ReadyEndpoint | undefined;
+}
+
+const NO_PORTS = [undefined] as const;
+
+/** As in CoreDNS, the underscores of `_http._tcp` are optional. */
+const bare = (label: string): string => (label.startsWith('_') ? label.slice(1) : label);
+
+function addTargets(
+  targets: Target[],
+  address: string,
+  endpoint: ReadyEndpoint | undefined,
+  ports: readonly (Port | undefined)[],
+): void {
+  for (const port of ports) targets.push({ address, port: port?.port, endpoint });
+}
+
+/** The declared ports that the labels before a Service's name select: all, or one by name and protocol. */
+function selectPorts(ports: readonly Port[], prefix: readonly string[]): readonly (Port | undefined)[] {
+  if (prefix.length < 2) return ports.length > 0 ? ports : NO_PORTS;
+  return ports.filter(({ name, protocol }) => name === bare(prefix[0]) && protocol === bare(prefix[1]));
+}
+
+/**
+ * What a name at or below a Service stands for. `prefix` is what comes before the Service's name: nothing, an
+ * endpoint's label, or a port and a protocol.
+ */
+export function targetsOf(
+  store: RecordStore,
+  config: KubernetesConfig,
+  service: Service,
+  prefix: readonly string[],
+): Target[] {
+  const targets: Target[] = [];
+  if (service.addresses.length > 0 && prefix.length !== 1) {
+    if (config.ignoreEmptyServices && store.slicesOf(service).every(({ endpoints }) => endpoints.length === 0))
+      return targets;
+    const ports = selectPorts(service.ports, prefix);
+    for (const address of service.addresses) addTargets(targets, address, undefined, ports);
+    return targets;
+  }
+  for (const slice of config.endpoints ? store.slicesOf(service) : []) {
+    const ports = selectPorts(slice.ports, prefix);
+    for (const endpoint of slice.endpoints) {
+      if (prefix.length !== 1 || endpointLabel(endpoint) === prefix[0])
+        addTargets(targets, endpoint.address, endpoint, ports);
+    }
+  }
+  return targets;
+}
+
+/** Whether a label such as `_tcp` has SRV names below it. */
+export function hasPortsOf(store: RecordStore, config: KubernetesConfig, service: Service, label: string): boolean {
+  const declared = service.addresses.length > 0 ? service.ports : store.slicesOf(service).flatMap(({ ports }) => ports);
+  return declared.some(
+    ({ name, protocol }) => protocol === bare(label) && targetsOf(store, config, service, [name, protocol]).length > 0,
+  );
+}
