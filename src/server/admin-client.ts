@@ -1,0 +1,72 @@
+import { connect, type Socket } from 'node:net';
+import { codeOf, messageOf, OperatorError } from '../base/errors.js';
+import { findSockets } from './admin-socket.js';
+
+/** No server has a live socket in the state directory. */
+export class NoAgent extends OperatorError {}
+
+export interface AdminTarget {
+  readonly stateDir: string;
+  /** Never speak to another container's agent. */
+  readonly ownOnly?: boolean;
+  /** For the first reply. */
+  readonly timeoutMs?: number;
+}
+
+const DEFAULT_TIMEOUT_MS = 5000;
+
+export function connectTo(path: string): Promise<Socket> {
+  return new Promise((resolve, reject) => {
+    const socket = connect(path, () => resolve(socket)).on('error', reject);
+  });
+}
+
+async function connectToAgent({ stateDir, ownOnly }: AdminTarget): Promise<Socket> {
+  let fault: unknown;
+  const remember = (error: unknown): undefined => {
+    if (codeOf(error) !== 'ENOENT' && codeOf(error) !== 'ECONNREFUSED') fault = error;
+  };
+  try {
+    for (const { path, own } of findSockets(stateDir)) {
+      const socket = own || !ownOnly ? await connectTo(path).catch(remember) : undefined;
+      if (socket) return socket;
+    }
+  } catch (error) {
+    remember(error);
+  }
+  if (fault)
+    throw new NoAgent(`cannot reach the agent through ${stateDir}: ${messageOf(fault)}. Run this as the agent's user`);
+  throw new NoAgent(
+    `no agent is running with the state directory ${stateDir}. Run this in the agent's pod, or give its --state-dir`,
+  );
+}
+
+/** Sends one request, and yields each line that the agent sends back. */
+export async function* streamFromAgent<Reply>(target: AdminTarget, request: object): AsyncGenerator<Reply> {
+  const socket = await connectToAgent(target);
+  const timeoutMs = target.timeoutMs ?? DEFAULT_TIMEOUT_MS;
+  socket.setTimeout(timeoutMs, () => socket.destroy(new Error(`no reply in ${timeoutMs} ms; it may be frozen`)));
+  socket.setEncoding('utf8').write(`${JSON.stringify(request)}\n`);
+  let rest = '';
+  try {
+    for await (const chunk of socket) {
+      socket.setTimeout(0);
+      const lines = (rest + chunk).split('\n');
+      rest = lines.pop() ?? '';
+      for (const line of lines) {
+        const { result, error }: { result: Reply; error?: string } = JSON.parse(line);
+        if (error !== undefined) throw new OperatorError(error);
+        yield result;
+      }
+    }
+  } catch (error) {
+    throw error instanceof OperatorError ? error : new OperatorError(`the agent did not answer: ${messageOf(error)}`);
+  } finally {
+    socket.destroy();
+  }
+}
+
+export async function askAgent<Reply>(target: AdminTarget, request: object): Promise<Reply> {
+  for await (const reply of streamFromAgent<Reply>(target, request)) return reply;
+  throw new OperatorError('the agent closed the connection without an answer');
+}

@@ -1,0 +1,124 @@
+import { createServer, type Server, type Socket } from 'node:net';
+import { type Endpoint, unmapped } from '../base/address.js';
+import type { Cancel } from '../base/clock.js';
+import { FairShare } from '../base/fair-share.js';
+import { MIB } from '../base/units.js';
+import { overflowCounter, type Runtime } from '../telemetry/runtime.js';
+import { type BindOptions, listenTcp } from './bind.js';
+import type { Responder } from './responder.js';
+import { type StatefulHandler, TcpClient } from './tcp-client.js';
+
+/** Well below the minute for which the kernel's rules remember a connection as ours. */
+export const TCP_IDLE_MS = 15_000;
+const SWEEP_MS = 1000;
+const MAX_BUFFERED_BYTES = 8 * MIB;
+
+/** The bounds on TCP clients, for all listeners together. */
+export class TcpClients {
+  private readonly all = new Set<TcpClient>();
+  private readonly places: FairShare;
+  private buffered = 0;
+  private stopSweeping: Cancel | undefined;
+
+  constructor(
+    maxConnections: number,
+    private readonly runtime: Runtime,
+  ) {
+    this.places = new FairShare(maxConnections);
+    runtime.metrics.computed('neardns_tcp_connections', 'Open TCP connections from clients.', () => this.all.size);
+  }
+
+  makeRoom(address: string): boolean {
+    const before = this.places.size;
+    const room = this.places.makeRoom(address);
+    if (!room || this.places.size < before) overflowCounter(this.runtime.metrics, 'tcp_connections').value++;
+    return room;
+  }
+
+  add(client: TcpClient): void {
+    this.all.add(client);
+    this.places.take(client);
+    this.stopSweeping ??= this.runtime.clock.every(SWEEP_MS, () => this.sweep());
+  }
+
+  remove(client: TcpClient): void {
+    this.all.delete(client);
+    this.places.release(client);
+  }
+
+  account(change: number): void {
+    this.buffered += change;
+    if (change <= 0 || this.buffered <= MAX_BUFFERED_BYTES) return;
+    this.cutOff(
+      [...this.all].reduce((worst, client) => (client.buffered > worst.buffered ? client : worst)),
+      'tcp_buffers',
+    );
+  }
+
+  private sweep(): void {
+    const oldest = this.runtime.clock.now() - TCP_IDLE_MS;
+    for (const client of this.all) if (client.activeAt <= oldest) this.cutOff(client, 'tcp_idle');
+    if (this.all.size > 0) return;
+    this.stopSweeping?.();
+    this.stopSweeping = undefined;
+  }
+
+  private cutOff(client: TcpClient, limit: string): void {
+    overflowCounter(this.runtime.metrics, limit).value++;
+    client.evict();
+  }
+}
+
+export class TcpListener {
+  onStateful: StatefulHandler | undefined;
+  private readonly own = new Set<TcpClient>();
+  private readonly server: Server = createServer(
+    { noDelay: true, allowHalfOpen: true, highWaterMark: 16 * 1024 },
+    (socket) => this.accept(socket),
+  );
+
+  constructor(
+    private readonly responder: Responder,
+    private readonly clients: TcpClients,
+  ) {}
+
+  get connections(): number {
+    return this.own.size;
+  }
+
+  async listen(endpoint: Endpoint, options: BindOptions): Promise<void> {
+    await listenTcp(this.server, endpoint, options);
+    this.server.on('error', (error) =>
+      this.responder.runtime.log.limited('ERROR', 'accept', () => `cannot accept a connection: ${error.message}`),
+    );
+  }
+
+  /** Takes no new connection, and closes each open one after its last answer. */
+  drain(): void {
+    this.server.close();
+    for (const client of this.own) client.finish();
+  }
+
+  close(): void {
+    this.server.close();
+    for (const client of this.own) client.evict();
+  }
+
+  private accept(socket: Socket): void {
+    socket.on('error', () => socket.destroy());
+    if (!socket.remoteAddress || !this.clients.makeRoom(unmapped(socket.remoteAddress))) {
+      socket.destroy();
+      return;
+    }
+    const client = new TcpClient(socket, this.responder, {
+      onStateful: (...request) => this.onStateful?.(...request) ?? false,
+      onBuffered: (change) => this.clients.account(change),
+      onGone: (gone) => {
+        this.own.delete(gone);
+        this.clients.remove(gone);
+      },
+    });
+    this.own.add(client);
+    this.clients.add(client);
+  }
+}

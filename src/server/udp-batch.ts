@@ -1,0 +1,180 @@
+import { type Endpoint, type Family, ipFromBytes } from '../base/address.js';
+import {
+  BATCH_SIZE,
+  type BatchMemory,
+  INBOX_SLOT_BYTES,
+  type NativeSockets,
+  PEER_BYTES,
+  systemError,
+} from '../base/native.js';
+import type { Cell } from '../telemetry/metrics.js';
+import { get16 } from '../wire/bytes.js';
+import { MAX_UDP_BYTES } from '../wire/protocol.js';
+import { type Client, parseQuery } from '../wire/query.js';
+import { RENDER_ROOM_BYTES } from '../wire/render.js';
+import { nativeBind } from './bind.js';
+import type { Outlet, Responder } from './responder.js';
+import { LEASE_BYTES, type UdpListener } from './udp-listener.js';
+
+const PEER_WORDS = PEER_BYTES / 4;
+// Where a socket address keeps its parts.
+const PORT_OFFSET = 2;
+const IPV4_OFFSET = 4;
+const IPV6_OFFSET = 8;
+const MAPPED_IPV4_OFFSET = 20;
+
+const scratchWords = new Int32Array(PEER_WORDS);
+const scratchBytes = new Uint8Array(scratchWords.buffer);
+
+/** A sender, as the kernel's socket address. Its text is made only when something asks for it. */
+class Peer implements Client {
+  readonly protocol = 'udp';
+  family: Family = 4;
+  port = 0;
+  addressOffset = IPV4_OFFSET;
+  text: string | undefined = undefined;
+
+  constructor(
+    readonly words: Int32Array,
+    readonly firstWord: number,
+  ) {}
+
+  get address(): string {
+    if (this.text === undefined) {
+      for (let index = 0; index < PEER_WORDS; index++) scratchWords[index] = this.words[this.firstWord + index];
+      this.text = ipFromBytes(
+        scratchBytes.subarray(this.addressOffset, this.addressOffset + (this.family === 4 ? 4 : 16)),
+      );
+    }
+    return this.text;
+  }
+
+  retain(): Peer {
+    if (this.words.length === PEER_WORDS) return this;
+    const copy = new Peer(this.words.slice(this.firstWord, this.firstWord + PEER_WORDS), 0);
+    copy.family = this.family;
+    copy.port = this.port;
+    copy.addressOffset = this.addressOffset;
+    copy.text = this.text;
+    return copy;
+  }
+}
+
+function isMappedIpv4(bytes: Uint8Array, address: number): boolean {
+  for (let index = 0; index < 10; index++) if (bytes[address + index] !== 0) return false;
+  return get16(bytes, address + 10) === 0xffff;
+}
+
+/** UDP through the add-on: one system call and one call into TypeScript for each batch of queries. */
+export class BatchUdpListener implements UdpListener, Outlet {
+  readonly buffer = Buffer.allocUnsafeSlow(BATCH_SIZE * MAX_UDP_BYTES + RENDER_ROOM_BYTES);
+  position = 0;
+  pending = 0;
+  private readonly memory: BatchMemory = {
+    inbox: Buffer.allocUnsafeSlow(BATCH_SIZE * INBOX_SLOT_BYTES),
+    inLengths: new Int32Array(BATCH_SIZE),
+    inPeers: new Int32Array(BATCH_SIZE * PEER_WORDS),
+    outbox: this.buffer,
+    outEnds: new Int32Array(BATCH_SIZE),
+    outPeers: new Int32Array(BATCH_SIZE * PEER_WORDS),
+  };
+  private readonly peerBytes = new Uint8Array(this.memory.inPeers.buffer);
+  private readonly peers = Array.from(
+    { length: BATCH_SIZE },
+    (_, slot) => new Peer(this.memory.inPeers, slot * PEER_WORDS),
+  );
+  private readonly isIpv6: boolean;
+  private readonly dropped: Record<'malformed' | 'portZero' | 'unsent', Cell>;
+  private descriptor: number;
+  private queued = 0;
+  private flushIsDue = false;
+
+  constructor(
+    private readonly native: NativeSockets,
+    endpoint: Endpoint,
+    share: boolean,
+    private readonly responder: Responder,
+  ) {
+    this.isIpv6 = endpoint.address.includes(':');
+    this.dropped = {
+      malformed: responder.droppedCounter('malformed'),
+      portZero: responder.droppedCounter('port_zero'),
+      unsent: responder.droppedCounter('send_failed'),
+    };
+    this.descriptor = nativeBind(native, endpoint, false, share);
+    const status = native.listen(this.descriptor, this.memory, (count) => this.receive(count));
+    if (status >= 0) return;
+    this.close();
+    throw systemError(status);
+  }
+
+  commit(client: Client, size: number): void {
+    const { words, firstWord } = client as Peer;
+    const { outPeers, outEnds } = this.memory;
+    const target = this.queued * PEER_WORDS;
+    for (let index = 0; index < PEER_WORDS; index++) outPeers[target + index] = words[firstWord + index];
+    this.position += size;
+    outEnds[this.queued++] = this.position;
+    if (this.queued === BATCH_SIZE) this.flush();
+    else if (!this.flushIsDue) {
+      // Upstream replies that arrive in one turn of the event loop leave in one batch.
+      this.flushIsDue = true;
+      setImmediate(() => this.endBatch());
+    }
+  }
+
+  sendToSelf(): boolean {
+    return this.native.sendToSelf(this.descriptor) === 0;
+  }
+
+  stopReceiving(): void {
+    this.native.stopReceiving(this.descriptor);
+  }
+
+  close(): void {
+    this.flush();
+    if (this.descriptor >= 0) this.native.close(this.descriptor);
+    this.descriptor = -1;
+  }
+
+  private receive(count: number): void {
+    const { inbox, inLengths } = this.memory;
+    const { responder } = this;
+    const now = responder.runtime.clock.now();
+    this.flushIsDue = true;
+    for (let slot = 0; slot < count; slot++) {
+      const peer = this.readPeer(slot);
+      const query = parseQuery(inbox, slot * INBOX_SLOT_BYTES, inLengths[slot], peer, now);
+      if (peer.port === 0) this.dropped.portZero.value++;
+      else if (query) responder.serve(query, this);
+      else if (inLengths[slot] !== LEASE_BYTES) this.dropped.malformed.value++;
+    }
+    this.endBatch();
+  }
+
+  private readPeer(slot: number): Peer {
+    const peer = this.peers[slot];
+    const start = slot * PEER_BYTES;
+    peer.port = get16(this.peerBytes, start + PORT_OFFSET);
+    peer.text = undefined;
+    if (this.isIpv6) {
+      const mapped = isMappedIpv4(this.peerBytes, start + IPV6_OFFSET);
+      peer.family = mapped ? 4 : 6;
+      peer.addressOffset = mapped ? MAPPED_IPV4_OFFSET : IPV6_OFFSET;
+    }
+    return peer;
+  }
+
+  private endBatch(): void {
+    this.flushIsDue = false;
+    this.flush();
+  }
+
+  private flush(): void {
+    if (this.queued === 0) return;
+    const refused = this.native.flush(this.descriptor, this.queued);
+    this.dropped.unsent.value += refused < 0 ? this.queued : refused;
+    this.queued = 0;
+    this.position = 0;
+  }
+}

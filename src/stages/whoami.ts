@@ -1,0 +1,15 @@
+import { makeAnswer } from '../wire/answer.js';
+import { isValidName, under } from '../wire/name.js';
+import { Flag } from '../wire/protocol.js';
+import { addressRecord, srvRecord } from '../wire/records.js';
+import { spelledQuestion } from './alias.js';
+import type { Stage } from './stage.js';
+
+/** Tells the client its own address, port and transport, in the additional section. */
+export const whoamiStage: Stage = () => (query) => {
+  const { address, port, protocol } = query.client;
+  const additional = [addressRecord(query.spelledName, 0, address)];
+  const srvName = under(query.spelledName, `_${protocol}`);
+  if (isValidName(srvName)) additional.push(srvRecord(srvName, 0, { weight: 0, port, target: '.' }));
+  return makeAnswer(spelledQuestion(query), Flag.AA, { additional }, 'whoami');
+};
