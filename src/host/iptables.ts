@@ -1,0 +1,108 @@
+import { readFileSync } from 'node:fs';
+import { type Endpoint, type Family, familyOf } from '../base/address.js';
+import { CommandFailed, type Run } from './run.js';
+
+// What NodeLocal DNSCache keeps in iptables. Its NOTRACK rules would defeat failing open, and its ACCEPT rules cannot
+// move to our table, since an accept there does not override a drop elsewhere.
+
+const ACCEPT_COMMENT = 'NodeLocal DNS Cache: allow DNS traffic';
+const WAIT_FOR_LOCK = ['-w', '5'];
+
+function hasLegacyTable(family: Family, table: string): boolean {
+  try {
+    return readFileSync(`/proc/self/net/${family === 4 ? 'ip' : 'ip6'}_tables_names`, 'latin1')
+      .split('\n')
+      .includes(table);
+  } catch {
+    return false;
+  }
+}
+
+interface Backend {
+  readonly program: string;
+  /** Each rule's arguments after `-A`. */
+  readonly rules: readonly string[][];
+}
+
+/** A node may use either back end. The legacy one is asked only where it is in use: asking would load it. */
+export async function readIptables(
+  run: Run,
+  family: Family,
+  table: string,
+): Promise<(Backend & { policies: string[] })[]> {
+  const base = family === 4 ? 'iptables' : 'ip6tables';
+  const read = async (program: string) => {
+    const lines = (await run(program, [...WAIT_FOR_LOCK, '-t', table, '-S'])).split('\n');
+    const words = (line: string): string[] =>
+      Array.from(line.matchAll(/"([^"]*)"|\S+/g), (match) => match[1] ?? match[0]);
+    const rules = lines.filter((line) => line.startsWith('-A ')).map((line) => words(line).slice(1));
+    return { program, rules, policies: lines.filter((line) => line.startsWith('-P ')) };
+  };
+  const modern = await read(`${base}-nft`).catch((error) => {
+    if (error instanceof CommandFailed && error.notInstalled) return read(base);
+    throw error;
+  });
+  return hasLegacyTable(family, table) ? [modern, await read(`${base}-legacy`)] : [modern];
+}
+
+const mentions = (rule: readonly string[], address: string): boolean =>
+  rule.some((word) => word.split('/')[0] === address);
+
+function acceptRules({ address, port }: Endpoint): string[][] {
+  const host = `${address}/${familyOf(address) === 4 ? 32 : 128}`;
+  return ['tcp', 'udp'].flatMap((protocol) =>
+    [
+      ['INPUT', '-d', host, '-p', protocol, '-m', protocol, '--dport', String(port)],
+      ['OUTPUT', '-s', host, '-p', protocol, '-m', protocol, '--sport', String(port)],
+    ].map((match) => [...match, '-m', 'comment', '--comment', ACCEPT_COMMENT, '-j', 'ACCEPT']),
+  );
+}
+
+async function removeRules(
+  run: Run,
+  addresses: readonly string[],
+  table: string,
+  test: (rule: readonly string[]) => boolean,
+): Promise<number> {
+  let removed = 0;
+  for (const family of new Set(addresses.map(familyOf))) {
+    for (const { program, rules } of await readIptables(run, family, table)) {
+      for (const rule of rules.filter(
+        (candidate) => test(candidate) && addresses.some((address) => mentions(candidate, address)),
+      )) {
+        await run(program, [...WAIT_FOR_LOCK, '-t', table, '-D', ...rule]);
+        removed++;
+      }
+    }
+  }
+  return removed;
+}
+
+/** Returns how many leftover NOTRACK rules were removed. */
+export async function syncIptables(run: Run, listeners: readonly Endpoint[]): Promise<number> {
+  for (const family of new Set(listeners.map(({ address }) => familyOf(address)))) {
+    const wanted = listeners.filter(({ address }) => familyOf(address) === family).flatMap(acceptRules);
+    for (const { program, rules } of await readIptables(run, family, 'filter')) {
+      const present = new Set(rules.map((rule) => rule.toSorted().join(' ')));
+      for (const rule of wanted) {
+        if (!present.has(rule.toSorted().join(' ')))
+          await run(program, [...WAIT_FOR_LOCK, '-t', 'filter', '-I', ...rule]);
+      }
+    }
+  }
+  const isNotrack = (rule: readonly string[]): boolean => rule.includes('NOTRACK') || rule.includes('--notrack');
+  return removeRules(
+    run,
+    listeners.map(({ address }) => address),
+    'raw',
+    isNotrack,
+  );
+}
+
+/** Returns how many were removed. Without iptables there can be none of ours. */
+export function removeAcceptRules(run: Run, addresses: readonly string[]): Promise<number> {
+  return removeRules(run, addresses, 'filter', (rule) => rule.includes(ACCEPT_COMMENT)).catch((error) => {
+    if (error instanceof CommandFailed && error.notInstalled) return 0;
+    throw error;
+  });
+}

@@ -1,0 +1,67 @@
+import { type Cancel, sleep } from '../base/clock.js';
+import type { Runtime } from '../telemetry/runtime.js';
+import { LEASE_MS } from './ruleset.js';
+
+export interface LeaseHolder {
+  /** Sends the byte that renews one listener's lease. False if the kernel refused it. */
+  sendToSelf(): boolean;
+}
+
+const RENEW_MS = 150;
+/** The kernel counts in ticks. */
+const EXPIRY_MARGIN_MS = 50;
+
+/**
+ * Tells the kernel that this agent is answering. Renewal runs on the event loop that serves queries, so a stuck loop
+ * loses the lease with no help from anyone.
+ */
+export class Lease {
+  private holders: readonly LeaseHolder[] = [];
+  private renewedAt = Number.NEGATIVE_INFINITY;
+  private refused = false;
+  private stopRenewing: Cancel | undefined;
+
+  constructor(
+    private readonly mayRenew: () => boolean,
+    private readonly onRefused: () => void,
+    private readonly runtime: Runtime,
+  ) {}
+
+  get held(): boolean {
+    return this.holders.length > 0 && !this.refused && this.runtime.clock.now() - this.renewedAt < LEASE_MS;
+  }
+
+  /** Renews for these listeners from now on. Resolves when the leases of those left out have run out. */
+  async holdFor(holders: readonly LeaseHolder[]): Promise<void> {
+    const { clock } = this.runtime;
+    const leftMs = this.holders.some((holder) => !holders.includes(holder))
+      ? this.renewedAt + LEASE_MS - clock.now()
+      : 0;
+    if (this.holders.length === 0) this.renewedAt = Number.NEGATIVE_INFINITY;
+    this.holders = holders;
+    this.stopRenewing?.();
+    this.stopRenewing = holders.length > 0 ? clock.every(RENEW_MS, () => this.renew()) : undefined;
+    this.renew();
+    if (leftMs > 0) await sleep(clock, leftMs + EXPIRY_MARGIN_MS);
+  }
+
+  renew(): void {
+    if (this.holders.length === 0 || !this.mayRenew()) return;
+    const { clock, log, metrics } = this.runtime;
+    const gapMs = clock.now() - this.renewedAt;
+    if (gapMs > LEASE_MS && Number.isFinite(gapMs)) {
+      metrics.counter('neardns_lease_lapses_total', 'Times that the agent stalled for long enough to fail open.')
+        .value++;
+      log.limited(
+        'WARNING',
+        'lease',
+        () => `the agent stalled for ${Math.round(gapMs)} ms, and queries took the fallback path`,
+      );
+    }
+    this.renewedAt = clock.now();
+    const wasRefused = this.refused;
+    this.refused = this.holders.filter((holder) => !holder.sendToSelf()).length > 0;
+    // Most likely the address is gone. That should not wait for the next check.
+    if (this.refused && !wasRefused) this.onRefused();
+  }
+}

@@ -1,0 +1,36 @@
+import { codeOf, OperatorError } from '../base/errors.js';
+
+/** Runs a program without a shell, and returns what it printed. Throws CommandFailed. */
+export type Run = (program: string, args: readonly string[], input?: string) => Promise<string>;
+
+export class CommandFailed extends OperatorError {
+  constructor(
+    message: string,
+    readonly notInstalled = false,
+  ) {
+    super(message);
+  }
+}
+
+const TIMEOUT_MS = 10_000;
+const PACKAGES: Record<string, string> = { ip: 'iproute2', nft: 'nftables', conntrack: 'conntrack' };
+
+export const runCommand: Run = async (program, args, input) => {
+  const { execa } = await import('execa');
+  const result = await execa(program, args, {
+    ...(input === undefined ? { stdin: 'ignore' } : { input }),
+    reject: false,
+    timeout: TIMEOUT_MS,
+    killSignal: 'SIGKILL',
+    // In a session of its own, Ctrl-C does not reach it, so a change that has begun is finished.
+    detached: true,
+    env: { LC_ALL: 'C' },
+  });
+  if (!result.failed) return result.stdout;
+  if (codeOf(result.cause) === 'ENOENT') {
+    throw new CommandFailed(`the program ${program} is missing: install ${PACKAGES[program] ?? 'iptables'}`, true);
+  }
+  const [reason] = (result.stderr || result.shortMessage || 'it failed').split('\n');
+  const advice = /not permitted|permission denied/i.test(reason) ? ' (this needs root or CAP_NET_ADMIN)' : '';
+  throw new CommandFailed(`${[program, ...args].join(' ')}: ${reason}${advice}`);
+};
