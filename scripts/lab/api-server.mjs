@@ -1,0 +1,179 @@
+// A real etcd and kube-apiserver, with no controllers, on the loopback of a place.
+
+import { readFileSync } from 'node:fs';
+import { Agent, request } from 'node:https';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { freeAddress, splitAddress } from './client.mjs';
+import { until } from './lab.mjs';
+
+const TOKEN = 'lab-admin';
+const agents = new Map();
+
+/** One request. `access` is `{ url, caFile }`. */
+export function send(access, method, path, body) {
+  if (!agents.has(access.caFile))
+    agents.set(access.caFile, new Agent({ keepAlive: true, ca: readFileSync(access.caFile) }));
+  const headers = {
+    authorization: `Bearer ${TOKEN}`,
+    'content-type': method === 'PATCH' ? 'application/merge-patch+json' : 'application/json',
+  };
+  return new Promise((resolve, reject) => {
+    const options = { method, headers, agent: agents.get(access.caFile), timeout: 30_000 };
+    const outgoing = request(access.url + path, options, (response) => {
+      text(response).then((reply) => {
+        if (response.statusCode < 300) resolve(reply.startsWith('{') ? JSON.parse(reply) : reply);
+        else
+          reject(
+            Object.assign(new Error(`${method} ${path}: ${response.statusCode} ${reply.slice(0, 400)}`), {
+              status: response.statusCode,
+            }),
+          );
+      }, reject);
+    });
+    outgoing
+      .on('timeout', () => outgoing.destroy(new Error('timeout')))
+      .on('error', reject)
+      .end(body && JSON.stringify(body));
+  });
+}
+
+const PLURALS = { NetworkPolicy: 'networkpolicies' };
+
+export function collectionOf({ apiVersion, kind, metadata }) {
+  const group = apiVersion === 'v1' ? '/api/v1' : `/apis/${apiVersion}`;
+  return `${group}${metadata.namespace ? `/namespaces/${metadata.namespace}` : ''}/${PLURALS[kind] ?? `${kind.toLowerCase()}s`}`;
+}
+
+export const pathOf = (object) => `${collectionOf(object)}/${object.metadata.name}`;
+
+const unlessExists = (error) => {
+  if (error.status !== 409) throw error;
+};
+
+async function createOne(access, object) {
+  const { deletionTimestamp, ...metadata } = object.metadata;
+  await send(access, 'POST', collectionOf(object), { ...object, metadata }).catch(async (error) => {
+    // The API server makes a few objects itself.
+    if (error.status !== 409 && metadata.name !== 'kubernetes') throw error;
+    if (object.kind !== 'Namespace' && object.kind !== 'Service') await send(access, 'PATCH', pathOf(object), object);
+  });
+  if (object.kind === 'Namespace') {
+    await send(access, 'POST', `/api/v1/namespaces/${metadata.name}/serviceaccounts`, {
+      metadata: { name: 'default' },
+    }).catch(unlessExists);
+  }
+  if (object.status) await send(access, 'PATCH', `${pathOf(object)}/status`, { status: object.status });
+  if (deletionTimestamp) await send(access, 'DELETE', pathOf(object));
+}
+
+/** Creates objects with their status, Namespaces first. */
+export async function create(access, objects) {
+  for (const object of objects.filter(({ kind }) => kind === 'Namespace')) await createOne(access, object);
+  const rest = objects.filter(({ kind }) => kind !== 'Namespace').values();
+  const work = async () => {
+    for (const object of rest) await createOne(access, object);
+  };
+  await Promise.all(Array.from({ length: 16 }, work));
+}
+
+export async function awaitReady(access) {
+  await until(
+    'the API server',
+    async () =>
+      (await send(access, 'GET', '/readyz')) && send(access, 'GET', '/api/v1/namespaces/default/services/kubernetes'),
+    90_000,
+    100,
+  );
+}
+
+export async function startApiServer(place, { cpu } = {}) {
+  const { lab } = place;
+  const directory = lab.directory();
+  const [address, etcdAddress, peerAddress] = [await freeAddress(), await freeAddress(), await freeAddress()];
+  const { host, port } = splitAddress(address);
+  const [key, certificate] = [join(directory, 'key.pem'), join(directory, 'certificate.pem')];
+  await lab.run([
+    'openssl',
+    'req',
+    '-x509',
+    '-newkey',
+    'ec',
+    '-pkeyopt',
+    'ec_paramgen_curve:P-256',
+    '-nodes',
+    '-days',
+    '2',
+    '-subj',
+    '/CN=lab',
+    '-addext',
+    `subjectAltName=IP:${host}`,
+    '-keyout',
+    key,
+    '-out',
+    certificate,
+  ]);
+  place.start(
+    [
+      'etcd',
+      '--data-dir',
+      join(directory, 'etcd'),
+      '--unsafe-no-fsync',
+      '--heartbeat-interval',
+      20,
+      '--election-timeout',
+      100,
+      '--listen-client-urls',
+      `http://${etcdAddress}`,
+      '--advertise-client-urls',
+      `http://${etcdAddress}`,
+      '--listen-peer-urls',
+      `http://${peerAddress}`,
+    ],
+    { cpu },
+  );
+  const command = [
+    'kube-apiserver',
+    `--etcd-servers=http://${etcdAddress}`,
+    `--bind-address=${host}`,
+    `--secure-port=${port}`,
+    '--advertise-address=192.0.2.10',
+    '--endpoint-reconciler-type=none',
+    `--tls-cert-file=${certificate}`,
+    `--tls-private-key-file=${key}`,
+    '--authorization-mode=RBAC',
+    `--token-auth-file=${lab.file(join(directory, 'tokens.csv'), `${TOKEN},admin,1,system:masters\n`)}`,
+    '--service-account-issuer=https://kubernetes.default.svc',
+    `--service-account-key-file=${key}`,
+    `--service-account-signing-key-file=${key}`,
+    '--service-cluster-ip-range=10.96.0.0/12,fd00:10:96::/112',
+  ];
+  const access = { url: `https://${address}`, caFile: certificate };
+  const call = (name, ...args) =>
+    place === lab
+      ? { send, create, awaitReady }[name](access, ...args)
+      : place.call('api-server.mjs', name, access, ...args);
+  const api = {
+    access,
+    kubeconfigFor: (user, server = access.url) =>
+      lab.file(join(lab.directory(), 'kubeconfig'), {
+        apiVersion: 'v1',
+        kind: 'Config',
+        'current-context': 'lab',
+        clusters: [{ name: 'lab', cluster: { server, 'certificate-authority': certificate } }],
+        users: [{ name: 'lab', user }],
+        contexts: [{ name: 'lab', context: { cluster: 'lab', user: 'lab' } }],
+      }),
+    send: (...args) => call('send', ...args),
+    create: (objects) => call('create', objects),
+    async start() {
+      api.process = place.start(command, { cpu });
+      await call('awaitReady').catch((error) => {
+        throw new Error(`${error.message}\n${api.process.output.slice(-2000)}`);
+      });
+    },
+  };
+  api.kubeconfig = api.kubeconfigFor({ token: TOKEN });
+  await api.start();
+  return api;
+}

@@ -1,0 +1,46 @@
+// The load generator and its upstream, and what a process costs.
+import { readdirSync, readFileSync } from 'node:fs';
+import { splitAddress } from './client.mjs';
+
+let files = 0;
+
+/** A file of queries for `startLoad`. Each line is `NAME TYPE FLAGS`, as load.c describes. */
+export function queryFile(lab, lines) {
+  return lab.file(`queries-${files++}.txt`, `${lines.join('\n')}\n`);
+}
+
+/** `finish` ends the load early; `result` waits for its end. Both give what load.c prints. */
+export function startLoad(place, server, file, { cpu, ...settings }) {
+  const { host, port } = splitAddress(server);
+  const pairs = Object.entries(settings).map(([key, value]) => `${key}=${value}`);
+  const load = place.start([place.lab.compile('load.c'), host, port, file, ...pairs], { cpu });
+  const result = async () => {
+    if ((await load.exited) !== 0) throw new Error(`the load generator failed: ${load.output}`);
+    return JSON.parse(load.stdout);
+  };
+  const finish = () => {
+    load.signal('SIGTERM');
+    return result();
+  };
+  return { result, finish };
+}
+
+export const runLoad = (...args) => startLoad(...args).result();
+
+export function startUpstream(place, server, options) {
+  const { host, port } = splitAddress(server);
+  return place.start([place.lab.compile('upstream.c'), host, port], options).waitFor(/listening/);
+}
+
+/** Memory in MiB, open descriptors, and CPU seconds with those of ended children. */
+export function usageOf(pid) {
+  const status = readFileSync(`/proc/${pid}/status`, 'utf8');
+  const mebibytes = (field) => Number(new RegExp(`${field}:\\s+(\\d+)`).exec(status)[1]) / 1024;
+  const ticks = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ').slice(11, 15);
+  return {
+    resident: mebibytes('VmRSS'),
+    peak: mebibytes('VmHWM'),
+    descriptors: readdirSync(`/proc/${pid}/fd`).length,
+    cpuSeconds: ticks.reduce((sum, count) => sum + Number(count), 0) / 100,
+  };
+}

@@ -1,0 +1,7 @@
+// `npm run bench`, `chaos` and `fuzz`: installs and builds, then runs that script with the remaining arguments.
+import { build, install } from './setup.mjs';
+
+install();
+build();
+const [name] = process.argv.splice(2, 1);
+await import(`./${name}/main.mjs`);

@@ -1,0 +1,39 @@
+// What every entry point needs first: dependencies installed and the program built. Each step is skipped when current.
+import { spawnSync } from 'node:child_process';
+import { chmodSync, existsSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { buildAddonIfStale } from './build-addon.mjs';
+
+export const ROOT = fileURLToPath(new URL('..', import.meta.url));
+export const BIN = join(ROOT, 'dist/cli/main.js');
+
+const modifiedAt = (path) => statSync(join(ROOT, path), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+
+/** Runs a step in the project's root, and ends this process if it fails. */
+export function step(program, args, options = {}) {
+  const result = spawnSync(program, args, { cwd: ROOT, stdio: 'inherit', ...options });
+  if (result.status === 0) return;
+  console.error(`${[program, ...args].join(' ')} failed${result.error ? `: ${result.error.message}` : ''}`);
+  process.exit(result.status ?? 1);
+}
+
+export function install() {
+  const hasCompiler = existsSync(join(ROOT, 'node_modules/typescript'));
+  if (hasCompiler && modifiedAt('node_modules/.package-lock.json') >= modifiedAt('package-lock.json') - 5000) return;
+  console.error('Installing dependencies...');
+  step('npm', ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund'], { stdio: ['ignore', 2, 2] });
+}
+
+export function build() {
+  const sources = readdirSync(join(ROOT, 'src'), { recursive: true }).map((path) => join('src', path));
+  if ([...sources, 'tsconfig.json'].some((path) => modifiedAt(path) >= modifiedAt('dist/.built'))) {
+    console.error('Building...');
+    rmSync(join(ROOT, 'dist'), { recursive: true, force: true });
+    // Standard output stays clean for `npm pack --json`.
+    step(process.execPath, ['node_modules/typescript/bin/tsc'], { stdio: ['ignore', 2, 2] });
+    chmodSync(BIN, 0o755);
+    writeFileSync(join(ROOT, 'dist/.built'), '');
+  }
+  buildAddonIfStale();
+}

@@ -1,0 +1,92 @@
+import { OperatorError } from '../base/errors.js';
+import type { AdminCall, AdminHandler } from '../server/admin-server.js';
+import type { ActivitySnapshot } from '../telemetry/activity.js';
+import type { Runtime } from '../telemetry/runtime.js';
+import type { Tail, TailEvent, TailFilter } from '../telemetry/tail.js';
+import { isValidName, isWithin, type Name } from '../wire/name.js';
+import type { Assembly, Generation } from './assembly.js';
+import type { Status } from './status.js';
+import { trace } from './trace.js';
+
+export type AdminRequest =
+  | { readonly command: 'status' | 'ready' | 'save' }
+  | { readonly command: 'top'; readonly limit: number }
+  | { readonly command: 'tail'; readonly filter: TailFilter }
+  | { readonly command: 'flush'; readonly name: Name; readonly below: boolean }
+  | { readonly command: 'trace'; readonly name: Name; readonly type: number; readonly server?: string | undefined };
+
+export type TopReport = ActivitySnapshot & Pick<Status, 'upstreams'>;
+
+/** The first line only confirms that the stream has begun. `skipped` counts events lost to a slow reader. */
+export interface TailLine {
+  readonly event?: TailEvent;
+  readonly skipped: number;
+}
+
+export interface Administered {
+  readonly assembly: Assembly;
+  readonly generation: Generation | undefined;
+  status(): Status;
+  whyNotReady(): string[];
+  saveCache(): Promise<void>;
+}
+
+const MAX_TOP_ROWS = 200;
+
+function startTail(tail: Tail, filter: TailFilter, call: AdminCall): undefined {
+  let skipped = 0;
+  call.send({ skipped } satisfies TailLine);
+  const accepts = (): boolean => {
+    if (!call.writable) skipped++;
+    return call.writable;
+  };
+  const send = (event: TailEvent): void => {
+    call.send({ event, skipped } satisfies TailLine);
+    skipped = 0;
+  };
+  call.onClose(tail.attach({ filter, accepts, send }));
+}
+
+function checkedName(name: unknown): Name {
+  if (typeof name !== 'string' || !isValidName(name)) throw new OperatorError('the request holds no valid name');
+  return name.toLowerCase();
+}
+
+export function adminHandler(daemon: Administered, { clock, log }: Runtime): AdminHandler {
+  const { store, activity, tail } = daemon.assembly;
+  return async (received, call) => {
+    // Only the agent's own user can reach the socket, and a wrong field fails that one request.
+    const request: AdminRequest = Object(received);
+    switch (request.command) {
+      case 'status':
+        return daemon.status();
+      case 'ready':
+        return daemon.whyNotReady();
+      case 'save':
+        return daemon.saveCache().then(() => true);
+      case 'top':
+        return {
+          ...activity.snapshot(Math.min(request.limit, MAX_TOP_ROWS)),
+          upstreams: daemon.status().upstreams,
+        } satisfies TopReport;
+      case 'tail': {
+        const { client, name, rcode }: TailFilter = Object(request.filter);
+        return startTail(tail, { client, rcode, name: name === undefined ? undefined : checkedName(name) }, call);
+      }
+      case 'trace':
+        return trace(daemon.generation, request.server, checkedName(request.name), request.type & 0xffff, clock);
+      case 'flush': {
+        const name = checkedName(request.name);
+        const removed = store.removeWhere((entry) =>
+          request.below ? name === '.' || isWithin(entry.name, name) : entry.name === name,
+        );
+        log.info(`flushed ${name}${request.below ? ' and below' : ''}: ${removed} entries`);
+        // What was flushed must not come back with a restart.
+        await daemon.saveCache();
+        return removed;
+      }
+      default:
+        throw new OperatorError('this agent does not know the request; it may be of another version');
+    }
+  };
+}

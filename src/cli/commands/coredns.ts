@@ -1,0 +1,16 @@
+import { FLAGS } from '../flags.js';
+import { COREDNS_FLAGS, parseGoFlags, printedInformation } from '../go-flags.js';
+import { resolverSettings } from '../settings.js';
+import { startServer } from '../start-server.js';
+
+/** The resolver under CoreDNS's flags, so that a CoreDNS Deployment needs only another image. */
+export async function coredns(args: readonly string[]): Promise<number> {
+  const table = { ...COREDNS_FLAGS, ...FLAGS.resolver };
+  const flags = parseGoFlags(table, args);
+  if (await printedInformation(flags, table, "The neardns resolver, under CoreDNS's flags.")) return 0;
+  const settings = resolverSettings(
+    { ...flags, config: flags.conf ?? flags.config ?? 'Corefile' },
+    flags.dnsPort ?? flags.p,
+  );
+  return startServer({ ...settings, pidFile: flags.pidfile });
+}

@@ -1,0 +1,142 @@
+import type * as Commander from 'commander';
+import { require, VERSION } from '../base/package.js';
+import { printable } from '../base/text.js';
+import {
+  type CommandName,
+  FLAGS,
+  type FlagsOf,
+  type FlagTable,
+  fromEnvironment,
+  longName,
+  readValue,
+} from './flags.js';
+
+const { Command, CommanderError, Option }: typeof Commander = require('commander');
+
+interface Definition<Name extends CommandName> {
+  readonly summary: string;
+  readonly argument?: string;
+  readonly example: string;
+  /** Each command's code is loaded only when it is run. It returns the exit status. */
+  load(): Promise<{ run(flags: FlagsOf<Name>, argument: string): Promise<number> }>;
+}
+
+const COMMANDS: { readonly [Name in CommandName]: Definition<Name> } = {
+  agent: {
+    summary: 'serve the node-local cache',
+    example: 'agent --config localdnsconfig.json --cluster-dns 10.96.0.10',
+    load: () => import('./commands/agent.js'),
+  },
+  resolver: {
+    summary: 'serve cluster DNS, in place of CoreDNS',
+    example: 'resolver --records cluster.yaml --listen 127.0.0.1:5300 --upstream 127.0.0.1:5301',
+    load: () => import('./commands/resolver.js'),
+  },
+  validate: {
+    summary: 'check a localdnsconfig.json or a Corefile without serving it',
+    argument: '<FILE>',
+    example: 'validate localdnsconfig.json',
+    load: () => import('./commands/validate.js'),
+  },
+  explain: {
+    summary: 'walk one lookup as a pod would, and say why it ends as it does',
+    argument: '<NAME>',
+    example: 'explain db --namespace shop --resolver musl',
+    load: () => import('./commands/explain.js'),
+  },
+  doctor: {
+    summary: 'check a node, or a cluster, for what breaks DNS',
+    example: 'doctor --kubeconfig ~/.kube/config',
+    load: () => import('./commands/doctor.js'),
+  },
+  status: {
+    summary: "show the running agent's state",
+    example: 'status --json',
+    load: () => import('./commands/status.js'),
+  },
+  top: { summary: 'show the busiest clients and names, live', example: 'top', load: () => import('./commands/top.js') },
+  tail: {
+    summary: 'stream queries as they are answered',
+    example: 'tail --rcode SERVFAIL',
+    load: () => import('./commands/tail.js'),
+  },
+  flush: {
+    summary: 'drop a name, a zone or everything from the cache',
+    argument: '[NAME]',
+    example: 'flush --zone example.com',
+    load: () => import('./commands/flush.js'),
+  },
+  'resolv-conf': {
+    summary: 'print the resolv.conf that kubelet would write for a Pod',
+    example: 'resolv-conf --pod pod.yaml --node-resolv-conf /etc/resolv.conf --cluster-dns 169.254.10.11',
+    load: () => import('./commands/resolv-conf.js'),
+  },
+  probe: {
+    summary: 'exit 0 if the agent of this container is ready',
+    example: 'probe',
+    load: () => import('./commands/probe.js'),
+  },
+  teardown: {
+    summary: 'remove the link, its addresses and the rules',
+    example: 'teardown',
+    load: () => import('./commands/teardown.js'),
+  },
+};
+
+const CONVENTIONS = `
+ADDR is IP[:PORT], with IPv6 in brackets when it has a port; ADDRS is a comma-separated list.
+Every flag has a variable: --cluster-dns is NEARDNS_CLUSTER_DNS.
+Exit status: 0 success, 1 failure or findings, 2 wrong usage.`;
+
+function define<Name extends CommandName>(
+  program: Commander.Command,
+  name: Name,
+  onStatus: (status: number) => void,
+): void {
+  const { summary, argument, example, load } = COMMANDS[name];
+  const table: FlagTable = FLAGS[name];
+  const given: Record<string, unknown> = {};
+  const command = program
+    .command(name)
+    .description(summary)
+    .addHelpText('after', `\nExample:\n  neardns ${example}\n${CONVENTIONS}`);
+  if (argument) command.argument(argument);
+  for (const [key, flag] of Object.entries(table)) {
+    const option = new Option(flag.usage, flag.help);
+    command.addOption(option).on(`option:${option.name()}`, (text: string) => {
+      const value = flag.read ? readValue(flag.read, text, longName(flag)) : true;
+      // A list that is given twice is one list.
+      given[key] = Array.isArray(value) ? [given[key] ?? [], value].flat() : value;
+    });
+  }
+  command.action(async () => {
+    const unset = Object.fromEntries(Object.entries(table).filter(([key]) => !(key in given)));
+    const flags = { ...fromEnvironment(unset), ...given } as FlagsOf<Name>;
+    onStatus(await (await load()).run(flags, command.args[0] ?? ''));
+  });
+}
+
+export async function runProgram(args: readonly string[]): Promise<number> {
+  let status = 0;
+  const program = new Command('neardns')
+    .description('A node-local DNS cache for Kubernetes.')
+    .version(VERSION)
+    .addHelpText('after', CONVENTIONS)
+    .showHelpAfterError('(add --help for usage)')
+    .configureOutput({ outputError: (text, write) => write(text.split('\n').map(printable).join('\n')) })
+    .exitOverride();
+  for (const name of Object.keys(COMMANDS) as CommandName[]) {
+    define(program, name, (result) => {
+      status = result;
+    });
+  }
+  // Listed for its help only: main.ts runs it, since commander cannot read flags in Go's spelling.
+  program.command('node-cache').description("the agent, under NodeLocal DNSCache's own flags (see node-cache -help)");
+  try {
+    await program.parseAsync(args, { from: 'user' });
+  } catch (error) {
+    if (!(error instanceof CommanderError)) throw error;
+    return error.exitCode === 0 ? 0 : 2;
+  }
+  return status;
+}

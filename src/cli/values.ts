@@ -1,0 +1,87 @@
+import { canonicalIp, type Endpoint, formatEndpoint, isWildcard, parseEndpoint } from '../base/address.js';
+import { UsageError } from '../base/errors.js';
+import { quote } from '../base/text.js';
+import { parseDuration, parseSize, parseWhole } from '../base/units.js';
+import type { Server } from '../config/model.js';
+import { parseServer, SERVER_FORMS } from '../config/server-address.js';
+import { type Name, parseName } from '../wire/name.js';
+import { rcodes, types } from '../wire/protocol.js';
+
+// Readers for the values of flags. Each throws a UsageError that says what to write.
+
+export type Reader<T> = (text: string) => T;
+
+function reader<T>(parse: (text: string) => T | undefined, expected: string): Reader<T> {
+  return (text) => {
+    const value = parse(text.trim());
+    if (value === undefined) throw new UsageError(`${quote(text)} is not ${expected}`);
+    return value;
+  };
+}
+
+/** `none` stands for an empty list. */
+function listOf<T extends Endpoint>(read: Reader<T>): Reader<T[]> {
+  return (text) => {
+    const items =
+      text.trim() === 'none' ? [] : text.split(',').filter((item, index) => item.trim() !== '' || index === 0);
+    return [...new Map(items.map(read).map((item) => [formatEndpoint(item), item])).values()];
+  };
+}
+
+const ENDPOINT_FORMS = 'an address: write IP, IP:PORT or [IPv6]:PORT';
+
+export const endpoint = reader((text) => parseEndpoint(text), ENDPOINT_FORMS);
+export const endpoints = listOf(endpoint);
+export const server = reader((text) => {
+  const parsed = parseEndpoint(text);
+  return parsed && !isWildcard(parsed.address) ? parsed : undefined;
+}, ENDPOINT_FORMS);
+export const servers = listOf(server);
+export const upstreams: Reader<Server[]> = listOf(reader(parseServer, `a server: ${SERVER_FORMS}`));
+export const address = reader(canonicalIp, 'an IP address');
+export const name: Reader<Name> = reader(parseName, 'a domain name');
+export const domain: Reader<Name> = reader(
+  (text) => (/^[\w.-]{1,200}$/.test(text) && text !== '.' ? parseName(text) : undefined),
+  'a domain name, such as cluster.local',
+);
+export const label = reader(
+  (text) => (/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/.test(text) ? text : undefined),
+  'a namespace name',
+);
+export const linkName = reader(
+  (text) => (/^[a-z0-9][\w.-]{0,14}$/i.test(text) ? text : undefined),
+  'an interface name: use up to 15 letters, digits, dots and hyphens',
+);
+export const path = reader((text) => text || undefined, 'a path');
+export const recordType = reader(types.parse, 'a record type, such as A or SRV');
+export const rcode = reader(rcodes.parse, `one of ${rcodes.names.join(', ')}`);
+export const flag = reader((text) => {
+  if (/^(1|t|true|yes|on)$/i.test(text)) return true;
+  return /^(0|f|false|no|off)$/i.test(text) ? false : undefined;
+}, 'true or false');
+
+export function whole(min: number, max: number): Reader<number> {
+  return reader((text) => parseWhole(text, min, max), `a whole number from ${min} to ${max}`);
+}
+
+export function choice<Choice extends string>(choices: readonly Choice[]): Reader<Choice> {
+  return reader((text) => choices.find((known) => known === text.toLowerCase()), `one of ${choices.join(', ')}`);
+}
+
+function atLeast(
+  parse: (text: string) => number | undefined,
+  min: number,
+  max: number,
+): (text: string) => number | undefined {
+  return (text) => {
+    const value = parse(text);
+    return value !== undefined && value >= min && value <= max ? value : undefined;
+  };
+}
+
+export function duration(minMs: number, maxMs: number): Reader<number> {
+  return reader(atLeast(parseDuration, minMs, maxMs), `a duration from ${minMs}ms to ${maxMs / 1000}s, with its unit`);
+}
+
+/** The least is above the largest entry, so that any answer can be stored. */
+export const cacheSize = reader(atLeast(parseSize, 128 * 1024, 2 ** 30), 'a size from 128Ki to 1Gi, such as 32Mi');

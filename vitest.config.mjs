@@ -1,0 +1,32 @@
+import { defineConfig } from 'vitest/config';
+import './scripts/tools.mjs';
+
+// A file's tier is in its name: cache.test.ts is a unit test, serving.process.test.ts starts real processes.
+const SLOW_TIERS = ['process', 'peers', 'netns', 'cluster'];
+
+export default defineConfig({
+  test: {
+    projects: [
+      {
+        test: {
+          name: 'unit',
+          include: ['test/**/*.test.ts'],
+          exclude: [`test/**/*.{${SLOW_TIERS}}.test.ts`],
+          testTimeout: 60_000,
+          maxWorkers: 2,
+        },
+      },
+      ...SLOW_TIERS.map((name, index) => ({
+        test: {
+          name,
+          include: [`test/**/*.${name}.test.ts`],
+          testTimeout: name === 'cluster' ? 240_000 : 90_000,
+          hookTimeout: name === 'cluster' ? 600_000 : 90_000,
+          // These tests mostly wait, so several files run at once; a whole cluster has the machine to itself.
+          maxWorkers: { process: 3, peers: 2, netns: 2, cluster: 1 }[name],
+          sequence: { groupOrder: index + 1 },
+        },
+      })),
+    ],
+  },
+});
