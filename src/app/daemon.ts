@@ -127,18 +127,7 @@ export class Daemon implements Administered {
   status(): Status {
     const { settings, assembly, configurator, generation } = this;
     const { store, destinations, subscription } = assembly;
-    const {
-      listen,
-      listenGiven,
-      clusterDns,
-      upstreams,
-      resolvConf,
-      clusterDomain,
-      embedded,
-      metricsListen,
-      metricsGiven,
-      host,
-    } = settings;
+    const { origin, ...flags } = settings;
     const { hash, usingSaved, rejection } = configurator;
     const whyNotReady = this.whyNotReady();
     const looping = destinations.looping();
@@ -151,19 +140,8 @@ export class Daemon implements Administered {
       ready: whyNotReady.length === 0,
       whyNotReady,
       io: this.io,
-      configuration: { file: settings.origin.file, hash, usingSaved, rejection, active: generation?.layout.config },
-      flags: {
-        listen,
-        listenGiven,
-        clusterDns,
-        upstreams,
-        resolvConf,
-        clusterDomain,
-        embedded,
-        metricsListen,
-        metricsGiven,
-        host,
-      },
+      configuration: { file: origin.file, hash, usingSaved, rejection, active: generation?.layout.config },
+      flags,
       listeners: (generation?.layout.listeners ?? []).map(({ endpoint, role, zones }) => ({
         address: formatEndpoint(endpoint),
         role,

@@ -22,19 +22,7 @@ export interface Status {
     readonly active: Config | undefined;
   };
   /** The command line, so that `doctor` can check a running agent without being told it again. */
-  readonly flags: Pick<
-    Settings,
-    | 'listen'
-    | 'listenGiven'
-    | 'clusterDns'
-    | 'upstreams'
-    | 'resolvConf'
-    | 'clusterDomain'
-    | 'embedded'
-    | 'metricsListen'
-    | 'metricsGiven'
-    | 'host'
-  >;
+  readonly flags: Omit<Settings, 'origin'>;
   readonly listeners: readonly {
     readonly address: string;
     readonly role: ListenerRole;

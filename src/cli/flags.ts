@@ -29,7 +29,11 @@ const clusterDomain = value('--cluster-domain <NAME>', read.domain, 'the cluster
 const kubeconfig = value('--kubeconfig <FILE>', read.path, 'reach the API server with this kubeconfig');
 const link = value('--interface <NAME>', read.linkName, 'the link that holds our addresses (default: nodelocaldns)');
 const pod = value('--pod <FILE>', read.path, 'a Pod, as YAML or JSON');
-const nodeResolvConf = value('--node-resolv-conf <FILE>', read.path, "the file that kubelet's --resolv-conf names");
+const nodeResolvConf = value(
+  '--node-resolv-conf <FILE>',
+  (text) => text,
+  "the file that kubelet's --resolv-conf names",
+);
 
 export const SERVER_FLAGS = {
   upstream: value(

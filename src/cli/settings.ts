@@ -2,7 +2,7 @@ import { defaultCacheBytes, memoryLimit } from '../app/memory.js';
 import type { ConfigOrigin, Settings } from '../app/settings.js';
 import { DNS_PORT, type Endpoint, formatEndpoint, isLinkLocal, isWildcard, localAddresses } from '../base/address.js';
 import { UsageError } from '../base/errors.js';
-import { builtInResolverConfig, DEFAULT_CLUSTER_DOMAIN } from '../config/defaults.js';
+import { builtInResolverConfig, DEFAULT_CLUSTER_DOMAIN, DEFAULT_LISTENERS } from '../config/defaults.js';
 import { loadBuiltInAgentConfig, loadConfig, refusal } from '../config/load.js';
 import { SYSTEM_RESOLV_CONF } from '../config/resolv-conf.js';
 import type { HostOptions } from '../host/keeper.js';
@@ -21,8 +21,6 @@ import * as read from './values.js';
 
 // From flags to settings: the defaults, and the combinations that make no sense.
 
-const NODE_LISTENER: Endpoint = { address: '169.254.10.10', port: DNS_PORT };
-const CLUSTER_LISTENER: Endpoint = { address: '169.254.10.11', port: DNS_PORT };
 /** Kubelet sets these for the Services of the pod's namespace. The first that is set counts. */
 const CLUSTER_DNS_VARIABLES = [
   'NODE_LOCAL_DNS_RESOLVER_SERVICE_HOST',
@@ -99,8 +97,8 @@ function agentListeners(flags: Values<typeof AGENT_FLAGS>, notices: string[]): S
     );
     return [];
   };
-  const node = flags.nodeListen ?? orDefault(NODE_LISTENER, '--node-listen');
-  const cluster = flags.clusterListen ?? orDefault(CLUSTER_LISTENER, '--cluster-listen');
+  const node = flags.nodeListen ?? orDefault(DEFAULT_LISTENERS.node, '--node-listen');
+  const cluster = flags.clusterListen ?? orDefault(DEFAULT_LISTENERS.cluster, '--cluster-listen');
   const shared = node.map(formatEndpoint).find((key) => cluster.map(formatEndpoint).includes(key));
   if (shared)
     throw new UsageError(

@@ -8,6 +8,11 @@ export const COMMON_LOG_FORMAT =
 export const STALE_WAIT_MS = { Immediate: 0, IfSlow: 100, Verify: 1800 } as const;
 export const DEFAULT_PREFETCH = { hits: 3, percent: 10 } as const;
 export const MAX_TTL = 0x7fffffff;
+/** The addresses of AKS LocalDNS. */
+export const DEFAULT_LISTENERS = {
+  node: { address: '169.254.10.10', port: 53 },
+  cluster: { address: '169.254.10.11', port: 53 },
+} as const;
 export const DEFAULT_CLUSTER_DOMAIN: Name = 'cluster.local.';
 
 /** A zone with no stage switched on. */

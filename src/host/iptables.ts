@@ -18,18 +18,16 @@ function hasLegacyTable(family: Family, table: string): boolean {
   }
 }
 
-interface Backend {
+export interface IptablesListing {
   readonly program: string;
   /** Each rule's arguments after `-A`. */
   readonly rules: readonly string[][];
+  /** The `-P` lines. */
+  readonly policies: readonly string[];
 }
 
 /** A node may use either back end. The legacy one is asked only where it is in use: asking would load it. */
-export async function readIptables(
-  run: Run,
-  family: Family,
-  table: string,
-): Promise<(Backend & { policies: string[] })[]> {
+export async function readIptables(run: Run, family: Family, table: string): Promise<IptablesListing[]> {
   const base = family === 4 ? 'iptables' : 'ip6tables';
   const read = async (program: string) => {
     const lines = (await run(program, [...WAIT_FOR_LOCK, '-t', table, '-S'])).split('\n');
@@ -60,19 +58,15 @@ function acceptRules({ address, port }: Endpoint): string[][] {
 
 async function removeRules(
   run: Run,
-  addresses: readonly string[],
+  family: Family,
   table: string,
   test: (rule: readonly string[]) => boolean,
 ): Promise<number> {
   let removed = 0;
-  for (const family of new Set(addresses.map(familyOf))) {
-    for (const { program, rules } of await readIptables(run, family, table)) {
-      for (const rule of rules.filter(
-        (candidate) => test(candidate) && addresses.some((address) => mentions(candidate, address)),
-      )) {
-        await run(program, [...WAIT_FOR_LOCK, '-t', table, '-D', ...rule]);
-        removed++;
-      }
+  for (const { program, rules } of await readIptables(run, family, table)) {
+    for (const rule of rules.filter(test)) {
+      await run(program, [...WAIT_FOR_LOCK, '-t', table, '-D', ...rule]);
+      removed++;
     }
   }
   return removed;
@@ -80,29 +74,32 @@ async function removeRules(
 
 /** Returns how many leftover NOTRACK rules were removed. */
 export async function syncIptables(run: Run, listeners: readonly Endpoint[]): Promise<number> {
+  const signature = (rule: readonly string[]): string => rule.toSorted().join(' ');
+  const isLeftover = (rule: readonly string[]): boolean =>
+    (rule.includes('NOTRACK') || rule.includes('--notrack')) &&
+    listeners.some(({ address }) => mentions(rule, address));
+  let removed = 0;
   for (const family of new Set(listeners.map(({ address }) => familyOf(address)))) {
     const wanted = listeners.filter(({ address }) => familyOf(address) === family).flatMap(acceptRules);
     for (const { program, rules } of await readIptables(run, family, 'filter')) {
-      const present = new Set(rules.map((rule) => rule.toSorted().join(' ')));
-      for (const rule of wanted) {
-        if (!present.has(rule.toSorted().join(' ')))
-          await run(program, [...WAIT_FOR_LOCK, '-t', 'filter', '-I', ...rule]);
-      }
+      const present = new Set(rules.map(signature));
+      const missing = wanted.filter((rule) => !present.has(signature(rule)));
+      for (const rule of missing) await run(program, [...WAIT_FOR_LOCK, '-t', 'filter', '-I', ...rule]);
     }
+    removed += await removeRules(run, family, 'raw', isLeftover);
   }
-  const isNotrack = (rule: readonly string[]): boolean => rule.includes('NOTRACK') || rule.includes('--notrack');
-  return removeRules(
-    run,
-    listeners.map(({ address }) => address),
-    'raw',
-    isNotrack,
-  );
+  return removed;
 }
 
-/** Returns how many were removed. Without iptables there can be none of ours. */
-export function removeAcceptRules(run: Run, addresses: readonly string[]): Promise<number> {
-  return removeRules(run, addresses, 'filter', (rule) => rule.includes(ACCEPT_COMMENT)).catch((error) => {
-    if (error instanceof CommandFailed && error.notInstalled) return 0;
-    throw error;
-  });
+/** Returns how many were removed. Those for an address that stays on the node are someone else's. */
+export async function removeAcceptRules(run: Run, staying: readonly string[]): Promise<number> {
+  const isOurs = (rule: readonly string[]): boolean =>
+    rule.includes(ACCEPT_COMMENT) && !staying.some((address) => mentions(rule, address));
+  // Where iptables is missing or cannot list, it cannot have added anything either.
+  const removeIn = (family: Family): Promise<number> =>
+    readIptables(run, family, 'filter').then(
+      () => removeRules(run, family, 'filter', isOurs),
+      () => 0,
+    );
+  return (await removeIn(4)) + (await removeIn(6));
 }

@@ -35,8 +35,8 @@ export async function tearDown(run: Run, removal: Removal): Promise<TeardownRepo
     await run('nft', ['delete', 'table', ...TABLE.split(' ')]);
     removed.push(`the nftables table ${TABLE}`);
   }
-  const addresses = claims.map(({ listener }) => listener.address);
-  const acceptRules = await removeAcceptRules(run, addresses);
+  const staying = links.flatMap((other) => (other === link ? [] : other.addresses));
+  const acceptRules = listing ? await removeAcceptRules(run, staying) : 0;
   if (acceptRules > 0) removed.push(plural(acceptRules, 'iptables ACCEPT rule'));
   if (link) {
     await run('ip', ['link', 'delete', link.name]);

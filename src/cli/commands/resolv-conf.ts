@@ -1,0 +1,32 @@
+import { UsageError } from '../../base/errors.js';
+import { printable } from '../../base/text.js';
+import { DEFAULT_CLUSTER_DOMAIN } from '../../config/defaults.js';
+import { realSources } from '../../config/sources.js';
+import { kubeletResolvConf } from '../../diagnose/kubelet.js';
+import { readPodDns } from '../../diagnose/pod-dns.js';
+import { withoutDot } from '../../wire/name.js';
+import type { FlagsOf } from '../flags.js';
+import { printJson } from '../output.js';
+
+export async function run({
+  pod,
+  nodeResolvConf,
+  clusterDns,
+  clusterDomain,
+  json,
+}: FlagsOf<'resolv-conf'>): Promise<number> {
+  if (pod === undefined || nodeResolvConf === undefined || clusterDns === undefined) {
+    throw new UsageError(
+      '--pod, --node-resolv-conf and --cluster-dns are all required. For a kubelet without clusterDNS, give --cluster-dns none',
+    );
+  }
+  const result = kubeletResolvConf(readPodDns(pod), {
+    nodeResolvConf: nodeResolvConf === '' ? undefined : realSources.read(nodeResolvConf),
+    clusterDns: clusterDns.map(({ address }) => address),
+    clusterDomain: withoutDot(clusterDomain ?? DEFAULT_CLUSTER_DOMAIN),
+  });
+  for (const warning of result.warnings) process.stderr.write(`warning: ${printable(warning)}\n`);
+  if (json) printJson(result);
+  else process.stdout.write(result.text.split('\n').map(printable).join('\n'));
+  return 0;
+}

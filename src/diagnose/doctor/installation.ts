@@ -1,0 +1,109 @@
+import { readFileSync } from 'node:fs';
+import { type Endpoint, familyOf, formatEndpoint } from '../../base/address.js';
+import { parseClaims, sameListener } from '../../host/claims.js';
+import type { LinkState } from '../../host/link.js';
+import { TABLE } from '../../host/ruleset.js';
+import { CommandFailed, type Run } from '../../host/run.js';
+import type { TableListing } from '../../host/table.js';
+import type { Report } from '../report.js';
+import { tryQuery } from './servers.js';
+
+// Checks of what an agent has set up on the node.
+
+const RESTORES = 'a running agent restores this within seconds; if it does not, read its log, or restart its pod';
+
+export function checkLink(
+  name: string,
+  links: readonly LinkState[],
+  listeners: readonly Endpoint[],
+  report: Report,
+): void {
+  const link = links.find((candidate) => candidate.name === name);
+  const missing = [...new Set(listeners.map(({ address }) => address))].filter(
+    (address) => !links.some(({ addresses }) => addresses.includes(address)),
+  );
+  if (!link && missing.length > 0)
+    report.find('link-missing', `the link ${name} is missing, and with it ${missing.join(', ')}`, RESTORES);
+  else if (link && !link.up) report.find('link-down', `the link ${name} is down`, RESTORES);
+  else if (missing.length > 0)
+    report.find('address-missing', `the address ${missing.join(', ')} is missing from the link ${name}`, RESTORES);
+  else report.pass(`the link ${name} is up, and the listeners' addresses are in place`);
+}
+
+export function checkRules(listing: TableListing | undefined, listeners: readonly Endpoint[], report: Report): void {
+  if (!listing) {
+    report.find(
+      'rules-missing',
+      `the nftables table ${TABLE} is missing: queries are tracked, and nothing fails open`,
+      RESTORES,
+    );
+    return;
+  }
+  const claims = parseClaims(listing.rules);
+  for (const listener of listeners) {
+    const claim = claims.find((candidate) => sameListener(candidate, { listener }));
+    const label = formatEndpoint(listener);
+    const rules = [
+      `iif != "lo" ip${familyOf(listener.address) === 4 ? '' : 6} daddr ${listener.address} udp dport`,
+      `saddr ${listener.address} tcp sport`,
+    ];
+    if (!claim || !rules.every((rule) => listing.rules.includes(rule)))
+      report.find('rules-missing', `the table ${TABLE} lacks rules for ${label}`, RESTORES);
+    else if (claim.fallback) report.pass(`${label} has its rules, and falls back to ${formatEndpoint(claim.fallback)}`);
+    else
+      report.find(
+        'cannot-fail-open',
+        `${label} has no fallback, so it goes silent when the agent does`,
+        '"neardns status" says why; it needs a server of the same address family that pods can reach',
+      );
+  }
+}
+
+/** Asks the kernel rather than the agent, which may be the thing that is stuck. */
+export async function checkLease(listing: TableListing, run: Run, report: Report): Promise<boolean> {
+  const leased = parseClaims(listing.rules)
+    .filter(({ fallback }) => fallback)
+    .map(({ listener }) => listener);
+  const lapsed: string[] = [];
+  for (const listener of leased) {
+    const elements = await run('nft', ['list', 'set', ...TABLE.split(' '), `lease${familyOf(listener.address)}`]);
+    if (!elements.includes(`${listener.address} . ${listener.port}`)) lapsed.push(formatEndpoint(listener));
+  }
+  if (lapsed.length > 0)
+    report.find(
+      'lease-not-held',
+      `no agent holds the lease of ${lapsed.join(', ')}: queries take the fallback path, uncached`,
+      "the agent is stopped, frozen or waiting for records: see its pod's state and log",
+    );
+  else if (leased.length > 0) report.pass('the agent holds the lease');
+  return lapsed.length === 0;
+}
+
+async function trackedFlows({ address, port }: Endpoint, run: Run): Promise<string[]> {
+  const table = await run('conntrack', ['-L', '-p', 'udp', '-d', address]).catch((error) => {
+    if (!(error instanceof CommandFailed && error.notInstalled)) throw error;
+    try {
+      return readFileSync('/proc/self/net/nf_conntrack', 'latin1');
+    } catch {
+      throw error;
+    }
+  });
+  return [...table.matchAll(/dst=(\S+) sport=(\d+) dport=(\d+)/g)]
+    .filter(([, to, , toPort]) => to === address && Number(toPort) === port)
+    .map(([, , from]) => from);
+}
+
+/** Sends a query, and looks whether it has left an entry. */
+export async function checkUntracked(listener: Endpoint, run: Run, report: Report): Promise<void> {
+  const before = await trackedFlows(listener, run);
+  await tryQuery(listener, 'udp', 'health-check.localdns.local.');
+  const label = formatEndpoint(listener);
+  if ((await trackedFlows(listener, run)).every((port) => before.includes(port)))
+    report.pass(`queries to ${label} skip conntrack`);
+  else
+    report.find(
+      'tracked',
+      `queries to ${label} do not skip conntrack`,
+      `look for rules that run before ours (priority raw - 10), and at the table ${TABLE}`,
+    );
+}

@@ -1,0 +1,117 @@
+import type { Settings } from '../../app/settings.js';
+import { type Endpoint, formatEndpoint } from '../../base/address.js';
+import { systemClock } from '../../base/clock.js';
+import type { Server } from '../../config/model.js';
+import { parseResolvConf, RESOLVED_RESOLV_CONF } from '../../config/resolv-conf.js';
+import { realSources } from '../../config/sources.js';
+import { askOnce } from '../../upstream/ask-once.js';
+import { isOwn, isResolvedStub, readNameservers } from '../../upstream/server-list.js';
+import { type Name, under } from '../../wire/name.js';
+import { CLASS_IN, isConclusive, RCODE_MASK, Rcode, rcodes, Type, types } from '../../wire/protocol.js';
+import type { Protocol } from '../../wire/query.js';
+import { MAX_NAMESERVERS } from '../kubelet.js';
+import type { Report } from '../report.js';
+
+const TIMEOUT_MS = 2000;
+const PROTOCOLS = ['udp', 'tcp'] as const;
+/** Any verdict on this name will do, NXDOMAIN included. */
+const OUTSIDE_NAME = 'example.com.';
+
+/** The rcode, or why there was no reply. */
+export async function tryQuery(
+  server: Server,
+  protocol: Protocol,
+  name: Name,
+  type: number = Type.A,
+): Promise<number | string> {
+  const reply = await askOnce(
+    { server, protocol, question: { name, type, class: CLASS_IN }, timeoutMs: TIMEOUT_MS },
+    systemClock,
+  );
+  return reply instanceof Error ? reply.message.replace(/ from \S+/, '') : reply.flags & RCODE_MASK;
+}
+
+const describe = (result: number | string): string => (typeof result === 'number' ? rcodes.name(result) : result);
+
+/** Returns the node's usable upstreams. */
+export function checkResolvConf(
+  { upstreams, resolvConf }: Settings,
+  own: readonly Endpoint[],
+  report: Report,
+): readonly Server[] {
+  const listed = upstreams ?? parseResolvConf(realSources.read(resolvConf)).nameservers;
+  const origin = upstreams ? '--upstream' : resolvConf;
+  const usable = upstreams?.filter((server) => !isOwn(server, own)) ?? readNameservers(resolvConf, own).servers;
+  if (listed.some((server) => isOwn(server, own)) && usable.every(isResolvedStub)) {
+    report.find(
+      'loop',
+      `${origin} names the agent itself and no real server, which would be a forwarding loop`,
+      "add the node's real nameserver as the second, or give --upstream",
+    );
+  } else if (usable.length === 0)
+    report.find('no-upstream', `${origin} names no nameserver`, 'add one, or give --upstream');
+  const stub = usable.find(isResolvedStub);
+  if (stub) {
+    report.find(
+      'resolved-stub',
+      `${origin} names the systemd-resolved stub, ${stub.address}, which pods cannot reach and which may ask us in turn`,
+      `set kubelet's resolvConf, or --resolv-conf, to ${RESOLVED_RESOLV_CONF}`,
+    );
+  }
+  if (!upstreams && listed.length > MAX_NAMESERVERS) {
+    report.find(
+      'too-many-nameservers',
+      `${origin} has ${listed.length} nameservers, and kubelet and libc use no more than three`,
+      'keep the three that matter',
+    );
+  }
+  return usable;
+}
+
+export async function checkUpstream(server: Server, report: Report): Promise<void> {
+  const attempts = (server.tls ? (['tcp'] as const) : PROTOCOLS).flatMap((protocol) =>
+    [Type.A, Type.AAAA].map((type) => ({ protocol, type })),
+  );
+  const results = await Promise.all(
+    attempts.map(({ protocol, type }) => tryQuery(server, protocol, OUTSIDE_NAME, type)),
+  );
+  const failures = attempts.flatMap(({ protocol, type }, index) => {
+    const result = results[index];
+    return typeof result === 'number' && isConclusive(result)
+      ? []
+      : [`${types.name(type)} over ${protocol.toUpperCase()} (${describe(result)})`];
+  });
+  const label = formatEndpoint(server);
+  if (failures.length === 0)
+    report.pass(`the upstream ${label} answers A and AAAA over ${server.tls ? 'TLS' : 'UDP and TCP'}`);
+  else
+    report.find(
+      'upstream-failing',
+      `the upstream ${label} fails ${failures.join(', ')}`,
+      'check that server, and that firewalls on the way allow both UDP and TCP; or replace it',
+    );
+}
+
+/** Every cluster has the Service `kubernetes`, so this tests a server and the cluster domain at once. */
+export async function checkClusterName(title: string, server: Endpoint, domain: Name, report: Report): Promise<void> {
+  const name = under(domain, 'kubernetes.default.svc');
+  const results = await Promise.all(PROTOCOLS.map((protocol) => tryQuery(server, protocol, name)));
+  const label = `${title} ${formatEndpoint(server)}`;
+  const failures = PROTOCOLS.flatMap((protocol, index) =>
+    results[index] === Rcode.NOERROR ? [] : [`${protocol.toUpperCase()} (${describe(results[index])})`],
+  );
+  if (failures.length === 0) report.pass(`${label} resolves kubernetes.default over UDP and TCP`);
+  else if (results.includes(Rcode.NXDOMAIN)) {
+    report.find(
+      'cluster-domain',
+      `${label} says that ${name} does not exist`,
+      'check --cluster-domain, and that --cluster-dns names cluster DNS',
+    );
+  } else {
+    report.find(
+      'cluster-dns-failing',
+      `${label} does not resolve ${name} over ${failures.join(' or ')}`,
+      'check that the cluster DNS pods are ready, that kube-proxy runs on this node, and that no policy blocks port 53',
+    );
+  }
+}

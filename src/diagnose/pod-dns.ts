@@ -1,0 +1,110 @@
+import { canonicalIp } from '../base/address.js';
+import { OperatorError } from '../base/errors.js';
+import { quote, suggest } from '../base/text.js';
+import { readManifestFile } from '../cluster/manifest-file.js';
+import { isFields } from '../cluster/slim.js';
+import { type DnsSettings, MAX_NAMESERVERS, MAX_SEARCH_LINE, MAX_SEARCHES, POLICIES, type PodDns } from './kubelet.js';
+
+type Fields = Readonly<Record<string, unknown>>;
+type Refuse = (field: string, fault: string, fix: string) => void;
+
+const SEARCH_DOMAIN = /^_?[a-z0-9]([-_a-z0-9]*[a-z0-9])?(\._?[a-z0-9]([-_a-z0-9]*[a-z0-9])?)*$/;
+
+const fieldsOf = (value: unknown): Fields => (isFields(value) ? value : {});
+
+function checkKeys(value: Fields, path: string, keys: readonly string[], refuse: Refuse): void {
+  for (const key of Object.keys(value))
+    if (!keys.includes(key)) refuse(`${path}.${key}`, 'unknown field', suggest(key, keys));
+}
+
+function readOption(item: unknown, path: string, refuse: Refuse): string {
+  const { name, value } = fieldsOf(item);
+  checkKeys(fieldsOf(item), path, ['name', 'value'], refuse);
+  if (typeof name !== 'string' || name === '')
+    refuse(path, 'its name must not be empty', 'write {name: ndots, value: "2"}');
+  if (value !== undefined && value !== null && typeof value !== 'string')
+    refuse(`${path}.value`, 'it must be a string', `write it in quotes: "${value}"`);
+  return value ? `${name}:${value}` : String(name);
+}
+
+function readDnsConfig(config: Fields, refuse: Refuse): DnsSettings {
+  checkKeys(config, 'dnsConfig', ['nameservers', 'searches', 'options'], refuse);
+  const list = (key: string): readonly unknown[] => {
+    const value = config[key] ?? [];
+    if (!Array.isArray(value)) refuse(`dnsConfig.${key}`, 'it must be a list', 'put it in [ ]');
+    return Array.isArray(value) ? value : [];
+  };
+  const nameservers = list('nameservers').map(String);
+  const searches = list('searches').map(String);
+  if (nameservers.length > MAX_NAMESERVERS)
+    refuse('dnsConfig.nameservers', `must not have more than ${MAX_NAMESERVERS} nameservers`, 'remove some');
+  for (const address of nameservers) {
+    if (!canonicalIp(address))
+      refuse('dnsConfig.nameservers', `${quote(address)} must be a valid IP address`, 'write an address, with no port');
+  }
+  if (searches.length > MAX_SEARCHES)
+    refuse('dnsConfig.searches', `must not have more than ${MAX_SEARCHES} search paths`, 'remove some');
+  if (searches.join(' ').length > MAX_SEARCH_LINE) {
+    refuse(
+      'dnsConfig.searches',
+      `must not have more than ${MAX_SEARCH_LINE} characters (including spaces) in the search list`,
+      'remove some',
+    );
+  }
+  for (const search of searches) {
+    const domain = search.replace(/\.$/, '');
+    if (search === '.' || (domain.length <= 253 && SEARCH_DOMAIN.test(domain))) continue;
+    refuse(
+      'dnsConfig.searches',
+      `${quote(search)} is not a valid domain`,
+      'use at most 253 lower-case letters, digits, "-", "_" and "."',
+    );
+  }
+  return {
+    nameservers,
+    searches,
+    options: list('options').map((item, index) => readOption(item, `dnsConfig.options[${index}]`, refuse)),
+  };
+}
+
+/** A workload's pods are described by its template. */
+function podSpecOf(object: Fields): Fields | undefined {
+  const spec = fieldsOf(object.spec);
+  if (object.kind === 'Pod') return spec;
+  const { template } = spec.jobTemplate ? fieldsOf(fieldsOf(spec.jobTemplate).spec) : spec;
+  return isFields(template) ? fieldsOf(template.spec) : undefined;
+}
+
+/** Reads a Pod, or a workload with a pod template. Throws with everything that the API server would refuse. */
+export function readPodDns(path: string): PodDns {
+  const objects = readManifestFile(path)
+    .map(({ kind, value }): Fields => ({ ...fieldsOf(value), kind }))
+    .filter(podSpecOf);
+  const spec = objects.length === 1 ? podSpecOf(objects[0]) : undefined;
+  if (!spec)
+    throw new OperatorError(
+      `${path}:1: error: it holds ${objects.length} Pods or pod templates. Fix: give a file with exactly one`,
+    );
+  const faults: string[] = [];
+  const refuse: Refuse = (field, fault, fix) =>
+    faults.push(`${path}: the API server would refuse spec.${field}: ${fault}. Fix: ${fix}`);
+
+  const written = String(spec.dnsPolicy || 'ClusterFirst');
+  const policy = POLICIES.find((known) => known === written);
+  if (!policy) refuse('dnsPolicy', `unsupported value ${quote(written)}`, suggest(written, POLICIES));
+  if (typeof (spec.hostNetwork ?? false) !== 'boolean')
+    refuse('hostNetwork', 'it must be true or false', 'remove the quotes');
+  if (spec.dnsConfig && !isFields(spec.dnsConfig))
+    refuse('dnsConfig', 'it must be an object', 'give it nameservers, searches or options');
+  const config = isFields(spec.dnsConfig) ? readDnsConfig(spec.dnsConfig, refuse) : undefined;
+  if (policy === 'None' && !config?.nameservers.length) {
+    refuse('dnsConfig', 'must provide at least one DNS nameserver when dnsPolicy is None', 'add dnsConfig.nameservers');
+  }
+  if (!policy || faults.length > 0) throw new OperatorError(faults.join('\n'));
+  return {
+    namespace: String(fieldsOf(objects[0].metadata).namespace || 'default'),
+    policy,
+    hostNetwork: spec.hostNetwork === true,
+    config,
+  };
+}
