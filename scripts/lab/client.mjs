@@ -114,8 +114,8 @@ export async function get(url) {
 }
 
 /** The sum of a metric's series that have these labels. */
-export function sumOf(exposition, name, labels = {}) {
-  const wanted = Object.entries(labels).map(([key, value]) => `${key}="${value}"`);
+export function sumOf(exposition, name, labels) {
+  const wanted = Object.entries(labels ?? {}).map(([key, value]) => `${key}="${value}"`);
   return exposition
     .split('\n')
     .filter(

@@ -1,0 +1,30 @@
+// Medians, spreads and tables.
+
+export function percentile(values, share) {
+  const sorted = values.toSorted((a, b) => a - b);
+  return sorted[Math.min(sorted.length - 1, Math.ceil(share * sorted.length) - 1)];
+}
+
+export const median = (values) => percentile(values, 0.5);
+
+/** The median, with the lowest and highest round. */
+export function withSpread(values, digits = 0) {
+  const [low, middle, high] = [Math.min(...values), median(values), Math.max(...values)].map((value) =>
+    value.toFixed(digits),
+  );
+  return values.length > 1 ? `${middle} (${low}–${high})` : middle;
+}
+
+export function markdownTable(header, rows) {
+  return [header, header.map(() => '---'), ...rows].map((row) => `| ${row.join(' | ')} |`).join('\n');
+}
+
+export const verdict = (met) => (met ? 'met' : '**missed**');
+
+export function progress(text) {
+  console.error(`[${Math.round(process.uptime())}s] ${text}`);
+}
+
+/** The server has one core, and the load and its upstream the other. */
+export const SERVER_CPU = { cpu: 0 };
+export const LOAD_CPU = { cpu: 1 };

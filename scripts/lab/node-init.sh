@@ -1,0 +1,40 @@
+#!/bin/bash
+# The first process of the lab's node, in its new namespaces. When it ends, the kernel ends every server and container.
+set -euo pipefail
+state=$1
+
+hostname lab-node
+printf '127.0.0.1 localhost\n' >"$state/hosts"
+mount --bind "$state/hosts" /etc/hosts
+mount -t tmpfs tmpfs /run
+for directory in lib log; do
+  mkdir "$state/$directory"
+  mount --bind "$state/$directory" "/var/$directory"
+done
+
+umount --lazy /sys
+mount -t sysfs sysfs /sys
+mount -t tmpfs tmpfs /sys/fs/cgroup
+while IFS=: read -r _ controllers _; do
+  [ -n "$controllers" ] || continue
+  options=$controllers
+  [[ $controllers != name=* ]] || options=none,$controllers
+  mkdir "/sys/fs/cgroup/${controllers#name=}"
+  mount -t cgroup -o "$options" cgroup "/sys/fs/cgroup/${controllers#name=}"
+done </proc/self/cgroup
+
+# kubelet writes these machine-wide settings unless they already read as it wants, so it is shown copies.
+for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
+  kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
+  copy=$(mktemp -p "$state")
+  echo "${setting#*=}" >"$copy"
+  mount --bind "$copy" "/proc/sys/${setting%=*}"
+done
+mount --make-rshared /
+
+echo ready
+# Waiting also reaps the orphans that are handed to this process.
+while :; do
+  sleep 86400 &
+  wait $! || true
+done
