@@ -1,0 +1,2 @@
+# The same variant as Helm values.
+clusterDNS: coredns

@@ -1,0 +1,3 @@
+# The same variant as Helm values.
+resolver:
+  behindKubeDns: true
