@@ -33,9 +33,11 @@ export function buildAddon(output = ADDON, extraFlags = []) {
     '-fstack-protector-strong',
     ...extraFlags,
   ];
+  // A Node that links to a shared libuv has uv.h one level up.
+  const includes = [`-I${headers}`, '-idirafter', dirname(headers)];
   // A running agent has the old file mapped, so it is replaced, not overwritten.
   const temporary = `${output}.${process.pid}`;
-  const compiler = spawnSync(process.env.CC || 'cc', [...flags, `-I${headers}`, '-o', temporary, source], {
+  const compiler = spawnSync(process.env.CC || 'cc', [...flags, ...includes, '-o', temporary, source], {
     encoding: 'utf8',
   });
   if (compiler.error) return 'there is no C compiler';

@@ -1,4 +1,5 @@
-import { build, install } from './setup.mjs';
+import { build, hasCompiler, install } from './setup.mjs';
 
-install();
+// npm also runs this in the middle of an install of its own, which must not be started over.
+if (!hasCompiler()) install();
 build();

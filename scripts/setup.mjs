@@ -18,11 +18,17 @@ export function step(program, args, options = {}) {
   process.exit(result.status ?? 1);
 }
 
+export const hasCompiler = () => existsSync(join(ROOT, 'node_modules/typescript'));
+
 export function install() {
-  const hasCompiler = existsSync(join(ROOT, 'node_modules/typescript'));
-  if (hasCompiler && modifiedAt('node_modules/.package-lock.json') >= modifiedAt('package-lock.json') - 5000) return;
+  if (hasCompiler() && modifiedAt('node_modules/.package-lock.json') >= modifiedAt('package-lock.json') - 5000) return;
   console.error('Installing dependencies...');
-  step('npm', ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund'], { stdio: ['ignore', 2, 2] });
+  // The last two undo what an enclosing `npm install -g` or `npm pack --dry-run` hands down.
+  step(
+    'npm',
+    ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund', '--global=false', '--dry-run=false'],
+    { stdio: ['ignore', 2, 2] },
+  );
 }
 
 export function build() {

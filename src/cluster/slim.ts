@@ -52,6 +52,11 @@ function list(value: unknown, what: string): readonly unknown[] {
   return value;
 }
 
+/** `String` would throw on an object such as `{"toString": 1}`. */
+function textOf(value: unknown): string {
+  return typeof value === 'object' ? '' : String(value ?? '');
+}
+
 function checked<T>(value: unknown, what: string, parse: (text: string) => T | undefined): T {
   const isScalar = typeof value === 'string' || typeof value === 'number';
   const result = isScalar ? parse(String(value)) : undefined;
@@ -108,7 +113,7 @@ function readSlice(
     // Only `ready` counts, and unset means ready.
     if (fields(endpoint.conditions, 'conditions').ready === false) continue;
     const podName = options.endpointPodNames
-      ? asLabel(String(fields(endpoint.targetRef, 'targetRef').name ?? ''))
+      ? asLabel(textOf(fields(endpoint.targetRef, 'targetRef').name))
       : undefined;
     const hostname = endpoint.hostname ? checked(endpoint.hostname, 'a hostname', asLabel) : podName;
     for (const written of list(endpoint.addresses, 'addresses')) {
@@ -132,14 +137,14 @@ function readObject(kind: Kind, identity: Identity, raw: Fields, options: SlimOp
   const labels = fields(metadata.labels, 'metadata.labels');
   if (kind === 'Namespace') {
     const used = options.namespaceLabels.filter(({ key }) => Object.hasOwn(labels, key));
-    const kept = used.length > 0 && { labels: Object.fromEntries(used.map(({ key }) => [key, String(labels[key])])) };
+    const kept = used.length > 0 && { labels: Object.fromEntries(used.map(({ key }) => [key, textOf(labels[key])])) };
     return { object: { kind, ...identity, ...kept } };
   }
   if (!matchesLabels(options.labels, labels)) return { object: undefined };
   if (kind === 'Pod') return { object: readPod(identity, raw, metadata) };
   if (kind === 'EndpointSlice') return { object: readSlice(identity, raw, labels, options) };
   const annotation = fields(metadata.annotations, 'metadata.annotations')[TTL_ANNOTATION];
-  const ttl = parseWhole(String(annotation).trim(), 0, 0x7fffffff);
+  const ttl = parseWhole(textOf(annotation).trim(), 0, 0x7fffffff);
   const object = readService(identity, raw, ttl);
   // A slip in an optional annotation must not take a Service out of DNS.
   if (annotation === undefined || ttl !== undefined) return { object };

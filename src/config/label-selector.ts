@@ -25,7 +25,7 @@ export function matchesLabels(
   labels: Readonly<Record<string, unknown>>,
 ): boolean {
   return selector.every(({ key, values, negated }) => {
-    const holds = Object.hasOwn(labels, key) && (!values || values.includes(String(labels[key])));
+    const holds = Object.hasOwn(labels, key) && (!values || values.some((value) => value === labels[key]));
     return holds !== negated;
   });
 }

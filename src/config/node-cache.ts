@@ -2,7 +2,8 @@ import { join } from 'node:path';
 import { messageOf } from '../base/errors.js';
 import { quote } from '../base/text.js';
 import { parseName } from '../wire/name.js';
-import { type Loaded, type LoadOptions, orUnreadable, parseConfig, refusal } from './load.js';
+import type { Diagnostic } from './diagnostics.js';
+import { type Loaded, type LoadOptions, orUnreadable, parseConfig } from './load.js';
 import type { Config, Target } from './model.js';
 import { parseServer } from './server-address.js';
 import type { Sources } from './sources.js';
@@ -71,13 +72,16 @@ export function loadNodeCacheConfig(files: NodeCacheFiles, options: LoadOptions)
     const template = sources.read(files.template);
     let stubs = '';
     let upstreams: Target[] = [];
+    const remarks: Diagnostic[] = [];
     for (const key of sources.list(files.kubeDnsDirectory)) {
       const path = join(files.kubeDnsDirectory, key);
       try {
         if (key === 'stubDomains') stubs = stubBlocks(readKey(sources, path), addresses);
         if (key === 'upstreamNameservers') upstreams = upstreamTargets(readKey(sources, path));
       } catch (error) {
-        return refusal(path, messageOf(error), 'write JSON such as {"corp.example": ["192.0.2.53"]} or ["192.0.2.53"]');
+        // As in NodeLocal DNSCache: this ConfigMap is optional, and must not keep a node's cache from starting.
+        const fix = 'write JSON such as {"corp.example": ["192.0.2.53"]} or ["192.0.2.53"]';
+        remarks.push({ severity: 'warning', file: path, line: 1, message: `not applied: ${messageOf(error)}`, fix });
       }
     }
     const filled = template
@@ -86,13 +90,12 @@ export function loadNodeCacheConfig(files: NodeCacheFiles, options: LoadOptions)
       .replaceAll('__PILLAR__DNS__SERVER__', '')
       .replaceAll('__PILLAR__DNS__DOMAIN__', options.clusterDomain);
     const loaded = await parseConfig(filled + stubs, files.template, options);
-    const usesUpstreams = template.includes('__PILLAR__UPSTREAM__SERVERS__');
-    if (!loaded.config || upstreams.length === 0) return loaded;
-    if (usesUpstreams) return { ...loaded, config: withUpstreams(loaded.config, upstreams) };
-    const message = 'upstreamNameservers has no effect: the template has no __PILLAR__UPSTREAM__SERVERS__';
-    return {
-      ...loaded,
-      diagnostics: [...loaded.diagnostics, { severity: 'notice', file: files.template, line: 1, message }],
-    };
+    if (upstreams.length > 0 && !template.includes('__PILLAR__UPSTREAM__SERVERS__')) {
+      const message = 'upstreamNameservers has no effect: the template has no __PILLAR__UPSTREAM__SERVERS__';
+      remarks.push({ severity: 'notice', file: files.template, line: 1, message });
+      upstreams = [];
+    }
+    const config = loaded.config && upstreams.length > 0 ? withUpstreams(loaded.config, upstreams) : loaded.config;
+    return { config, diagnostics: [...loaded.diagnostics, ...remarks] };
   });
 }
