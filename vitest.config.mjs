@@ -3,6 +3,7 @@ import './scripts/tools.mjs';
 
 // A file's tier is in its name: cache.test.ts is a unit test, serving.process.test.ts starts real processes.
 const SLOW_TIERS = ['process', 'peers', 'netns', 'cluster'];
+const FUZZ_FACTOR = Number(process.env.FUZZ_FACTOR ?? 1);
 
 export default defineConfig({
   test: {
@@ -12,7 +13,7 @@ export default defineConfig({
           name: 'unit',
           include: ['test/**/*.test.ts'],
           exclude: [`test/**/*.{${SLOW_TIERS}}.test.ts`],
-          testTimeout: 60_000,
+          testTimeout: 60_000 * FUZZ_FACTOR,
           maxWorkers: 2,
         },
       },
@@ -20,10 +21,12 @@ export default defineConfig({
         test: {
           name,
           include: [`test/**/*.${name}.test.ts`],
-          testTimeout: name === 'cluster' ? 240_000 : 90_000,
+          testTimeout: name === 'cluster' ? 240_000 : 90_000 * FUZZ_FACTOR,
           hookTimeout: name === 'cluster' ? 600_000 : 90_000,
           // These tests mostly wait, so several files run at once; a whole cluster has the machine to itself.
           maxWorkers: { process: 3, peers: 2, netns: 2, cluster: 1 }[name],
+          // Each step of a cluster's life builds on the one before, so the rest would only time out.
+          bail: name === 'cluster' ? 1 : 0,
           sequence: { groupOrder: index + 1 },
         },
       })),

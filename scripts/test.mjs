@@ -10,8 +10,8 @@ const cgroupObstacle = () => (existsSync('/sys/fs/cgroup/memory') ? undefined : 
 const TIERS = {
   unit: { tools: [] },
   process: { tools: [] },
-  peers: { tools: [...API, 'coredns', 'cc', 'kubectl', 'helm', 'promtool', 'prometheus', 'node24'] },
-  netns: { tools: [...API, ...NETWORK], obstacle: namespaceObstacle },
+  peers: { tools: [...API, 'coredns', 'cc', 'kubectl', 'helm', 'git', 'node24'] },
+  netns: { tools: [...API, ...NETWORK, 'promtool', 'prometheus'], obstacle: namespaceObstacle },
   cluster: {
     tools: [
       ...API,

@@ -17,6 +17,7 @@ const DEBIAN = {
   nsd: 'nsd',
   iptables: 'iptables',
   cc: 'gcc',
+  git: 'git',
   'musl-gcc': 'musl-tools',
   openssl: 'openssl',
   nsenter: 'util-linux',

@@ -1,11 +1,12 @@
 // `npm run bench -- [cache] [footprint] [resolver] [--rounds N] [--seconds N] [--work A,B] [--only SERVER;SERVER] [--write]`
-import { readFileSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { Lab } from '../lab/lab.mjs';
 import { ROOT } from '../setup.mjs';
 import { namespaceObstacle, provide } from '../tools.mjs';
+import { writeToDocs } from './report.mjs';
 
 const PARTS = ['cache', 'footprint', 'resolver'];
 const text = { type: 'string' };
@@ -25,17 +26,6 @@ function refuse(reason) {
   process.exit(1);
 }
 
-/** Replaces what lies between a part's two markers in the docs. */
-function writeToDocs(part, { text: figures, chart }) {
-  const path = join(ROOT, 'docs/performance.md');
-  const between = new RegExp(`(<!-- ${part} -->\\n)[\\s\\S]*?(<!-- /${part} -->)`);
-  writeFileSync(
-    path,
-    readFileSync(path, 'utf8').replace(between, (_, opening, closing) => `${opening}${figures}\n${closing}`),
-  );
-  if (chart) writeFileSync(join(ROOT, 'docs/performance.svg'), chart);
-}
-
 const unknown = positionals.find((part) => !PARTS.includes(part));
 if (unknown) refuse(`${unknown} is none of ${PARTS.join(', ')}`);
 if (availableParallelism() < 2) refuse('it needs two cores');
@@ -47,6 +37,7 @@ for (const part of positionals.length > 0 ? positionals : PARTS) {
   const lab = new Lab();
   const result = await run(lab, options).finally(() => lab.close());
   console.log(`\n${result.text}\n`);
-  if (values.write) writeToDocs(part, result);
+  if (values.write) writeToDocs('performance.md', part, result.text);
+  if (values.write && result.chart) writeFileSync(join(ROOT, 'docs/performance.svg'), result.chart);
 }
 process.exit(0);

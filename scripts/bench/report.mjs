@@ -1,4 +1,7 @@
 // Medians, spreads and tables.
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { ROOT } from '../setup.mjs';
 
 export function percentile(values, share) {
   const sorted = values.toSorted((a, b) => a - b);
@@ -28,3 +31,13 @@ export function progress(text) {
 /** The server has one core, and the load and its upstream the other. */
 export const SERVER_CPU = { cpu: 0 };
 export const LOAD_CPU = { cpu: 1 };
+
+/** Replaces what lies between a part's two markers on a page of the docs. */
+export function writeToDocs(page, part, figures) {
+  const path = join(ROOT, 'docs', page);
+  const between = new RegExp(`(<!-- ${part} -->\\n)[\\s\\S]*?(<!-- /${part} -->)`);
+  writeFileSync(
+    path,
+    readFileSync(path, 'utf8').replace(between, (_, opening, closing) => `${opening}\n${figures}\n\n${closing}`),
+  );
+}

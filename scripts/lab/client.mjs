@@ -113,6 +113,8 @@ export async function get(url) {
   return { status: response.status, body: await response.text() };
 }
 
+export const getAll = (urls) => Promise.all(urls.map(get));
+
 /** The sum of a metric's series that have these labels. */
 export function sumOf(exposition, name, labels) {
   const wanted = Object.entries(labels ?? {}).map(([key, value]) => `${key}="${value}"`);

@@ -53,6 +53,11 @@ export async function buildImages(lab) {
     'PATH=/opt/node/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin',
     '--env',
     `NODE_EXTRA_CA_CERTS=${CA_BUNDLE}`,
+    // This Node would look for them where it was installed, which a user other than root cannot read.
+    '--env',
+    'OPENSSL_CONF=/dev/null',
+    '--env',
+    `SSL_CERT_FILE=${CA_BUNDLE}`,
   );
   await buildah(
     'build',

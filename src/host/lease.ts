@@ -1,4 +1,5 @@
 import { type Cancel, sleep } from '../base/clock.js';
+import type { Cell } from '../telemetry/metrics.js';
 import type { Runtime } from '../telemetry/runtime.js';
 import { LEASE_MS } from './ruleset.js';
 
@@ -18,6 +19,7 @@ const EXPIRY_MARGIN_MS = 50;
 export class Lease {
   private holders: readonly LeaseHolder[] = [];
   private renewedAt = Number.NEGATIVE_INFINITY;
+  private readonly lapses: Cell;
   private refused = false;
   private stopRenewing: Cancel | undefined;
 
@@ -25,7 +27,12 @@ export class Lease {
     private readonly mayRenew: () => boolean,
     private readonly onRefused: () => void,
     private readonly runtime: Runtime,
-  ) {}
+  ) {
+    this.lapses = runtime.metrics.counter(
+      'neardns_lease_lapses_total',
+      'Times that the agent stalled for long enough to fail open.',
+    );
+  }
 
   get held(): boolean {
     return this.holders.length > 0 && !this.refused && this.runtime.clock.now() - this.renewedAt < LEASE_MS;
@@ -47,11 +54,10 @@ export class Lease {
 
   renew(): void {
     if (this.holders.length === 0 || !this.mayRenew()) return;
-    const { clock, log, metrics } = this.runtime;
+    const { clock, log } = this.runtime;
     const gapMs = clock.now() - this.renewedAt;
     if (gapMs > LEASE_MS && Number.isFinite(gapMs)) {
-      metrics.counter('neardns_lease_lapses_total', 'Times that the agent stalled for long enough to fail open.')
-        .value++;
+      this.lapses.value++;
       log.limited(
         'WARNING',
         'lease',

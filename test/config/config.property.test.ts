@@ -29,15 +29,13 @@ const WORDS = [
 
 test('any file gives a configuration or errors with a place and a fix, never both and never a throw', async () => {
   const soup = fc.array(fc.constantFrom(...WORDS), { maxLength: 30 }).map((words) => `. {\n${words.join(' ')}\n}`);
-  const json = fc
-    .jsonValue()
-    .map((value) =>
-      JSON.stringify({
-        mode: 'Required',
-        kubeDNSOverrides: { a: { forwardTo: value, hosts: value, healthCheck: value }, b: value },
-        vnetDNSOverrides: value,
-      }),
-    );
+  const json = fc.jsonValue().map((value) =>
+    JSON.stringify({
+      mode: 'Required',
+      kubeDNSOverrides: { a: { forwardTo: value, hosts: value, healthCheck: value }, b: value },
+      vnetDNSOverrides: value,
+    }),
+  );
   await holds(
     fc.asyncProperty(fc.oneof(mutationsOf(SAMPLES), soup, json), async (content) => {
       const { config, errors } = await validate(content);

@@ -4,7 +4,7 @@ import { a, addresses, always, cname, silent, soa } from '../support/replies.js'
 import { World } from '../support/world.js';
 
 const NAME = 'www.example';
-const after = (delayMs, behaviour) => (query) => ({ ...behaviour(query), delayMs });
+const delayed = (delayMs, behaviour) => (query) => ({ ...behaviour(query), delayMs });
 
 /** A world whose entry for NAME, 192.0.2.1, has just expired. */
 async function expired(zone) {
@@ -102,7 +102,7 @@ describe('an expired entry', () => {
     'under %s gives way to a healthy upstream, for all 50 clients',
     async (serveStale) => {
       const world = await expired({ serveStale });
-      world.fallback = after(20, always('192.0.2.2'));
+      world.fallback = delayed(20, always('192.0.2.2'));
       const calls = Array.from({ length: 50 }, () => world.send(NAME));
       await world.clock.advance(20);
       expect([new Set(calls.map(({ reply }) => reply.data[0])), world.asked.length]).toEqual([
@@ -114,7 +114,7 @@ describe('an expired entry', () => {
 
   test('is refreshed by a reply that comes too late for its clients', async () => {
     const world = await expired({ serveStale: 'IfSlow', staleAfterMilliseconds: 30 });
-    world.fallback = after(200, always('192.0.2.2'));
+    world.fallback = delayed(200, always('192.0.2.2'));
     expect(await world.ask(NAME)).toMatchObject({ data: ['192.0.2.1'], tookMs: 30 });
     await world.clock.advance(200);
     expect(world.send(NAME).reply.data).toEqual(['192.0.2.2']);
@@ -157,7 +157,7 @@ describe('an expired entry', () => {
 
 test('1,000 identical misses share one query, each with its own reply, and waiters are bounded', async () => {
   const world = await World.serving({ maxConcurrent: 2 });
-  world.fallback = after(50, always('192.0.2.1'));
+  world.fallback = delayed(50, always('192.0.2.1'));
   const calls = Array.from({ length: 2005 }, (_, id) => world.send(NAME, 'A', { id }));
   const quiet = world.send('quiet.example', 'A', { client: '10.244.0.9' });
   await world.clock.advance(50);
@@ -171,7 +171,7 @@ test('a popular name is refreshed once before it expires, and a rare one is not'
   const world = await World.serving({ serveStale: 'Disable' });
   for (const name of [NAME, NAME, NAME, NAME, 'rare.example']) await world.ask(name);
   await world.clock.advance(55_000);
-  world.fallback = after(10, always('192.0.2.2'));
+  world.fallback = delayed(10, always('192.0.2.2'));
   for (const name of [NAME, NAME, 'rare.example']) expect(world.send(name).reply.data).toEqual(['192.0.2.1']);
   await world.clock.advance(6000);
   expect(world.send(NAME).reply.data).toEqual(['192.0.2.2']);

@@ -1,0 +1,229 @@
+import { beforeAll, expect, test } from 'vitest';
+import { sleep, until } from '../../scripts/lab/lab.mjs';
+import { ADDRESS, buildNode, startNsd } from '../../scripts/lab/netns.mjs';
+import { CLUSTER_FILE, HELLO, OUTSIDE_ZONE } from '../support/fixtures.js';
+import { sharedLab } from '../support/servers.js';
+
+const lab = sharedLab();
+const CLUSTER_LISTENERS = [ADDRESS.clusterListener, ADDRESS.clusterListener6, ADDRESS.kubeDns];
+const NODE_LISTENERS = [ADDRESS.nodeListener, ADDRESS.nodeListener6];
+const DUAL_STACK = [
+  '--cluster-listen',
+  CLUSTER_LISTENERS,
+  '--node-listen',
+  NODE_LISTENERS,
+  '--cluster-dns',
+  [ADDRESS.clusterDns, ADDRESS.clusterDns6],
+];
+const SIMPLE = ['agent', '--cluster-dns', ADDRESS.clusterDns];
+let net = {};
+beforeAll(async () => {
+  net = await buildNode(lab);
+  await startNsd(net.outside, OUTSIDE_ZONE, [ADDRESS.outside, ADDRESS.outside6]);
+  await net.cluster.serve(['resolver', '--records', CLUSTER_FILE]);
+});
+
+const tearDown = async () => expect((await net.node.neardns(['teardown'])).status).toBe(0);
+const rules = () => net.node.run(['nft', '--stateless', '--terse', 'list', 'table', 'inet', 'neardns']);
+
+/** Only the agent sends an NSID, which tells who answered. */
+async function whoAnswers(place, server, ...options) {
+  const [name, address] = NODE_LISTENERS.includes(server) ? ['ghcr.io', '192.0.2.34'] : [HELLO.name, HELLO.address];
+  const { stdout } = await place.attempt(['dig', '+tries=1', '+time=2', '+nsid', `@${server}`, name, ...options]);
+  if (!stdout.includes(address)) return 'nobody';
+  return stdout.includes('localdns') ? 'agent' : 'fallback';
+}
+
+/** Every listener, from a pod and from the host, over UDP and TCP. */
+async function expectEverywhere(who) {
+  const cases = ['pod', 'node'].flatMap((place) =>
+    [...CLUSTER_LISTENERS, ...NODE_LISTENERS].flatMap((server) =>
+      ['+notcp', '+tcp'].map((transport) => [place, server, transport]),
+    ),
+  );
+  const results = await Promise.all(
+    cases.map(async ([place, ...args]) => `${place} ${args.join(' ')} ${await whoAnswers(net[place], ...args)}`),
+  );
+  expect(results.filter((result) => !result.endsWith(who))).toEqual([]);
+}
+
+test('every client fails open: in Preferred, when frozen, killed, stopped and Disabled', async () => {
+  const config = lab.file('modes.json', { mode: 'Preferred' });
+  const start = () => net.node.serve(['agent', '--config', config, ...DUAL_STACK]);
+  let agent = await start();
+  await expectEverywhere('fallback');
+  expect((await agent.ask('probe')).status).toBe(0);
+  lab.file(config, { mode: 'Required' });
+  await agent.waitFor(/serving DNS/);
+  await expectEverywhere('agent');
+
+  agent.signal('SIGSTOP');
+  await sleep(1000);
+  await expectEverywhere('fallback');
+  agent.signal('SIGCONT');
+  await agent.waitFor(/stalled/);
+  await expectEverywhere('agent');
+
+  await agent.stop('SIGKILL');
+  expect(await whoAnswers(net.pod, ADDRESS.clusterListener)).toBe('fallback');
+  await sleep(1000);
+  await expectEverywhere('fallback');
+  agent = await start();
+  await expectEverywhere('agent');
+
+  lab.file(config, { mode: 'Disabled' });
+  await until('the fallback', async () => (await whoAnswers(net.node, ADDRESS.clusterListener)) === 'fallback');
+  expect(await agent.stop()).toBe(0);
+  await expectEverywhere('fallback');
+  await tearDown();
+});
+
+test('a dry run changes nothing and prints what nft accepts; teardown removes what is ours and nothing else', async () => {
+  const state = async () => [
+    await net.node.run(['ip', '-brief', 'address']),
+    await net.node.run(['nft', 'list', 'ruleset']),
+  ];
+  const before = await state();
+  const { stdout } = await net.node.neardns(['agent', '--dry-run', ...DUAL_STACK]);
+  expect(stdout).toContain('# ip link add nodelocaldns type dummy');
+  await net.node.run(['nft', '--check', '-f', '-'], { input: stdout });
+  expect(await state()).toEqual(before);
+  const agent = await net.node.serve(SIMPLE);
+  expect((await net.node.neardns(['teardown', '--interface', 'pod'])).stderr).toContain('nothing was removed');
+  await agent.stop();
+  for (const _ of ['once', 'again']) await tearDown();
+  expect(await state()).toEqual(before);
+});
+
+test('drift is repaired, and a later agent adopts the leftovers and drops addresses that it no longer has', async () => {
+  const agent = await net.node.serve(SIMPLE);
+  const intact = await rules();
+  const damages = [
+    'delete table inet neardns',
+    'flush chain inet neardns from_pod\nadd chain inet neardns alien { type filter hook forward priority 0; policy drop; }',
+  ];
+  for (const damage of damages) {
+    await net.node.nft(damage);
+    await until('the rules', async () => (await rules()) === intact);
+  }
+  net.node.ip('link delete nodelocaldns');
+  await until('the link', async () => (await whoAnswers(net.pod, ADDRESS.clusterListener)) === 'agent');
+  expect(await net.node.metric('127.0.0.1:9253', 'neardns_host_repairs_total')).toBe(3);
+  await agent.stop('SIGKILL');
+  const next = await net.node.serve([...SIMPLE, '--node-listen', 'none']);
+  expect(await net.node.run(['ip', 'address'])).not.toContain(ADDRESS.nodeListener);
+  await next.stop();
+  await tearDown();
+});
+
+test("overlapping agents keep each other's rules, whichever leaves first", async () => {
+  const older = await net.node.serve([...SIMPLE, '--cluster-listen', `${ADDRESS.clusterListener},169.254.20.10`]);
+  const newer = await net.node.serve([...SIMPLE, '--client-rate-limit', 777]);
+  const merged = await rules();
+  await sleep(5500);
+  expect([await rules(), merged]).toEqual([merged, expect.stringContaining('777/second')]);
+  expect(await whoAnswers(net.pod, '169.254.20.10')).toBe('agent');
+  await newer.stop();
+  expect(await whoAnswers(net.pod, ADDRESS.clusterListener)).toBe('agent');
+  await until("the older agent's rules", async () => !(await rules()).includes('777/second'));
+  await older.stop();
+  await tearDown();
+});
+
+test('a clash on a port is named, and leaves no rules behind', async () => {
+  const squatter = await net.node
+    .start([process.execPath, '-e', "require('net').createServer().listen(9253, () => console.log('bound'))"])
+    .waitFor(/bound/);
+  const agent = net.node.launch(SIMPLE);
+  expect([await agent.exited, agent.stderr]).toEqual([1, expect.stringContaining(':9253')]);
+  expect((await net.node.run(['nft', 'list', 'tables'])) + (await net.node.run(['ip', 'link']))).not.toMatch(
+    /neardns$|nodelocaldns/m,
+  );
+  await squatter.stop();
+});
+
+test('a signal at any moment of the start ends in a state that resolves', async () => {
+  for (const delayMs of [150, 250, 350, 450]) {
+    const agent = await net.node.launch(SIMPLE).waitFor(/neardns .* agent/);
+    await sleep(delayMs - 150);
+    for (const signal of ['SIGHUP', 'SIGTERM', 'SIGINT']) agent.signal(signal);
+    expect([await agent.exited, await whoAnswers(net.pod, ADDRESS.clusterListener)]).toEqual([0, 'fallback']);
+  }
+  await tearDown();
+});
+
+test('with no cluster DNS to fall back on it says so, and a broken fallback is found', async () => {
+  const agent = await net.node.serve(['agent', '--records', CLUSTER_FILE, '--upstream', `${ADDRESS.outside}:54`]);
+  expect(agent.output).toMatch(/169.254.10.11:53 cannot fail open.*no cluster DNS/);
+  expect(await whoAnswers(net.pod, ADDRESS.clusterListener)).toBe('agent');
+  await agent.waitFor(/fallback path from 169.254.10.10:53 .* is broken/);
+  const read = (name, listener) => net.node.metric('127.0.0.1:9253', name, { listener: `${listener}:53` });
+  expect([
+    await read('neardns_fail_open_available', ADDRESS.clusterListener),
+    await read('neardns_fail_open_available', ADDRESS.nodeListener),
+  ]).toEqual([0, 1]);
+  expect((await agent.ask('status')).stdout).toMatch(/\(broken\)[\s\S]*CANNOT fail open/);
+  await agent.stop();
+  await tearDown();
+});
+
+test('a fallback on another port, and an engine without records, which does not take the lease', async () => {
+  await net.cluster.serve(['resolver', '--records', CLUSTER_FILE, '--listen', ':5300', '--metrics-listen', ':9154']);
+  const kubeconfig = lab.file('nowhere', {
+    'current-context': 'c',
+    contexts: [{ name: 'c', context: { cluster: 'c' } }],
+    clusters: [{ name: 'c', cluster: { server: 'https://127.0.0.1:1' } }],
+    users: [],
+  });
+  const agent = await net.node.serve([
+    'agent',
+    '--kubeconfig',
+    kubeconfig,
+    '--cluster-dns',
+    `${ADDRESS.clusterDns}:5300`,
+  ]);
+  for (const place of [net.pod, net.node])
+    for (const transport of ['+notcp', '+tcp'])
+      expect(await whoAnswers(place, ADDRESS.clusterListener, transport)).toBe('fallback');
+  expect((await agent.ask('probe')).status).toBe(1);
+  await agent.stop();
+  await tearDown();
+});
+
+test('--no-notrack works behind a stateful firewall that NOTRACK does not', async () => {
+  await net.node.nft(
+    'table inet stateful { chain c { type filter hook output priority 0; oifname "pod" meta l4proto udp ct state != established drop; }; }',
+  );
+  for (const [flags, who] of [
+    [[], 'nobody'],
+    [['--no-notrack'], 'agent'],
+  ]) {
+    const agent = await net.node.serve([...SIMPLE, ...flags]);
+    expect(await whoAnswers(net.pod, ADDRESS.clusterListener)).toBe(who);
+    await agent.stop();
+  }
+  expect(await whoAnswers(net.pod, ADDRESS.clusterListener)).toBe('fallback');
+  await net.node.nft('delete table inet stateful');
+  await tearDown();
+});
+
+test('without nft it still serves, and on a full disk it still stops cleanly', async () => {
+  const path = lab.directory();
+  await lab.run([
+    'sh',
+    '-c',
+    'for program in ip sh unshare nsenter mount; do ln -s "$(command -v $program)" "$0"; done',
+    path,
+  ]);
+  const stateDir = lab.directory();
+  await lab.run(['mount', '-t', 'tmpfs', '-o', 'size=4k', 'tmpfs', stateDir]);
+  try {
+    lab.file(`${stateDir}/filler`, 'x');
+    const agent = await net.node.serve(SIMPLE, { env: { PATH: path }, stateDir });
+    expect([await whoAnswers(net.pod, ADDRESS.clusterListener), await agent.stop()]).toEqual(['agent', 0]);
+    expect(agent.output).toMatch(/nft is missing[\s\S]*cannot save the cache.*ENOSPC/);
+  } finally {
+    await lab.run(['umount', '--lazy', stateDir]);
+  }
+  await tearDown();
+});
