@@ -15,11 +15,11 @@ FROM ${BASE}
 # iptables is for node-cache mode, which looks after NodeLocal DNSCache's rules; conntrack is for doctor.
 RUN apt-get update && apt-get install -y --no-install-recommends iproute2 nftables iptables conntrack \
   && rm -rf /var/lib/apt/lists/* \
-  && ln -s /app/dist/cli/main.js /usr/local/bin/neardns
+  && ln -s /app/dist/bin/neardns.cjs /usr/local/bin/neardns
 COPY --from=build /app/package.json /app/
 COPY --from=build /app/node_modules /app/node_modules
 COPY --from=build /app/build /app/build
-COPY --from=build /app/dist /app/dist
+COPY --from=build /app/dist/bin /app/dist/bin
 ENV NEARDNS_STATE_DIR=/var/lib/neardns
 ENTRYPOINT ["neardns"]
 CMD ["--help"]

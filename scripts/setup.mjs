@@ -1,12 +1,13 @@
 // What every entry point needs first: dependencies installed and the program built. Each step is skipped when current.
 import { spawnSync } from 'node:child_process';
 import { chmodSync, existsSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { buildAddonIfStale } from './build-addon.mjs';
 
 export const ROOT = fileURLToPath(new URL('..', import.meta.url));
-export const BIN = join(ROOT, 'dist/cli/main.js');
+export const BIN = join(ROOT, 'dist/bin/neardns.cjs');
 
 const modifiedAt = (path) => statSync(join(ROOT, path), { throwIfNoEntry: false })?.mtimeMs ?? 0;
 
@@ -31,13 +32,35 @@ export function install() {
   );
 }
 
+/**
+ * The executable is one CommonJS file, with execa inside. Loading hundreds of ES modules, and the built-ins' lazy
+ * exports with them, costs a third of the start and 10 MiB on Node 24. A module still runs only when it is imported.
+ */
+function bundle() {
+  createRequire(import.meta.url)('esbuild').buildSync({
+    entryPoints: [join(ROOT, 'dist/cli/main.js')],
+    outfile: BIN,
+    bundle: true,
+    format: 'cjs',
+    platform: 'node',
+    target: 'node20',
+    external: ['@kubernetes/client-node'],
+    define: { 'import.meta.url': '__filename' },
+  });
+}
+
 export function build() {
   const sources = readdirSync(join(ROOT, 'src'), { recursive: true }).map((path) => join('src', path));
-  if ([...sources, 'tsconfig.json'].some((path) => modifiedAt(path) >= modifiedAt('dist/.built'))) {
+  if (
+    [...sources, 'tsconfig.json', 'package-lock.json', 'scripts/setup.mjs'].some(
+      (path) => modifiedAt(path) >= modifiedAt('dist/.built'),
+    )
+  ) {
     console.error('Building...');
     rmSync(join(ROOT, 'dist'), { recursive: true, force: true });
     // Standard output stays clean for `npm pack --json`.
     step(process.execPath, ['node_modules/typescript/bin/tsc'], { stdio: ['ignore', 2, 2] });
+    bundle();
     chmodSync(BIN, 0o755);
     writeFileSync(join(ROOT, 'dist/.built'), '');
   }

@@ -26,7 +26,7 @@ Serving the demo cluster in scripts/demo/cluster.yaml. Edit it, and the answers 
   ${dig} _http._tcp.web.demo.svc.cluster.local SRV
   ${dig} registry.demo.svc.cluster.local CNAME     # an ExternalName
   ${dig} -x 10.102.84.146
-  node dist/cli/main.js explain hello --namespace demo
+  dist/bin/neardns.cjs explain hello --namespace demo
 
 Ctrl-C stops it.
 `);

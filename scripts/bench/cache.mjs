@@ -15,10 +15,15 @@ const NOTRACK = `table ip bench {
   chain output { type filter hook output priority raw; ip saddr 169.254.20.0/24 notrack; }
 }`;
 
+/** The mix sends from thousands of ports and reads from one. Closed ports would cost the server's core an ICMP error each. */
+const GATHER_PORTS =
+  'table ip bench { chain prerouting { type filter hook prerouting priority raw; udp dport 2001-29999 udp dport set 2000; }; }';
+
 async function startServers(lab) {
   const servers = {};
   const { node, pod, outside } = await buildNode(lab);
   await node.nft(NOTRACK);
+  await pod.nft(GATHER_PORTS);
   await startUpstream(outside, ADDRESS.outside, LOAD_CPU);
   for (const [index, [name, start]] of Object.entries(SERVERS).entries()) {
     const address = `169.254.20.${index + 1}`;

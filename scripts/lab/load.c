@@ -13,6 +13,8 @@
 #define LATENCY_STEPS 100000 // Microseconds.
 #define LOST_AFTER 1.0
 #define UNIQUE_BYTES 8
+// With ports=1, a rule must send replies for the 28,000 ports from this one on to this one.
+#define RAW_FIRST_PORT 2000
 
 typedef struct {
   uint8_t *bytes, length, name_length, unique, starts_lookup, missing;
@@ -117,7 +119,7 @@ static void send_datagrams(int fd, int count, int port, double time) {
     parts[index].iov_len = offset + query->length;
     if (!port) continue;
     source = (source + query->starts_lookup * 7919) % 28000;
-    put16(packet, 32768 + source), put16(packet + 2, port), put16(packet + 4, parts[index].iov_len), put16(packet + 6, 0);
+    put16(packet, RAW_FIRST_PORT + source), put16(packet + 2, port), put16(packet + 4, parts[index].iov_len), put16(packet + 6, 0);
   }
   // An earlier ICMP error is reported here, in place of sending.
   for (int done = 0, tries = 0, result; done < count && tries < 2 * count; tries++) {
@@ -125,11 +127,11 @@ static void send_datagrams(int fd, int count, int port, double time) {
   }
 }
 
-static int receive_datagrams(int fd, bool raw) {
+static int receive_datagrams(int fd) {
   for (int index = 0; index < BATCH; index++) parts[index].iov_len = PACKET;
-  int count = recvmmsg(fd, messages, BATCH, MSG_DONTWAIT, NULL), offset = raw ? 28 : 0;
+  int count = recvmmsg(fd, messages, BATCH, MSG_DONTWAIT, NULL);
   double time = now();
-  for (int index = 0; index < count; index++) take_reply(packets[index] + offset, messages[index].msg_len - offset, time);
+  for (int index = 0; index < count; index++) take_reply(packets[index], messages[index].msg_len, time);
   return count;
 }
 
@@ -155,8 +157,10 @@ static bool receive_stream(int fd, int slot) {
   return true;
 }
 
-static int open_socket(struct addrinfo *server, int type) {
-  int fd = socket(server->ai_family, type, type == SOCK_RAW ? IPPROTO_UDP : 0), on = 1;
+static int open_socket(struct addrinfo *server, int type, int port) {
+  int fd = socket(server->ai_family, type, 0), on = 1;
+  struct sockaddr_in local = {AF_INET, htons(port)};
+  if (port && bind(fd, (struct sockaddr *)&local, sizeof local)) die("bind");
   if (type == SOCK_STREAM) setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   else enlarge_buffers(fd);
   if (connect(fd, server->ai_addr, server->ai_addrlen)) die("connect");
@@ -181,7 +185,11 @@ int main(int count, char **args) {
   if (query_count == 0 || sockets > MAX_SOCKETS) return 2;
   struct addrinfo *server = address_of(args[1], args[2]);
   struct pollfd fds[MAX_SOCKETS];
-  for (int slot = 0; slot < sockets; slot++) fds[slot] = (struct pollfd){open_socket(server, streams ? SOCK_STREAM : raw ? SOCK_RAW : SOCK_DGRAM), POLLIN};
+  for (int slot = 0; slot < sockets; slot++) fds[slot] = (struct pollfd){open_socket(server, streams ? SOCK_STREAM : SOCK_DGRAM, raw ? RAW_FIRST_PORT : 0), POLLIN};
+  int sender = raw ? socket(AF_INET, SOCK_RAW, IPPROTO_UDP) : fds[0].fd;
+  // A raw socket is offered a copy of each reply. With no room, it is spared the copying.
+  if (raw) setsockopt(sender, SOL_SOCKET, SO_RCVBUF, &(int){0}, sizeof(int));
+  if (raw && connect(sender, server->ai_addr, server->ai_addrlen)) die("connect");
   for (int index = 0; index < BATCH; index++) parts[index].iov_base = packets[index], messages[index].msg_hdr = (struct msghdr){.msg_iov = &parts[index], .msg_iovlen = 1};
   signal(SIGTERM, on_signal);
 
@@ -192,12 +200,12 @@ int main(int count, char **args) {
     if (due > limit - sent) due = limit - sent;
     int batch = due > BATCH ? BATCH : due;
     if (batch > 0 && streams) send_stream(fds[turn++ % sockets].fd, batch, time);
-    else if (batch > 0) send_datagrams(fds[0].fd, batch, raw ? atoi(args[2]) : 0, time);
+    else if (batch > 0) send_datagrams(sender, batch, raw ? atoi(args[2]) : 0, time);
     // At high fixed rates we spin, since waking from sleep would be counted as the server's latency.
     int wait_ms = due > BATCH || (rate >= 5000 && !ended) ? 0 : 1;
-    if (streams || receive_datagrams(fds[0].fd, raw) <= 0) poll(fds, sockets, wait_ms);
+    if (streams || receive_datagrams(fds[0].fd) <= 0) poll(fds, sockets, wait_ms);
     for (int slot = 0; slot < streams; slot++) {
-      if (fds[slot].revents && !receive_stream(fds[slot].fd, slot)) close(fds[slot].fd), fds[slot].fd = open_socket(server, SOCK_STREAM);
+      if (fds[slot].revents && !receive_stream(fds[slot].fd, slot)) close(fds[slot].fd), fds[slot].fd = open_socket(server, SOCK_STREAM, 0);
     }
     expire(time);
   }

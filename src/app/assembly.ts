@@ -146,7 +146,7 @@ export class Assembly {
     const counted = zones.some(({ metrics }) => metrics)
       ? [new RequestMetrics(runtime.metrics, serverLabel(endpoint), 'dropped')]
       : [];
-    const router = new Router([...counted, ...shop.observers]);
+    const router = new Router([...counted, ...shop.observers], this.store);
     for (const zone of zones) {
       const { key, source } = (await this.recordSource(zone)) ?? {};
       const builder = new ZoneBuilder({ zone, endpoint, source, lookUp: (query) => router.resolve(query) }, shop);

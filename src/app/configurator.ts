@@ -4,8 +4,8 @@ import { messageOf, OperatorError } from '../base/errors.js';
 import { FileWatch } from '../base/file-watch.js';
 import { serial } from '../base/serial.js';
 import { formatDiagnostic } from '../config/diagnostics.js';
-import type { Loaded } from '../config/load.js';
-import type { Config } from '../config/model.js';
+import { type Loaded, loadBuiltInAgentConfig } from '../config/load.js';
+import type { Config, Mode } from '../config/model.js';
 import { realSources, recordingSources, replayedSources, type SourceItem } from '../config/sources.js';
 import type { Cell } from '../telemetry/metrics.js';
 import { type Runtime, reportPanic } from '../telemetry/runtime.js';
@@ -61,14 +61,24 @@ export class Configurator {
     }
     const faults = errorsOf(loaded);
     const saved = await this.readSaved();
-    if (!saved) throw new OperatorError(faults.join('\n'));
-    this.reject(faults);
-    this.runtime.log.warn(
-      `SERVING THE LAST GOOD CONFIGURATION, saved ${new Date(saved.savedAt).toISOString()}, because ${this.settings.origin.file} is refused`,
+    const standIn = saved?.config ?? (await this.idleConfig(loaded.mode));
+    if (!standIn) throw new OperatorError(faults.join('\n'));
+    this.reject(
+      faults,
+      saved
+        ? `SERVING THE LAST GOOD CONFIGURATION, saved ${new Date(saved.savedAt).toISOString()}`
+        : 'its mode asks for nothing to be served',
     );
-    await this.activate(saved.config);
-    this.hash = fingerprint(saved.config);
-    this.usingSaved = true;
+    await this.activate(standIn);
+    this.hash = fingerprint(standIn);
+    this.usingSaved = saved !== undefined;
+  }
+
+  /** A file in `Preferred` or `Disabled` is there to be reported on. Its faults must not cause a crash loop. */
+  private async idleConfig(mode: Mode | undefined): Promise<Config | undefined> {
+    if (mode === undefined || mode === 'Required' || this.settings.role !== 'agent') return undefined;
+    const { config } = await loadBuiltInAgentConfig(this.settings.clusterDomain);
+    return config && { ...config, mode };
   }
 
   /** Never rejects. */
@@ -123,11 +133,11 @@ export class Configurator {
     return changed;
   }
 
-  private reject(faults: readonly string[]): void {
+  private reject(faults: readonly string[], consequence = 'the last good one keeps serving'): void {
     this.failures.value++;
     this.rejection = faults.join('\n');
     for (const fault of faults) this.runtime.log.error(fault);
-    this.runtime.log.error('the configuration is refused; the last good one keeps serving');
+    this.runtime.log.error(`the configuration is refused; ${consequence}`);
   }
 
   private async readSaved(): Promise<{ config: Config; savedAt: number } | undefined> {

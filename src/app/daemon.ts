@@ -233,7 +233,7 @@ export class Daemon implements Administered {
     if (mode === 'Required') log.info(`serving DNS on ${addresses(layout.listeners)}`);
     else
       log.info(
-        `mode ${mode}: the configuration is valid, and nothing is served${this.host ? '; queries to our addresses take the fallback path' : ''}`,
+        `mode ${mode}: nothing is served${this.host ? '; queries to our addresses take the fallback path' : ''}`,
       );
   }
 

@@ -1,11 +1,15 @@
 import { totalmem } from 'node:os';
-import { setFlagsFromString } from 'node:v8';
+import { PerformanceObserver } from 'node:perf_hooks';
+import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8';
 import { MIB } from '../base/units.js';
 
 const MAX_DEFAULT_CACHE_BYTES = 64 * MIB;
 const UNLIMITED_CACHE_BYTES = 40 * MIB;
 /** What the process needs under load with an empty cache. */
 const BASE_BYTES = 88 * MIB;
+
+/** Both halves. */
+const YOUNG_GENERATION_BYTES = 7 * MIB;
 
 /** The container's memory limit, if it has one. */
 export function memoryLimit(): number | undefined {
@@ -21,9 +25,31 @@ export function defaultCacheBytes(limit: number | undefined): number {
 
 /**
  * Keeps the heap close to what is live. V8 sizes it for the machine, not the container, and its limits cannot be set
- * once Node has started; these two rates can.
+ * once Node has started; its rates of growth can.
  */
 export function restrainHeap(limit: number | undefined): void {
   setFlagsFromString('--semi-space-growth-factor=1');
+  setFlagsFromString('--optimize-for-size');
+  // A second optimising compiler, which later Nodes have, adds its memory and no speed.
+  if (Number.parseInt(process.versions.node, 10) >= 22) setFlagsFromString('--no-maglev');
+  // Waking other threads costs more than they save on so small a young generation.
+  setFlagsFromString('--no-parallel-scavenge');
   setFlagsFromString(`--heap-growing-percent=${limit !== undefined && limit < 256 * MIB ? 20 : 40}`);
+}
+
+/**
+ * Lets the young generation grow a little on a busy node. Each collection copies every miss in flight, so with the
+ * smallest one a stream of misses spends a third of its time on that. A quiet node keeps the memory instead.
+ */
+export function governYoungGeneration(isBusy: () => boolean): void {
+  const size = (): number =>
+    getHeapSpaceStatistics().find(({ space_name }) => space_name === 'new_space')?.space_size ?? 0;
+  let growing = false;
+  const govern = (): void => {
+    const mayGrow = isBusy() && size() < YOUNG_GENERATION_BYTES;
+    if (mayGrow !== growing) setFlagsFromString(`--semi-space-growth-factor=${mayGrow ? 2 : 1}`);
+    if (mayGrow && !growing) setFlagsFromString('--no-optimize-for-size');
+    growing = mayGrow;
+  };
+  new PerformanceObserver(govern).observe({ entryTypes: ['gc'] });
 }

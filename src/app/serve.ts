@@ -3,11 +3,14 @@ import { Log } from '../base/log.js';
 import { Metrics } from '../telemetry/metrics.js';
 import { reportPanic } from '../telemetry/runtime.js';
 import { Daemon } from './daemon.js';
+import { governYoungGeneration } from './memory.js';
 import type { Settings } from './settings.js';
 
 /** After the lameduck period. Well within the 30 s that kubelet allows by default. */
 const STOP_DEADLINE_MS = 10_000;
 const LOG_DEADLINE_MS = 500;
+/** Twice what a node usually holds. */
+const BUSY_CACHE_ENTRIES = 20_000;
 
 function deferred(): { promise: Promise<void>; resolve(): void } {
   let resolve = (): void => undefined;
@@ -42,6 +45,7 @@ export async function serve(settings: Settings): Promise<void> {
 
   try {
     await daemon.start();
+    governYoungGeneration(() => daemon.assembly.store.size > BUSY_CACHE_ENTRIES);
     await stopRequest.promise;
     const stopped = await within(clock, daemon.lameduckMs + STOP_DEADLINE_MS, daemon.stop(hurry.promise));
     if (!stopped) log.error('stopping took too long; exiting anyway');

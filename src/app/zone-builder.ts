@@ -88,10 +88,13 @@ export class ZoneBuilder {
     const { zone, server } = this;
     const { metrics, log } = this.shop.runtime;
     const stages = this.stages();
+    const { maxUdpSize = MAX_UDP_BYTES } = zone;
     const observers = [
       ...(zone.metrics ? [new RequestMetrics(metrics, server, zone.name)] : []),
       ...(zone.errors ? [new ErrorLog(zone.errors, this.shop.runtime)] : []),
-      ...(zone.log.length > 0 ? [new QueryLog(zone.log, log, this.site.endpoint.address)] : []),
+      ...(zone.log.length > 0
+        ? [new QueryLog(zone.log, log, { address: this.site.endpoint.address, maxUdpSize })]
+        : []),
     ];
     const enabled = {
       ...Object.fromEntries(
@@ -115,7 +118,7 @@ export class ZoneBuilder {
         }).value = 1;
     }
     const nsid = zone.nsid === undefined ? undefined : Buffer.from(zone.nsid).toString('latin1');
-    const style = { nsid, rotate: zone.rotate, maxUdpSize: zone.maxUdpSize ?? MAX_UDP_BYTES };
+    const style = { nsid, rotate: zone.rotate, maxUdpSize };
     return { resolve: assemble(stages), style, observers: [...observers, ...this.shop.observers] };
   }
 

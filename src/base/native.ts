@@ -33,8 +33,10 @@ export interface NativeSockets {
   stopReceiving(descriptor: number): number;
   /** Names the buffer and callback for every reply to `ask`. */
   onReplies(buffer: Buffer, onReply: (descriptor: number, length: number) => void): number;
-  /** Sends the first `length` bytes of that buffer from a new socket on a random port. Returns its descriptor. */
+  /** Sends the first `length` bytes of that buffer from a socket of its own, on a new random port. Returns its descriptor. */
   ask(address: Uint8Array, port: number, length: number): number;
+  /** Ends an `ask`. */
+  release(descriptor: number, isIpv6: boolean): number;
   close(descriptor: number): number;
 }
 

@@ -1,6 +1,10 @@
 #!/usr/bin/env node
+import { memoryLimit, restrainHeap } from '../app/memory.js';
 import { codeOf, OperatorError, UsageError } from '../base/errors.js';
 import { printable } from '../base/text.js';
+
+// First of all, since even loading the program would grow the heap for good.
+restrainHeap(memoryLimit());
 
 /** The stock manifests of NodeLocal DNSCache and CoreDNS pass no command, only flags in Go's spelling. */
 function hasGoFlag(args: readonly string[], ...names: string[]): boolean {

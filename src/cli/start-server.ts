@@ -1,9 +1,7 @@
-import { memoryLimit, restrainHeap } from '../app/memory.js';
 import type { Settings } from '../app/settings.js';
 
-/** The heap is restrained first, since loading the server's code would already grow it. */
+/** The server's code is loaded only now, so that a dry run or `-help` does without it. */
 export async function startServer(settings: Settings): Promise<number> {
-  restrainHeap(memoryLimit());
   await (await import('../app/serve.js')).serve(settings);
   return 0;
 }

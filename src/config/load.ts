@@ -2,7 +2,7 @@ import { UnreadableFile } from '../base/files.js';
 import type { Name } from '../wire/name.js';
 import { builtInAgentFile } from './defaults.js';
 import { type Diagnostic, Diagnostics } from './diagnostics.js';
-import type { Config } from './model.js';
+import type { Config, Mode } from './model.js';
 import { realSources, type Sources } from './sources.js';
 
 export interface LoadOptions {
@@ -18,6 +18,8 @@ export interface Loaded {
   /** Undefined if any diagnostic is an error. */
   readonly config: Config | undefined;
   readonly diagnostics: readonly Diagnostic[];
+  /** What the file asks for, if that much can be read even though it is refused. */
+  readonly mode?: Mode | undefined;
 }
 
 /** A Corefile starts with a zone, a snippet, an import or a `{$VARIABLE}`; JSON with a bracket or its own comment. */
@@ -31,7 +33,11 @@ async function readEither(text: string, file: string, options: LoadOptions, json
   const config = json
     ? (await import('./json/localdns.js')).readLocalDns(text, file, options.clusterDomain, diagnostics)
     : (await import('./corefile/corefile.js')).readCorefile(text, file, options, diagnostics);
-  return { config: diagnostics.errorCount === 0 ? config : undefined, diagnostics: diagnostics.list() };
+  return {
+    config: diagnostics.errorCount === 0 ? config : undefined,
+    diagnostics: diagnostics.list(),
+    mode: config?.mode,
+  };
 }
 
 export function refusal(file: string, message: string, fix: string): Loaded {

@@ -21,7 +21,11 @@ export class Router {
   /** For faulty queries and names in no zone. */
   private readonly rejecting: Route;
 
-  constructor(observersOfRejected: readonly Observer[]) {
+  /** @param cache Told of a whole batch before any of it is served. */
+  constructor(
+    observersOfRejected: readonly Observer[],
+    readonly cache?: { prefetch(queries: readonly Query[]): void },
+  ) {
     const resolve: Resolver = ({ fault }) => failure(fault === Rcode.NOERROR ? Rcode.REFUSED : fault, '');
     this.rejecting = { zone: undefined, resolve, style: PLAIN_STYLE, observers: observersOfRejected };
   }

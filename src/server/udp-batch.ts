@@ -10,7 +10,7 @@ import {
 import type { Cell } from '../telemetry/metrics.js';
 import { get16 } from '../wire/bytes.js';
 import { MAX_UDP_BYTES } from '../wire/protocol.js';
-import { type Client, parseQuery } from '../wire/query.js';
+import { type Client, parseQuery, type Query } from '../wire/query.js';
 import { RENDER_ROOM_BYTES } from '../wire/render.js';
 import { nativeBind } from './bind.js';
 import type { Outlet, Responder } from './responder.js';
@@ -141,14 +141,17 @@ export class BatchUdpListener implements UdpListener, Outlet {
     const { inbox, inLengths } = this.memory;
     const { responder } = this;
     const now = responder.runtime.clock.now();
-    this.flushIsDue = true;
+    const queries: Query[] = [];
     for (let slot = 0; slot < count; slot++) {
       const peer = this.readPeer(slot);
       const query = parseQuery(inbox, slot * INBOX_SLOT_BYTES, inLengths[slot], peer, now);
       if (peer.port === 0) this.dropped.portZero.value++;
-      else if (query) responder.serve(query, this);
+      else if (query) queries.push(query);
       else if (inLengths[slot] !== LEASE_BYTES) this.dropped.malformed.value++;
     }
+    responder.router.cache?.prefetch(queries);
+    this.flushIsDue = true;
+    for (const query of queries) responder.serve(query, this);
     this.endBatch();
   }
 

@@ -7,7 +7,13 @@ import { classes, Flag, MAX_MESSAGE_BYTES, Rcode, rcodes, types } from '../wire/
 import type { Query } from '../wire/query.js';
 import { type Observer, rcodeOf, type SentReply } from './observer.js';
 
-type Field = (query: Query, reply: SentReply, local: string) => string | number | boolean;
+/** Where the query came in. */
+export interface LogSite {
+  readonly address: string;
+  readonly maxUdpSize: number;
+}
+
+type Field = (query: Query, reply: SentReply, site: LogSite) => string | number | boolean;
 
 const REPLY_FLAGS = ['QR', 'AA', 'TC', 'RD', 'RA', 'AD', 'CD'] as const;
 const bracketed = (address: string): string => (address.includes(':') ? `[${address}]` : address);
@@ -18,7 +24,7 @@ const FIELDS: Record<LogField, Field> = {
   class: (query) => classes.name(query.class),
   proto: (query) => query.client.protocol,
   remote: (query) => bracketed(query.client.address),
-  local: (_query, _reply, local) => bracketed(local || '::'),
+  local: (_query, _reply, site) => bracketed(site.address || '::'),
   port: (query) => query.client.port,
   size: (query) => query.size,
   duration: (_, reply) => `${(reply.durationMs / 1000).toFixed(9).replace(/\.?0+$/, '')}s`,
@@ -28,7 +34,8 @@ const FIELDS: Record<LogField, Field> = {
     REPLY_FLAGS.filter((flag) => reply.flags & Flag[flag])
       .join(',')
       .toLowerCase(),
-  '>bufsize': (query) => (query.client.protocol === 'tcp' ? MAX_MESSAGE_BYTES : query.udpSize),
+  '>bufsize': (query, _, site) =>
+    query.client.protocol === 'tcp' ? MAX_MESSAGE_BYTES : Math.min(query.udpSize, site.maxUdpSize),
   '>do': (query) => query.dnssecOk,
   '>id': (query) => query.id,
   '>opcode': (query) => (query.flags & Flag.OPCODE) >> 11,
@@ -56,7 +63,7 @@ export class QueryLog implements Observer {
   constructor(
     rules: readonly LogRule[],
     private readonly log: Log,
-    private readonly localAddress: string,
+    private readonly site: LogSite,
   ) {
     this.rules = rules.map((rule) => ({ ...rule, fields: compile(rule.format) }));
   }
@@ -65,7 +72,7 @@ export class QueryLog implements Observer {
     const rule = this.rules.find(({ zones }) => isWithinAny(query.name, zones));
     if (!rule?.classes.includes(classOf(answer))) return;
     let line = '';
-    for (const field of rule.fields) line += field(query, reply, this.localAddress);
+    for (const field of rule.fields) line += field(query, reply, this.site);
     this.log.info(line);
   }
 }

@@ -43,7 +43,7 @@ export function nativeDatagrams(native: NativeSockets): Datagrams {
       return () => {
         if (open && descriptor >= 0) {
           waiting[descriptor] = undefined;
-          native.close(descriptor);
+          native.release(descriptor, address.length === 16);
         }
         open = false;
       };

@@ -65,7 +65,7 @@ export class Exchange {
 
   private wait(waitMs: number): void {
     // Whole milliseconds let Node keep all these timers in a few lists.
-    const leftMs = Math.ceil(this.deadline - this.clock.now());
+    const leftMs = Math.max(Math.ceil(this.deadline - this.clock.now()), 0);
     this.stopTimer?.();
     this.stopTimer = this.clock.after(Math.min(waitMs, leftMs), () => this.onSilence(leftMs <= waitMs));
   }

@@ -69,6 +69,22 @@ test('Preferred and Disabled serve nothing and stay up, and Required then serves
   expect(await agent.stop()).toBe(0);
 });
 
+test('a faulty file ends a first start only in Required; in Preferred it is reported', async () => {
+  const lab = testLab();
+  const args = (mode) => [
+    ...through({ address: '127.0.0.1:1' }),
+    '--config',
+    lab.file('c.json', { mode, kubeDNSOverrides: { a: { protocol: 'QUIC' } } }),
+  ];
+  await expect(startAgent(lab, args('Required'))).rejects.toThrow(/c.json:5: error/);
+  const agent = await startAgent(lab, args('Preferred'));
+  expect([agent.output, await agent.metric('neardns_config_rejected'), await agent.stop()]).toEqual([
+    expect.stringContaining('c.json:5: error'),
+    1,
+    0,
+  ]);
+});
+
 test('a reload that cannot bind leaves the old configuration whole', async () => {
   const lab = testLab();
   const [upstream, dns] = [await mockUpstream(lab), await freeAddress()];

@@ -177,6 +177,18 @@ test.each([
   expect(agent.assembly.subscription).toMatchObject({ live: true, mayDeny: deniable });
 });
 
+test('a resolver that has come back without records costs the agent no stale answer', async () => {
+  const { agent, replicas, clock, change, net } = await simulate(1, () => 0);
+  change(NEW_SERVICE);
+  await clock.advance(10);
+  await agent.ask(NAME);
+  net.connection.destroy();
+  applyEvent(replicas[0].store, { ...NEW_SERVICE, deleted: true });
+  Object.defineProperties(replicas[0].source, { live: { value: false }, state: { value: 'empty' } });
+  await clock.advance(60_000);
+  expect([agent.assembly.subscription.state, (await agent.ask(NAME)).data]).toEqual(['behind', ['10.0.0.1']]);
+});
+
 test('a subscriber is sent no name, and one that does not read is dropped', async () => {
   const { replicas, clock, change, net } = await simulate(1, () => 0);
   const sent = [];

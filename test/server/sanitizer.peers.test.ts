@@ -50,7 +50,7 @@ test('the add-on is clean under AddressSanitizer, through load, hostile datagram
     nobody,
   ];
   const agent = await lab
-    .start([process.execPath, join(copy, 'dist/cli/main.js'), 'agent', ...flags], { env })
+    .start([process.execPath, join(copy, 'dist/bin/neardns.cjs'), 'agent', ...flags], { env })
     .waitFor(/batched I\/O add-on\n[\s\S]*serving DNS/);
 
   const count = 5000 * Number(process.env.FUZZ_FACTOR ?? 1);

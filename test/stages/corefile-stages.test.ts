@@ -74,6 +74,11 @@ test('a rewrite or a template that makes nonsense fails one query, with the reas
   expect(world.runtime.logged).toMatch(/is not a valid name[\s\S]*"300.1.1.1" is no address/);
 });
 
+test('a template whose expression does not match gives SERVFAIL, unless it falls through', async () => {
+  const world = await serving('template IN A io {\nmatch ^x\n}');
+  expect((await world.ask('ghcr.io')).rcode).toBe('SERVFAIL');
+});
+
 test('an expression that would backtrack for ever ends', async () => {
   const world = await serving('rewrite name regex ^(a+)+(a*)*b$ ghcr.io');
   expect((await world.ask(`${'a'.repeat(63)}.${'a'.repeat(63)}`)).rcode).toBe('NXDOMAIN');

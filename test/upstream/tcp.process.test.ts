@@ -42,7 +42,7 @@ test('a backend that stops answering without closing costs a retry on a new conn
 test('a server that closes after a few queries loses none', async () => {
   const { agent } = await overTcp((query, { socket }) => {
     socket.served = (socket.served ?? 0) + 1;
-    return socket.served > 10 ? void socket.end() : answer(query);
+    return socket.served > 10 ? void setImmediate(() => socket.end()) : answer(query);
   });
   expect(await askAll(agent, 40)).toEqual(new Set(['192.0.2.1']));
 });

@@ -1,6 +1,7 @@
 // Socket I/O for neardns, and nothing else: no DNS is parsed here. ../native.ts describes each function.
 #define _GNU_SOURCE
 #include <errno.h>
+#include <malloc.h>
 #include <netinet/in.h>
 #include <node_api.h>
 #include <stdbool.h>
@@ -15,6 +16,7 @@
 #define INBOX_SLOT_BYTES 4160
 // Under load, timers and other sockets get a turn after this many batches.
 #define BATCHES_PER_TURN 8
+#define MAX_IDLE_SOCKETS 128
 // Room for a few thousand queries, so that a garbage collection or a client's burst loses none.
 #define SOCKET_BUFFER_BYTES (2 << 20)
 
@@ -73,7 +75,11 @@ static struct {
   // The sockets being read now. Closing one strikes it out, since Node may reuse its number at once.
   struct epoll_event ready[BATCH_SIZE];
   int ready_count;
-} asking = {.epoll = -1};
+  // The socket whose reply is being handled. It holds no error, so it can be used again.
+  int answered;
+  // Disconnected sockets, by family. Making and closing one costs as much as the exchange itself.
+  int idle[2][MAX_IDLE_SOCKETS], idle_count[2];
+} asking = {.epoll = -1, .answered = -1};
 
 #define ARGUMENTS(count) \
   napi_value args[count]; \
@@ -341,7 +347,9 @@ static void on_replies(uv_poll_t *poll, int status, int events) {
     int fd = asking.ready[index].data.fd;
     if (fd < 0) continue;
     ssize_t length = recv(fd, asking.buffer, asking.buffer_bytes, MSG_DONTWAIT);
+    asking.answered = length >= 0 ? fd : -1;
     if (length >= 0 || errno != EAGAIN) call(&asking.on_reply, fd, length < 0 ? -errno : length);
+    asking.answered = -1;
   }
   asking.ready_count = 0;
 }
@@ -366,15 +374,33 @@ static napi_value js_ask(napi_env env, napi_callback_info info) {
   if (asking.epoll < 0 || length > asking.buffer_bytes || !address_of(env, args[0], args[1], &server)) {
     return number(env, -EINVAL);
   }
-  int fd = socket(server.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  int family = server.any.sa_family == AF_INET6;
+  bool is_new = asking.idle_count[family] == 0;
+  int fd = is_new ? socket(server.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)
+                  : asking.idle[family][--asking.idle_count[family]];
   if (fd < 0) return outcome(env, fd);
   // Connecting draws a random source port, and makes the kernel drop datagrams from anyone else.
   struct epoll_event event = {.events = EPOLLIN, .data.fd = fd};
   if (connect(fd, &server.any, length_of(&server)) < 0 || send(fd, asking.buffer, length, 0) < 0 ||
-      epoll_ctl(asking.epoll, EPOLL_CTL_ADD, fd, &event) < 0) {
+      (is_new && epoll_ctl(asking.epoll, EPOLL_CTL_ADD, fd, &event) < 0)) {
     return close_and_fail(env, fd);
   }
   return number(env, fd);
+}
+
+// Disconnecting gives the port back, so the socket's next query has a new one.
+static napi_value js_release(napi_env env, napi_callback_info info) {
+  ARGUMENTS(2);
+  int fd = int_of(env, args[0]), family = bool_of(env, args[1]);
+  for (int index = 0; index < asking.ready_count; index++) {
+    if (asking.ready[index].data.fd == fd) asking.ready[index].data.fd = -1;
+  }
+  bool reusable = fd == asking.answered && asking.idle_count[family] < MAX_IDLE_SOCKETS;
+  if (fd == asking.answered) asking.answered = -1;
+  struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
+  if (!reusable || connect(fd, &nowhere, sizeof nowhere) < 0) return outcome(env, close(fd));
+  asking.idle[family][asking.idle_count[family]++] = fd;
+  return number(env, 0);
 }
 
 static void free_listener(uv_handle_t *handle) { free(handle); }
@@ -393,13 +419,16 @@ static napi_value js_close(napi_env env, napi_callback_info info) {
     uv_close((uv_handle_t *)&listener->poll, free_listener);
     break;
   }
-  for (int index = 0; index < asking.ready_count; index++) {
-    if (asking.ready[index].data.fd == fd) asking.ready[index].data.fd = -1;
-  }
   return outcome(env, close(fd));
 }
 
 NAPI_MODULE_INIT() {
+#ifdef M_MMAP_THRESHOLD
+  // The one thing here that is not I/O. By default glibc keeps what V8's compiler threads have freed: 10 to 20 MiB.
+  mallopt(M_MMAP_THRESHOLD, 32 << 10);
+  mallopt(M_TRIM_THRESHOLD, 256 << 10);
+  mallopt(M_TOP_PAD, 64 << 10);
+#endif
   static const struct {
     const char *name;
     napi_callback function;
@@ -410,6 +439,7 @@ NAPI_MODULE_INIT() {
                    {"stopReceiving", js_stop_receiving},
                    {"onReplies", js_on_replies},
                    {"ask", js_ask},
+                   {"release", js_release},
                    {"close", js_close}};
   for (size_t index = 0; index < sizeof functions / sizeof *functions; index++) {
     napi_value function;

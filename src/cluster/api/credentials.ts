@@ -9,17 +9,13 @@ import type { ApiAccess } from '../../config/model.js';
 
 const SERVICE_ACCOUNT_TOKEN = '/var/run/secrets/kubernetes.io/serviceaccount/token';
 
-/** client-node does not know kubectl's `tokenFile`, but reads such a file for an auth provider of that name. */
+/** client-node does not know kubectl's `tokenFile`. It is read each time that the credentials are. */
 function withTokenFiles(users: User[], text: string, path: string): User[] {
   const written: { users?: { name?: string; user?: { tokenFile?: string } }[] } = require('js-yaml').load(text);
   return users.map((user) => {
     const tokenFile = written.users?.find(({ name }) => name === user.name)?.user?.tokenFile;
-    if (!tokenFile) return user;
-    return {
-      ...user,
-      token: undefined,
-      authProvider: { name: 'tokenFile', config: { tokenFile: resolve(dirname(path), tokenFile) } },
-    };
+    const file = tokenFile && resolve(dirname(path), tokenFile);
+    return file && existsSync(file) ? { ...user, token: readText(file, MIB).trim() } : user;
   });
 }
 

@@ -74,6 +74,7 @@ export class Reflector {
 
   private async list(signal: AbortSignal): Promise<void> {
     this.version = await this.sink.replace(listPages(this.api, this.path, signal));
+    this.live = true;
     this.confirmedAt = this.runtime.clock.now();
   }
 

@@ -39,7 +39,10 @@ export class Subscription implements StampTable {
   epoch = nextEpoch();
   state: SubscriptionState = 'connecting';
   standing: Standing | undefined;
+  /** The table as the present resolver has sent it. */
   private digests = new Map<number, number>();
+  /** The last table that was current. A resolver that is behind, or empty, must not make us drop good entries. */
+  private trusted = this.digests;
   /** An update that spans several messages, which takes effect with its last. */
   private incoming: Map<number, number> | undefined;
   private heardAt: number | undefined;
@@ -74,7 +77,7 @@ export class Subscription implements StampTable {
   }
 
   digestOf(subject: number): number {
-    return this.digests.get(subject) ?? 0;
+    return this.trusted.get(subject) ?? 0;
   }
 
   close(): void {
@@ -132,7 +135,10 @@ export class Subscription implements StampTable {
     if (current && (incoming.size > 0 || update.snapshot || deniable !== this.standing?.deniable))
       this.epoch = nextEpoch();
     this.standing = { current, deniable, ttl, serial };
-    if (current) this.heardAt = this.runtime.clock.now();
+    if (current) {
+      this.trusted = this.digests;
+      this.heardAt = this.runtime.clock.now();
+    }
     this.afterRefusal.reset();
     this.enter(current ? 'current' : 'behind');
     return true;

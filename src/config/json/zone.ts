@@ -108,9 +108,11 @@ function readTargets(fields: ZoneFields, { name, role, clusterDomain }: ZoneSett
 
 function readHealthCheck(value: Value | undefined, defaults: HealthCheck): HealthCheck {
   const fields = value?.fields(['duration', 'noRec', 'domain']) ?? {};
+  const intervalMs = fields.duration?.duration() ?? defaults.intervalMs;
+  if (intervalMs > DEFAULT_SECONDS * 1000) fields.duration?.fail('it is longer than an hour', 'shorten it');
   return {
     ...defaults,
-    intervalMs: fields.duration?.duration() ?? defaults.intervalMs,
+    intervalMs,
     recursion: !fields.noRec?.flag(),
     domain: fields.domain?.parsed(parseName, 'a domain name', NAME_FIX) ?? defaults.domain,
   };

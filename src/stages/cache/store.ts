@@ -1,4 +1,3 @@
-import { randomInt } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { fingerprint } from '../../base/digest.js';
 import type { StampTable } from '../../cluster/subjects.js';
@@ -14,12 +13,17 @@ export type EntryType = 'success' | 'denial';
 /** Measured: the entry, its string's header, and its slots in lru-cache's map and lists. */
 const ENTRY_OVERHEAD_BYTES = 260;
 const STAMP_OVERHEAD_BYTES = 80;
+/** One mebibyte of slots. */
+const MAX_SHORTCUTS = 2 ** 17;
 /** Keys stay small integers, which V8 hashes and stores without allocating. */
 const KEY_MASK = 0x3fffffff;
 
+let scopeCount = 0;
+
 /** One zone's share of the cache on one listener. */
 export class CacheScope {
-  readonly salt = randomInt(KEY_MASK);
+  /** It leaves a key's shortcut alone, so that the shortcut is known before the zone is. */
+  readonly salt = (scopeCount++ * MAX_SHORTCUTS) & KEY_MASK;
   readonly entries = { success: 0, denial: 0 };
   readonly evictions = { success: 0, denial: 0 };
   /** What its entries' stamps are checked against. */
@@ -45,6 +49,9 @@ export class CacheScope {
 }
 
 export class Entry {
+  key = 0;
+  /** How many entries had arrived in the store when this one was last moved to its front. */
+  usedAt = 0;
   hits = 0;
   /** The epoch of the stamp table at which the stamps were last found to hold. */
   epoch = -1;
@@ -81,22 +88,36 @@ export function variantOf(query: Query): number {
   return (query.dnssecOk ? 1 : 0) | (query.checkingDisabled ? 2 : 0);
 }
 
+function hashOf(query: Query): number {
+  return query.nameHash ^ Math.imul((query.type << 2) | variantOf(query), 0x9e3779b1);
+}
+
 /** A hash only finds the candidate; `find` then compares the whole question. Two that collide displace each other. */
 export function keyOf(scope: CacheScope, query: Query): number {
-  return (query.nameHash ^ Math.imul((query.type << 2) | variantOf(query), 0x9e3779b1) ^ scope.salt) & KEY_MASK;
+  return (hashOf(query) ^ scope.salt) & KEY_MASK;
 }
 
 /** Every zone's entries, under one byte budget. Expiry lives in the entry, since stale ones must be kept. */
 export class CacheStore {
   /** Grows with every change, so that an unchanged cache is not saved again. */
   revision = 0;
+  private arrivals = 0;
   private readonly lru: LRUCache<number, Entry>;
+  /**
+   * A shortcut to entries, by the low bits of their keys. A hit's time goes on waiting for memory, and this takes one
+   * load where lru-cache's map and lists take six.
+   */
+  private shortcuts = new Array<Entry | undefined>(1024).fill(undefined);
+  /** Written only so that the loads of `prefetch` are not optimised away. */
+  prefetched = 0;
 
   constructor(readonly maxBytes: number) {
     this.lru = new LRUCache({
       maxSize: maxBytes,
       sizeCalculation: (entry) => entry.size,
-      dispose: (entry, _, reason) => {
+      dispose: (entry, key, reason) => {
+        const slot = key & (this.shortcuts.length - 1);
+        if (this.shortcuts[slot] === entry) this.shortcuts[slot] = undefined;
         entry.scope.entries[entry.type]--;
         if (reason === 'evict') entry.scope.evictions[entry.type]++;
         this.revision++;
@@ -112,9 +133,33 @@ export class CacheStore {
     return this.lru.calculatedSize;
   }
 
+  /**
+   * Brings a batch's entries into the processor's cache, and changes nothing. In these short loops the waits for memory
+   * overlap; query by query, they would add up.
+   */
+  prefetch(queries: readonly Query[]): void {
+    const { shortcuts } = this;
+    const mask = shortcuts.length - 1;
+    let sum = 0;
+    for (let index = 0; index < queries.length; index++) sum += shortcuts[hashOf(queries[index]) & mask]?.ttl ?? 0;
+    for (let index = 0; index < queries.length; index++) {
+      const wire = shortcuts[hashOf(queries[index]) & mask]?.wire;
+      if (wire !== undefined) sum += wire.charCodeAt(wire.length - 1);
+    }
+    this.prefetched = sum;
+  }
+
   find(key: number, scope: CacheScope, query: Query): Entry | undefined {
-    const entry = this.lru.get(key);
-    return entry?.scope === scope && entry.variant === variantOf(query) && query.matchesQuestionOf(entry.wire)
+    const slot = key & (this.shortcuts.length - 1);
+    let entry = this.shortcuts[slot];
+    // An entry's place in the order of use matters only once others have arrived behind it.
+    if (entry?.key !== key || ((this.arrivals - entry.usedAt) & KEY_MASK) > this.lru.size >> 3) {
+      entry = this.lru.get(key);
+      if (!entry) return undefined;
+      entry.usedAt = this.arrivals;
+      this.shortcuts[slot] = entry;
+    }
+    return entry.scope === scope && entry.variant === variantOf(query) && query.matchesQuestionOf(entry.wire)
       ? entry
       : undefined;
   }
@@ -122,7 +167,12 @@ export class CacheStore {
   /** The budget is never below the largest entry, so nothing is turned away. */
   put(key: number, entry: Entry): void {
     entry.scope.entries[entry.type]++;
+    entry.key = key;
+    this.arrivals = (this.arrivals + 1) & KEY_MASK;
+    entry.usedAt = this.arrivals;
     this.lru.set(key, entry);
+    const { length } = this.shortcuts;
+    if (length < 4 * this.lru.size && length < MAX_SHORTCUTS) this.shortcuts = new Array(2 * length).fill(undefined);
     this.revision++;
   }
 
