@@ -23,8 +23,8 @@ export default defineConfig({
           include: [`test/**/*.${name}.test.ts`],
           testTimeout: name === 'cluster' ? 240_000 : 90_000 * FUZZ_FACTOR,
           hookTimeout: name === 'cluster' ? 600_000 : 90_000,
-          // These tests mostly wait, so several files run at once; a whole cluster has the machine to itself.
-          maxWorkers: { process: 3, peers: 2, netns: 2, cluster: 1 }[name],
+          // Some tiers mostly wait, so several files run at once. Those that count lost queries have the machine to themselves.
+          maxWorkers: { process: 3, peers: 2, netns: 1, cluster: 1 }[name],
           // Each step of a cluster's life builds on the one before, so the rest would only time out.
           bail: name === 'cluster' ? 1 : 0,
           sequence: { groupOrder: index + 1 },

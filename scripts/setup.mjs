@@ -1,6 +1,6 @@
 // What every entry point needs first: dependencies installed and the program built. Each step is skipped when current.
 import { spawnSync } from 'node:child_process';
-import { chmodSync, existsSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -21,8 +21,14 @@ export function step(program, args, options = {}) {
 
 export const hasCompiler = () => existsSync(join(ROOT, 'node_modules/typescript'));
 
+const packagesIn = (path) =>
+  existsSync(join(ROOT, path)) ? JSON.parse(readFileSync(join(ROOT, path), 'utf8')).packages : {};
+
 export function install() {
-  if (hasCompiler() && modifiedAt('node_modules/.package-lock.json') >= modifiedAt('package-lock.json') - 5000) return;
+  const installed = packagesIn('node_modules/.package-lock.json');
+  const isInstalled = ([path, { version, optional }]) =>
+    path === '' || optional || installed[path]?.version === version;
+  if (hasCompiler() && Object.entries(packagesIn('package-lock.json')).every(isInstalled)) return;
   console.error('Installing dependencies...');
   // The last two undo what an enclosing `npm install -g` or `npm pack --dry-run` hands down.
   step(

@@ -51,5 +51,6 @@ export function governYoungGeneration(isBusy: () => boolean): void {
     if (mayGrow && !growing) setFlagsFromString('--no-optimize-for-size');
     growing = mayGrow;
   };
+  govern();
   new PerformanceObserver(govern).observe({ entryTypes: ['gc'] });
 }

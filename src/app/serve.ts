@@ -44,8 +44,10 @@ export async function serve(settings: Settings): Promise<void> {
   process.on('unhandledRejection', (error) => reportPanic(runtime, error));
 
   try {
+    // A record engine has a whole cluster to load.
+    const hasEngine = settings.role === 'resolver' || settings.embedded;
+    governYoungGeneration(() => hasEngine || daemon.assembly.store.size > BUSY_CACHE_ENTRIES);
     await daemon.start();
-    governYoungGeneration(() => daemon.assembly.store.size > BUSY_CACHE_ENTRIES);
     await stopRequest.promise;
     const stopped = await within(clock, daemon.lameduckMs + STOP_DEADLINE_MS, daemon.stop(hurry.promise));
     if (!stopped) log.error('stopping took too long; exiting anyway');

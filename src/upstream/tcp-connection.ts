@@ -9,15 +9,7 @@ import { encodeRequest, type Request, readReply } from '../wire/request.js';
 import type { Outcome } from './transport.js';
 
 /** The connection ended with the query unanswered. */
-export class ConnectionLost extends Error {
-  constructor(
-    reason: string,
-    /** It had worked, so the server may only have closed it for being idle or old. */
-    readonly hadWorked: boolean,
-  ) {
-    super(reason);
-  }
-}
+export class ConnectionLost extends Error {}
 
 interface Exchange {
   readonly request: Request;
@@ -36,7 +28,6 @@ export class TcpConnection {
   private readonly exchanges = new Map<number, Exchange>();
   private readonly reader = new FrameReader();
   private unsent = '';
-  private hasWorked = false;
 
   constructor(
     private readonly socket: Duplex,
@@ -105,7 +96,6 @@ export class TcpConnection {
         this.ignored.value++;
         continue;
       }
-      this.hasWorked = true;
       this.progressAt = now;
       this.forget(id);
       exchange.done(reply === 'damaged' ? new Error('the reply is malformed') : reply);
@@ -114,7 +104,7 @@ export class TcpConnection {
 
   private failAll(reason: string): void {
     this.retired = true;
-    const error = new ConnectionLost(reason, this.hasWorked);
+    const error = new ConnectionLost(reason);
     for (const [id, { done }] of this.exchanges) {
       this.exchanges.delete(id);
       done(error);

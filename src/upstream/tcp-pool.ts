@@ -20,14 +20,22 @@ const HELD_UP_MS = 20;
 const BUSY_IN_FLIGHT = 128;
 /** A connection that owes replies and has delivered none for this long may lead to a dead pod. */
 const SILENT_MS = 400;
-/** Some servers close after a fixed number of queries, taking the rest of the pipeline with them. */
-const MAX_RESENDS = 8;
+/**
+ * A query whose connection is lost is sent again, often if the server has answered lately: a Service address keeps
+ * leading to a dead pod for a while, and some servers close after a fixed number of queries.
+ */
+const RESENDS = { lately: 12, otherwise: 2 };
+const LATELY_MS = 10_000;
+/** A connection that takes much longer to open than the last one has been sent to a lost node. */
+const MIN_CONNECT_TIMEOUT_MS = 150;
 const SWEEP_MS = 1000;
 
 /** Pipelined connections to one server, over TCP or TLS. */
 export class TcpPool implements Transport {
   private connections: TcpConnection[] = [];
   private stopSweeping: Cancel | undefined;
+  private answeredAt = Number.NEGATIVE_INFINITY;
+  private connectTimeoutMs: number | undefined;
 
   constructor(
     private readonly options: PoolOptions,
@@ -37,9 +45,9 @@ export class TcpPool implements Transport {
   send(request: Request, done: (outcome: Outcome) => void, again = false): Cancel {
     let resends = 0;
     const onOutcome = (outcome: Outcome): void => {
-      // Once in any case: a Service address may have led to a pod that was just leaving.
-      const allowed = outcome instanceof ConnectionLost && outcome.hadWorked ? MAX_RESENDS : 1;
-      if (outcome instanceof ConnectionLost && resends++ < allowed) cancel = this.pick(false).send(request, onOutcome);
+      if (!(outcome instanceof Error)) this.answeredAt = this.clock.now();
+      if (outcome instanceof ConnectionLost && resends++ < this.allowedResends())
+        cancel = this.pick(false).send(request, onOutcome);
       else done(outcome);
     };
     let cancel = this.pick(again).send(request, onOutcome);
@@ -50,6 +58,26 @@ export class TcpPool implements Transport {
   close(): void {
     for (const connection of this.connections) connection.retire();
     this.sweep();
+  }
+
+  private allowedResends(): number {
+    return this.clock.now() - this.answeredAt < LATELY_MS ? RESENDS.lately : RESENDS.otherwise;
+  }
+
+  private connect(startedAt: number): Duplex {
+    const socket = this.options.connect();
+    const timeoutMs = this.connectTimeoutMs;
+    if (timeoutMs !== undefined) {
+      const cancel = this.clock.after(timeoutMs, () => {
+        // The path may simply have become slower.
+        this.connectTimeoutMs = Math.min(timeoutMs * 1.5, LATELY_MS);
+        socket.destroy(new Error('connecting timed out'));
+      });
+      socket.once('connect', cancel).once('close', cancel);
+    }
+    return socket.once('connect', () => {
+      this.connectTimeoutMs = Math.max(4 * (this.clock.now() - startedAt), MIN_CONNECT_TIMEOUT_MS);
+    });
   }
 
   private pick(again: boolean): TcpConnection {
@@ -74,10 +102,10 @@ export class TcpPool implements Transport {
   }
 
   private open(now: number): TcpConnection {
-    const { connect, maxAgeMs, counters } = this.options;
+    const { maxAgeMs, counters } = this.options;
     counters.opened.value++;
     const retireAt = maxAgeMs === 0 ? Number.POSITIVE_INFINITY : now + jitter(maxAgeMs, 0.3);
-    const connection = new TcpConnection(connect(), this.clock, retireAt, counters.ignored);
+    const connection = new TcpConnection(this.connect(now), this.clock, retireAt, counters.ignored);
     this.connections = [...this.connections.filter(({ retired }) => !retired), connection];
     this.stopSweeping ??= this.clock.every(SWEEP_MS, () => this.sweep());
     return connection;

@@ -1,5 +1,5 @@
 import { request as httpRequest, type IncomingMessage } from 'node:http';
-import { request as httpsRequest, type RequestOptions } from 'node:https';
+import { Agent as HttpsAgent, request as httpsRequest, type RequestOptions } from 'node:https';
 import type { KubeConfig } from '@kubernetes/client-node';
 import type { Clock } from '../../base/clock.js';
 import { MIB } from '../../base/units.js';
@@ -27,6 +27,7 @@ export interface Api {
 export const MAX_BODY_BYTES = 128 * MIB;
 /** Projected tokens are replaced long before they expire, so this is soon enough. */
 const CREDENTIALS_MAX_AGE_MS = 60_000;
+const IDLE_CONNECTION_MS = 2000;
 const MAX_ERROR_LENGTH = 300;
 
 export async function readAll(body: AsyncIterable<string>): Promise<string> {
@@ -55,6 +56,7 @@ async function errorOf(response: IncomingMessage): Promise<ApiError> {
 /** Plain GET requests on client-node's credentials. */
 export class ApiClient implements Api {
   private loadedAt: number;
+  private agent: HttpsAgent | undefined;
 
   private constructor(
     private credentials: KubeConfig,
@@ -100,6 +102,7 @@ export class ApiClient implements Api {
   private async refreshCredentials(): Promise<void> {
     if (this.clock.now() - this.loadedAt < CREDENTIALS_MAX_AGE_MS) return;
     this.loadedAt = this.clock.now();
+    this.agent = undefined;
     // A file caught while it is being replaced leaves the old credentials in use until the next failure.
     this.credentials = await loadCredentials(this.access).catch(() => this.credentials);
   }
@@ -107,6 +110,11 @@ export class ApiClient implements Api {
   private async send(url: URL, silenceMs: number, signal: AbortSignal | undefined): Promise<IncomingMessage> {
     const options: RequestOptions = { headers: { accept: 'application/json', 'user-agent': 'neardns' }, signal };
     await this.credentials.applyToHTTPSOptions(options);
+    // The library makes a new agent each time, which would cost every page of a list a TLS handshake.
+    if (options.agent instanceof HttpsAgent) {
+      this.agent ??= new HttpsAgent({ ...options.agent.options, keepAlive: true, timeout: IDLE_CONNECTION_MS });
+      options.agent = this.agent;
+    }
     return new Promise((resolve, reject) => {
       let response: IncomingMessage | undefined;
       const request = (url.protocol === 'http:' ? httpRequest : httpsRequest)(

@@ -1,0 +1,52 @@
+import { Duplex } from 'node:stream';
+import dnsPacket from 'dns-packet';
+import { expect, test } from 'vitest';
+import { framed } from '../../scripts/lab/client.mjs';
+import { Cell } from '../../src/telemetry/metrics.js';
+import { TcpPool } from '../../src/upstream/tcp-pool.js';
+import { FakeClock } from '../support/fake-clock.js';
+import { replyTo } from '../support/replies.js';
+
+/** A Service address that leads each new connection to the next of these backends. */
+function behindService(backends) {
+  const clock = new FakeClock();
+  const connect = () => {
+    const backend = backends.shift();
+    const socket = new Duplex({
+      read() {},
+      write(bytes, _, done) {
+        if (backend === 'alive') this.push(framed(replyTo(dnsPacket.decode(bytes.subarray(2)))));
+        done();
+      },
+    });
+    if (backend === 'alive') clock.after(0, () => socket.emit('connect'));
+    if (backend === 'dead') clock.after(1, () => socket.destroy(new Error('refused')));
+    return socket;
+  };
+  const pool = new TcpPool(
+    { connect, idleMs: 1000, maxAgeMs: 0, counters: { reused: new Cell(), opened: new Cell(), ignored: new Cell() } },
+    clock,
+  );
+  return async () => {
+    const startedAt = clock.now();
+    let result = 'nothing';
+    pool.send({ question: { name: 'a.', type: 1, class: 1 }, edns: false }, (outcome) => {
+      result = outcome.message ?? `answered after ${clock.now() - startedAt} ms`;
+    });
+    await clock.advance(3000);
+    return result;
+  };
+}
+
+test('a Service address that still leads to a dead pod, or to a lost node, fails no query', async () => {
+  const ask = behindService(['alive', ...Array(6).fill('dead'), 'alive', 'lost', 'lost', 'alive']);
+  expect([await ask(), await ask(), await ask()]).toEqual([
+    'answered after 0 ms',
+    'answered after 6 ms',
+    'answered after 375 ms',
+  ]);
+});
+
+test('a server that has never answered is given up after three connections', async () => {
+  expect(await behindService(['dead', 'dead', 'dead', 'alive'])()).toBe('refused');
+});
