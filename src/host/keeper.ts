@@ -24,7 +24,7 @@ export interface KeeperHooks {
   onRulesApplied(): void;
 }
 
-/** Each check starts nft, which is most of what an idle agent costs. */
+/** Each check starts nft, which is half of what an idle agent costs. */
 const CHECK_MS = 4000;
 /** After a kernel has refused the full rules, they are tried again this rarely. */
 const RETRY_FULL_RULES_MS = 60_000;
