@@ -52,13 +52,14 @@ function checkedName(name: unknown): Name {
   return name.toLowerCase();
 }
 
-export function adminHandler(daemon: Administered, { clock, log }: Runtime): AdminHandler {
+export function adminHandler(daemon: Administered, { clock, log, metrics }: Runtime): AdminHandler {
   const { store, activity, tail } = daemon.assembly;
   return async (received, call) => {
     // Only the agent's own user can reach the socket, and a wrong field fails that one request.
     const request: AdminRequest = Object(received);
     switch (request.command) {
       case 'status':
+        await metrics.refresh();
         return daemon.status();
       case 'ready':
         return daemon.whyNotReady();

@@ -3,7 +3,7 @@ import type { Server } from 'node:net';
 import { formatEndpoint } from '../base/address.js';
 import { sleep } from '../base/clock.js';
 import { messageOf } from '../base/errors.js';
-import { loadNativeSockets } from '../base/native.js';
+import { loadNativeSockets, type NativeSockets } from '../base/native.js';
 import { VERSION } from '../base/package.js';
 import type { Config } from '../config/model.js';
 import { openAdminServer } from '../server/admin-server.js';
@@ -32,6 +32,7 @@ const RESOLVER_LAMEDUCK_MS = 5000;
 export class Daemon implements Administered {
   readonly assembly: Assembly;
   generation: Generation | undefined;
+  private readonly native: NativeSockets | undefined;
   private readonly io: Status['io'];
   private readonly sockets: Sockets;
   private readonly configurator: Configurator;
@@ -46,6 +47,7 @@ export class Daemon implements Administered {
   ) {
     const addon = settings.useAddon ? loadNativeSockets() : 'it is turned off';
     const native = typeof addon === 'string' ? undefined : addon;
+    this.native = native;
     this.io = typeof addon === 'string' ? { path: 'dgram', reason: addon } : { path: 'batched' };
     const openTransports = networkTransports(native ? nativeDatagrams(native) : nodeDatagrams, runtime);
     this.assembly = new Assembly(settings, { openTransports }, runtime);
@@ -78,7 +80,7 @@ export class Daemon implements Administered {
     for (const notice of settings.notices) log.warn(notice);
     if (settings.host) {
       const { HostControl } = await import('./host-control.js');
-      this.host = new HostControl(settings.host, settings, () => this.hasRecords(), runtime);
+      this.host = new HostControl(settings.host, settings, () => this.hasRecords(), this.native, runtime);
     }
     try {
       await this.configurator.start();

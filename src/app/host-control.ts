@@ -1,10 +1,11 @@
 import { type Endpoint, formatEndpoint } from '../base/address.js';
 import type { Cancel } from '../base/clock.js';
 import { messageOf, OperatorError } from '../base/errors.js';
+import type { NativeSockets } from '../base/native.js';
 import { plural } from '../base/text.js';
 import { sameListener } from '../host/claims.js';
 import { syncIptables } from '../host/iptables.js';
-import { HostKeeper, type HostOptions } from '../host/keeper.js';
+import { HostKeeper, type HostOptions, type KeeperHooks } from '../host/keeper.js';
 import { Lease, type LeaseHolder } from '../host/lease.js';
 import { SELF_TEST_LABEL } from '../host/ruleset.js';
 import { runCommand } from '../host/run.js';
@@ -56,10 +57,18 @@ export class HostControl {
     private readonly options: HostOptions,
     private readonly settings: Settings,
     canAnswer: () => boolean,
+    native: NativeSockets | undefined,
     private readonly runtime: Runtime,
   ) {
     const { clock } = runtime;
-    const hooks = { wishes: () => this.wishes(), onRulesApplied: () => this.lease.renew() };
+    const hooks: KeeperHooks = {
+      wishes: () => this.wishes(),
+      onRulesApplied: () => this.lease.renew(),
+      rulesGeneration() {
+        const result = native?.rulesGeneration() ?? -1;
+        return result < 0 ? undefined : result;
+      },
+    };
     this.keeper = new HostKeeper(options, hooks, runCommand, runtime);
     this.lease = new Lease(canAnswer, () => void this.keeper.reconcile(), runtime);
     const selfTest = (): void => void this.testFallbacks();
@@ -192,6 +201,7 @@ export class HostControl {
 
   private exportMetrics(): void {
     const { metrics } = this.runtime;
+    metrics.onRefresh(() => this.keeper.recount());
     const each = (read: (protection: ListenerProtection) => number | undefined) => (): Reading[] =>
       this.status().listeners.flatMap((protection): Reading[] => {
         const value = read(protection);

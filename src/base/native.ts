@@ -38,6 +38,8 @@ export interface NativeSockets {
   /** Ends an `ask`. */
   release(descriptor: number, isIpv6: boolean): number;
   close(descriptor: number): number;
+  /** Asks a netlink socket for the number that the kernel raises at every change to any nftables table. */
+  rulesGeneration(): number;
 }
 
 /** The add-on, or the reason why it is not there. */

@@ -1,4 +1,4 @@
-import type { Cancel } from '../base/clock.js';
+import { type Cancel, sleep } from '../base/clock.js';
 import { messageOf } from '../base/errors.js';
 import { serial } from '../base/serial.js';
 import type { Runtime } from '../telemetry/runtime.js';
@@ -22,10 +22,13 @@ export interface KeeperHooks {
   wishes(): readonly Wish[];
   /** The lease may have gone with the old rules. */
   onRulesApplied(): void;
+  /** Differs after any change to any table. Undefined if that cannot be told. */
+  rulesGeneration(): number | undefined;
 }
 
-/** Each check starts nft, which is half of what an idle agent costs. */
 const CHECK_MS = 4000;
+/** A slow nft delays a scrape by no more than this. */
+const RECOUNT_WAIT_MS = 500;
 /** After a kernel has refused the full rules, they are tried again this rarely. */
 const RETRY_FULL_RULES_MS = 60_000;
 
@@ -49,6 +52,8 @@ export class HostKeeper {
   private applied: { script: string; rules: string | undefined; at: number } | undefined;
   /** The addresses that were in place after the last check; undefined before the first. */
   private placed: string | undefined;
+  /** When `listing` was read. */
+  private listed: { generation: number | undefined; at: number } | undefined;
   private closed = false;
 
   constructor(
@@ -85,6 +90,14 @@ export class HostKeeper {
     }
   });
 
+  /** Brings the counters in `listing` up to date. However often it is called, nft runs once in a check's period. */
+  async recount(): Promise<void> {
+    const { clock } = this.runtime;
+    if (this.listed?.generation === undefined || clock.now() - this.listed.at < CHECK_MS) return;
+    this.listed = undefined;
+    await Promise.race([this.reconcile(), sleep(clock, RECOUNT_WAIT_MS)]);
+  }
+
   /** Leaves everything in place: that is what keeps DNS working until the next agent starts. */
   async close(): Promise<void> {
     this.closed = true;
@@ -93,7 +106,7 @@ export class HostKeeper {
   }
 
   private async reconcileRules(wishes: readonly Wish[]): Promise<void> {
-    this.note(await listTable(this.run));
+    await this.readTable();
     const foreign = this.claims.filter(({ agent }) => agent !== this.agent);
     const living = livingAmong([...foreign, ...this.adopted].map(({ agent }) => agent));
     // Of the agents that overlap, only the newest writes, and it writes for all.
@@ -120,7 +133,7 @@ export class HostKeeper {
     this.created.table ||= !applied && !listing;
     await this.applyRules(wanted, listing !== undefined && hasForeignChains(listing));
     this.hooks.onRulesApplied();
-    this.note(await listTable(this.run));
+    await this.readTable();
     const isOurs = this.claims.some(({ agent }) => agent === this.agent) || ownCount === 0;
     this.applied = { script, rules: isOurs ? this.listing?.rules : undefined, at: this.runtime.clock.now() };
   }
@@ -145,9 +158,13 @@ export class HostKeeper {
     }
   }
 
-  private note(listing: TableListing | undefined): void {
-    this.listing = listing;
-    this.claims = parseClaims(listing?.rules ?? '');
+  /** Starting nft would be half of what an idle agent costs, so it is skipped while no table has changed. */
+  private async readTable(): Promise<void> {
+    const generation = this.hooks.rulesGeneration();
+    if (generation !== undefined && generation === this.listed?.generation) return;
+    this.listing = await listTable(this.run);
+    this.claims = parseClaims(this.listing?.rules ?? '');
+    this.listed = { generation, at: this.runtime.clock.now() };
   }
 
   private async reconcileLink(wishes: readonly Wish[]): Promise<void> {

@@ -103,12 +103,18 @@ function addLimit(chains: Chains, family: Family, rate: number): void {
   );
 }
 
+/** Matches the byte that a listener sends to itself. */
+function renewalOf(listener: Endpoint): string {
+  const { ip, address, port } = checked(listener);
+  return `${ip} saddr ${address} ${ip} daddr ${address} udp sport ${port} udp dport ${port}`;
+}
+
 function addFallback(chains: Chains, claim: Claim, target: Endpoint, zone: number): void {
   const { ip, address, port } = checked(claim.listener);
   const fallback = checked(target);
   const label = Buffer.from(String.fromCharCode(SELF_TEST_LABEL.length) + SELF_TEST_LABEL).toString('hex', 0, 16);
   chains.output.push(
-    `${ip} saddr ${address} ${ip} daddr ${address} udp sport ${port} udp dport ${port} update @lease${familyOf(address)} { ${ip} saddr . udp sport }`,
+    `${renewalOf(claim.listener)} update @lease${familyOf(address)} { ${ip} saddr . udp sport }`,
     `${ip} daddr ${address} udp dport ${port} @th,160,128 0x${label} goto rewrite`,
   );
   for (const protocol of PROTOCOLS) {
@@ -160,6 +166,8 @@ export function renderRuleset(claims: readonly Claim[], options: RuleOptions, re
   for (const [index, claim] of claims.entries())
     if (claim.fallback) addFallback(chains, claim, claim.fallback, zones[index]);
   for (const claim of claims) addListener(chains, claim, options, accept);
+  // Delivered, it would only wake the agent again. Dropped in the output hook, its send would fail.
+  for (const { listener } of diverting) chains.prerouting.push(`iif lo ${renewalOf(listener)} drop`);
   for (const family of FAMILIES) {
     if (uses(diverting, family)) addDecisions(chains, family, accept);
     if (uses(claims, family) && options.clientRate > 0) addLimit(chains, family, options.clientRate);

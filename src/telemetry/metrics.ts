@@ -77,6 +77,7 @@ function* samplesOf({ name, series, read }: Family): Generator<Sample> {
 /** Asking twice for one name and the same labels gives the same cell, so counts survive a reload. */
 export class Metrics {
   private readonly families = new Map<string, Family>();
+  private readonly refreshers: (() => Promise<void>)[] = [];
   private readonly overflow = this.counter(
     'neardns_metric_series_dropped_total',
     'Series not exported because a metric has too many.',
@@ -102,8 +103,18 @@ export class Metrics {
     };
   }
 
+  /** For readings that cost too much to keep current while nobody looks. */
+  onRefresh(refresher: () => Promise<void>): void {
+    this.refreshers.push(refresher);
+  }
+
+  async refresh(): Promise<void> {
+    await Promise.all(this.refreshers.map((refresher) => refresher()));
+  }
+
   /** Prometheus's text format. */
-  render(): Promise<string> {
+  async render(): Promise<string> {
+    await this.refresh();
     // The package's index also loads its cluster, push-gateway and OpenTelemetry support, which cost 10 MiB.
     const registry = new (require('prom-client/lib/registry.js') as typeof Registry)();
     for (const family of this.families.values()) {

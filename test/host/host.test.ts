@@ -6,6 +6,7 @@ import { renderRuleset } from '../../src/host/ruleset.js';
 import { CommandFailed } from '../../src/host/run.js';
 import { testRuntime } from '../support/runtime.js';
 
+const hooksWith = (rulesGeneration) => ({ wishes: () => [WISH], onRulesApplied() {}, rulesGeneration });
 const WISH = {
   listener: { address: '169.254.10.11', port: 53 },
   fallback: { address: '10.96.0.10', port: 53 },
@@ -47,13 +48,44 @@ test('a kernel without the socket match gets plain NOTRACK, and it is said once'
     scripts.push(script);
     return '';
   };
-  const keeper = new HostKeeper(OPTIONS, { wishes: () => [WISH], onRulesApplied() {} }, run, runtime);
+  const keeper = new HostKeeper(
+    OPTIONS,
+    hooksWith(() => undefined),
+    run,
+    runtime,
+  );
   await keeper.reconcile();
   await runtime.clock.advance(30_000);
   await keeper.close();
   expect(scripts).toEqual([expect.stringContaining('udp dport 53 notrack')]);
   expect(keeper.claims[0].fallback).toBeUndefined();
   expect(runtime.logged.match(/plain NOTRACK/g)).toHaveLength(1);
+});
+
+test('nft is started only after a change to some table, or for counters that someone reads', async () => {
+  const runtime = testRuntime();
+  const kernel = { generation: 1, table: undefined, listings: 0 };
+  const run = async (_program, args, script) => {
+    if (!args.includes('list')) Object.assign(kernel, { table: script, generation: kernel.generation + 1 });
+    else kernel.listings++;
+    return kernel.table ?? Promise.reject(new CommandFailed('No such file or directory'));
+  };
+  const keeper = new HostKeeper(
+    OPTIONS,
+    hooksWith(() => kernel.generation),
+    run,
+    runtime,
+  );
+  await keeper.reconcile();
+  kernel.listings = 0;
+  await runtime.clock.advance(60_000);
+  expect(kernel.listings).toBe(0);
+  for (let scrape = 0; scrape < 10; scrape++) await keeper.recount();
+  expect(kernel.listings).toBe(1);
+  Object.assign(kernel, { table: undefined, generation: kernel.generation + 1 });
+  await runtime.clock.advance(4000);
+  await keeper.close();
+  expect(kernel.table).toContain('notrack');
 });
 
 test('the lease waits for usable answers, counts a stall, and is waited out on release', async () => {

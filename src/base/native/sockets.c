@@ -12,6 +12,10 @@
 #include <unistd.h>
 #include <uv.h>
 
+#include <linux/netfilter/nf_tables.h>
+#include <linux/netfilter/nfnetlink.h>
+#include <linux/netlink.h>
+
 #define BATCH_SIZE 64
 #define INBOX_SLOT_BYTES 4160
 // Under load, timers and other sockets get a turn after this many batches.
@@ -422,6 +426,29 @@ static napi_value js_close(napi_env env, napi_callback_info info) {
   return outcome(env, close(fd));
 }
 
+// The kernel replies before `send` returns, and puts the generation first among the attributes.
+static napi_value js_rules_generation(napi_env env, napi_callback_info info) {
+  (void)info;
+  static int fd = -1;
+  if (fd < 0 && (fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_NETFILTER)) < 0) {
+    return outcome(env, fd);
+  }
+  struct {
+    struct nlmsghdr header;
+    struct nfgenmsg family;
+    struct nlattr attribute;
+    uint32_t generation;
+  } message = {.header = {.nlmsg_len = NLMSG_LENGTH(sizeof(struct nfgenmsg)),
+                          .nlmsg_type = NFNL_SUBSYS_NFTABLES << 8 | NFT_MSG_GETGEN,
+                          .nlmsg_flags = NLM_F_REQUEST}};
+  if (send(fd, &message, message.header.nlmsg_len, 0) < 0 || recv(fd, &message, sizeof message, 0) < 0) {
+    return outcome(env, -1);
+  }
+  bool is_generation = message.header.nlmsg_type == (NFNL_SUBSYS_NFTABLES << 8 | NFT_MSG_NEWGEN) &&
+                       message.attribute.nla_type == NFTA_GEN_ID;
+  return number(env, is_generation ? (int)(ntohl(message.generation) & INT32_MAX) : -EPROTO);
+}
+
 NAPI_MODULE_INIT() {
 #ifdef M_MMAP_THRESHOLD
   // The one thing here that is not I/O. By default glibc keeps what V8's compiler threads have freed: 10 to 20 MiB.
@@ -440,7 +467,8 @@ NAPI_MODULE_INIT() {
                    {"onReplies", js_on_replies},
                    {"ask", js_ask},
                    {"release", js_release},
-                   {"close", js_close}};
+                   {"close", js_close},
+                   {"rulesGeneration", js_rules_generation}};
   for (size_t index = 0; index < sizeof functions / sizeof *functions; index++) {
     napi_value function;
     napi_create_function(env, functions[index].name, NAPI_AUTO_LENGTH, functions[index].function, NULL, &function);
