@@ -131,13 +131,13 @@ export async function flood(scene, line, seconds) {
   return { ...result, floodRate: sent.sent / sent.seconds };
 }
 
-/** A fiftieth of a core, which a busy node can leave a small container. */
-export async function throttle(scene, seconds) {
+/** The first full garbage collections come about 9 s after the start, so `seconds` should cover that. */
+export async function throttle(scene, { millicores, rate, seconds }) {
   const { limit, start } = await confine(scene, 'cpu');
   await start();
   await scene.during(() => sleep(2500));
-  limit('cpu.cfs_quota_us', 2000);
-  const result = await watchingFallback(scene, () => sleep(seconds * 1000), { rate: 50 });
+  limit('cpu.cfs_quota_us', millicores * 100);
+  const result = await watchingFallback(scene, () => sleep(seconds * 1000), { rate });
   limit('cpu.cfs_quota_us', -1);
   return result;
 }

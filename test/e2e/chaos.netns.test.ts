@@ -55,7 +55,7 @@ describe('under overload', () => {
   });
 
   test.runIf(hasCgroups())('a throttled agent does not flap', async () => {
-    expect((await throttle(scene, 6)).diverted).toBe(0);
+    expect((await throttle(scene, { millicores: 100, rate: 1000, seconds: 8 })).diverted).toBe(0);
   });
 
   test.runIf(hasCgroups())(

@@ -21,8 +21,8 @@
 // Under load, timers and other sockets get a turn after this many batches.
 #define BATCHES_PER_TURN 8
 #define MAX_IDLE_SOCKETS 128
-// Room for a few thousand queries, so that a garbage collection or a client's burst loses none.
-#define SOCKET_BUFFER_BYTES (2 << 20)
+// Room for about ten thousand queries, so that none is lost to a garbage collection, or to a burst that meets cold code.
+#define SOCKET_BUFFER_BYTES (4 << 20)
 
 typedef union {
   struct sockaddr any;
