@@ -4,6 +4,7 @@ import { readFileSync } from 'node:fs';
 import { Agent, request } from 'node:https';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
+import { makeCertificate } from './certificate.mjs';
 import { freeAddress, splitAddress } from './client.mjs';
 import { until } from './lab.mjs';
 
@@ -92,25 +93,7 @@ export async function startApiServer(place, { cpu } = {}) {
   const directory = lab.directory();
   const [address, etcdAddress, peerAddress] = [await freeAddress(), await freeAddress(), await freeAddress()];
   const { host, port } = splitAddress(address);
-  const [key, certificate] = [join(directory, 'key.pem'), join(directory, 'certificate.pem')];
-  await lab.run([
-    'openssl',
-    'req',
-    '-x509',
-    '-newkey',
-    'rsa:2048',
-    '-nodes',
-    '-days',
-    '2',
-    '-subj',
-    '/CN=lab',
-    '-addext',
-    `subjectAltName=IP:${host}`,
-    '-keyout',
-    key,
-    '-out',
-    certificate,
-  ]);
+  const [key, certificate] = await makeCertificate(lab, directory, 'lab', `IP:${host}`);
   place.start(
     [
       'etcd',

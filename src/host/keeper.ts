@@ -1,4 +1,4 @@
-import { type Cancel, sleep } from '../base/clock.js';
+import { type Cancel, within } from '../base/clock.js';
 import { messageOf } from '../base/errors.js';
 import { serial } from '../base/serial.js';
 import type { Runtime } from '../telemetry/runtime.js';
@@ -95,7 +95,7 @@ export class HostKeeper {
     const { clock } = this.runtime;
     if (this.listed?.generation === undefined || clock.now() - this.listed.at < CHECK_MS) return;
     this.listed = undefined;
-    await Promise.race([this.reconcile(), sleep(clock, RECOUNT_WAIT_MS)]);
+    await within(clock, RECOUNT_WAIT_MS, this.reconcile());
   }
 
   /** Leaves everything in place: that is what keeps DNS working until the next agent starts. */

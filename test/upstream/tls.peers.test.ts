@@ -1,28 +1,12 @@
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { createServer } from 'node:tls';
 import { expect, test } from 'vitest';
+import { makeCertificate } from '../../scripts/lab/certificate.mjs';
 import { mockUpstream, startAgent, testLab } from '../support/servers.js';
 
 test('a TLS upstream is used only with the right authority and name', async () => {
   const lab = testLab();
-  const [key, cert] = [join(lab.root, 'key.pem'), join(lab.root, 'cert.pem')];
-  await lab.run([
-    'openssl',
-    'req',
-    '-x509',
-    '-newkey',
-    'rsa:2048',
-    '-nodes',
-    '-subj',
-    '/CN=dns.example',
-    '-addext',
-    'subjectAltName=DNS:dns.example',
-    '-keyout',
-    key,
-    '-out',
-    cert,
-  ]);
+  const [key, cert] = await makeCertificate(lab, lab.root, 'dns.example', 'DNS:dns.example');
   const makeServer = (accept) => createServer({ key: readFileSync(key), cert: readFileSync(cert) }, accept);
   const upstream = await mockUpstream(lab, undefined, { makeServer });
   const block = (zone, options) => `${zone} {\nforward . tls://${upstream.address} {\n${options}\n}\n}\n`;

@@ -15,9 +15,11 @@ export interface Packet {
 /** 'named' matches by our very address or port; 'unknown' depends on something that we cannot know. */
 export type Match = 'no' | 'yes' | 'named' | 'unknown';
 
+export type Test = (packet: Packet) => Match;
+
 export interface Rule {
   readonly text: string;
-  readonly tests: readonly ((packet: Packet) => Match)[];
+  readonly tests: readonly Test[];
   readonly verdict: 'accept' | 'drop' | 'return' | { readonly chain: string; readonly comesBack: boolean } | undefined;
 }
 

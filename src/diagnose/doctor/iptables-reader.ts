@@ -2,16 +2,13 @@ import type { IptablesListing } from '../../host/iptables.js';
 import {
   type Chain,
   inNetwork,
-  type Match,
   negate,
   onListenerSide,
   onPorts,
   onStates,
-  type Packet,
   type Rule,
+  type Test,
 } from './firewall-model.js';
-
-type Test = (packet: Packet) => Match;
 
 function testOf(flag: string, value: string): Test | undefined {
   const ports = (): number[][] => value.split(',').map((range) => range.split(':').map(Number));

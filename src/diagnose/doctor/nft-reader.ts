@@ -3,18 +3,16 @@ import { isFields } from '../../cluster/slim.js';
 import {
   type Chain,
   inNetwork,
-  type Match,
   negate,
   onListenerSide,
   onPorts,
   onStates,
   type Packet,
   type Rule,
+  type Test,
 } from './firewall-model.js';
 
 // Reads the output of `nft --json list ruleset`.
-
-type Test = (packet: Packet) => Match;
 
 interface NftMatch {
   op: string;
