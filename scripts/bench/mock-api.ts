@@ -1,9 +1,9 @@
 // An imitated API server. Beside the servers that are measured, a real one leaves no CPU for them at these rates.
 import { once } from 'node:events';
 import { createServer, type ServerResponse } from 'node:http';
-import { MAGIC, PROTOBUF_TYPE, type Schema } from '../../src/cluster/api/protobuf.js';
-import { SCHEMAS } from '../../src/cluster/api/schemas.js';
 import type { Kind } from '../../src/cluster/objects.js';
+import { SCHEMAS } from '../../src/cluster/schemas.js';
+import { MAGIC, PROTOBUF_TYPE, type Schema } from '../../src/kube/protobuf.js';
 import { freeAddress, splitAddress } from '../lab/client.js';
 import type { Lab } from '../lab/lab.js';
 import type { KubernetesObject } from '../lab/objects.js';

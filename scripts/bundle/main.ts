@@ -51,7 +51,7 @@ const results = await Promise.all([
   build({ ...COMMON, entryPoints: ['src/cli/main.ts'], outfile: BIN, plugins: [separateKubeConfig] }),
   build({
     ...COMMON,
-    entryPoints: ['src/cluster/api/kube-config.ts'],
+    entryPoints: ['src/kube/kube-config.ts'],
     outfile: join(OUTPUT, 'kube-config.cjs'),
     plugins: [omitGeneratedClient],
   }),

@@ -22,7 +22,7 @@ const apiSources: ResourceKind<null, Set<RecordSource>> = { name: 'API sources',
 /** Only the code of the source in use is loaded, because the API client costs memory on every node. */
 async function create(spec: RecordSourceSpec, runtime: ResourceContext): Promise<RecordSource> {
   if (spec.kind === 'file') return new (await import('./file-source.js')).FileSource(spec.path, spec.filter, runtime);
-  const [{ ApiSource }, { ApiClient }] = await Promise.all([import('./api/api-source.js'), import('./api/client.js')]);
+  const [{ ApiSource }, { ApiClient }] = await Promise.all([import('./api-source.js'), import('../kube/client.js')]);
   const { access, filter, kinds, savePath, formerPaths } = spec;
   const connect = () => ApiClient.connect(access, runtime.clock, runtime.metrics);
   const peers = await runtime.use(apiSources, null);

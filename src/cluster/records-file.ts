@@ -3,8 +3,8 @@ import { sizeOf } from '../base/files.js';
 import { pauseIfDue } from '../base/slices.js';
 import { quote } from '../base/text.js';
 import { KIB, MIB } from '../base/units.js';
-import { type ManifestObject, readManifestFile } from './manifest-file.js';
-import { NeedsWholeFile, streamManifestFile } from './manifest-stream.js';
+import { type ManifestObject, readManifestFile } from '../kube/manifest-file.js';
+import { NeedsWholeFile, streamManifestFile } from '../kube/manifest-stream.js';
 import { type ClusterObject, KINDS, type Kind } from './objects.js';
 import { type Slimmed, type SlimOptions, slim } from './slim.js';
 

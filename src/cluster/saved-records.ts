@@ -1,9 +1,9 @@
 import { readdir, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { isFields } from '../base/fields.js';
 import { load, type SavedFormat, save } from '../base/saved-file.js';
 import { pauseIfDue } from '../base/slices.js';
 import { type ClusterObject, KINDS, keyOf } from './objects.js';
-import { isFields } from './slim.js';
 import type { RecordStore } from './store.js';
 
 const FORMAT: SavedFormat = { kind: 'records', version: 1 };

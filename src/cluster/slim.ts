@@ -1,4 +1,5 @@
 import { canonicalIp } from '../base/address.js';
+import { type Fields, isFields } from '../base/fields.js';
 import { NONE } from '../base/lists.js';
 import { quote } from '../base/text.js';
 import { parseWhole } from '../base/units.js';
@@ -36,14 +37,9 @@ export interface Slimmed {
 export const describeFault = (kind: Kind, { key, fault }: Slimmed): string =>
   `${kind} ${key ?? 'without a name'}: ${fault}`;
 
-type Fields = Readonly<Record<string, unknown>>;
 type Identity = Pick<ClusterObject, 'namespace' | 'name'>;
 
 class Malformed extends Error {}
-
-export function isFields(value: unknown): value is Fields {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}
 
 function fields(value: unknown, what: string): Fields {
   if (value === undefined || value === null) return {};

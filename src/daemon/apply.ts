@@ -5,6 +5,10 @@ import { recordSources } from '../cluster/open.js';
 import type { RecordSource } from '../cluster/source.js';
 import { exportRecordMetrics } from '../cluster/source.js';
 import type { HttpRoute, Server } from '../config/model.js';
+import { ClusterDnsList } from '../destinations/cluster-dns-list.js';
+import type { Destination } from '../destinations/destinations.js';
+import { serverDiscoveries } from '../destinations/destinations.js';
+import type { ServerDiscovery } from '../destinations/server-discovery.js';
 import type { ListenerPlan, Plan, ZonePlan } from '../plan/plan.js';
 import type { Settings } from '../plan/settings.js';
 import type { PublishedDomain } from '../push/accept.js';
@@ -24,13 +28,9 @@ import type { StageEnv } from '../stages/descriptor.js';
 import { Activity } from '../telemetry/activity.js';
 import type { Runtime } from '../telemetry/runtime.js';
 import { Tail } from '../telemetry/tail.js';
-import { ClusterDnsList } from '../upstream/cluster-dns-list.js';
-import type { Destination } from '../upstream/destinations.js';
-import { serverLists } from '../upstream/destinations.js';
 import type { UpstreamState } from '../upstream/forwarders.js';
 import { exportUpstreamMetrics, forwarders, upstreamStates } from '../upstream/forwarders.js';
-import type { ServerList } from '../upstream/server-list.js';
-import { upstreamLists } from '../upstream/upstream-list.js';
+import { openUpstreams } from '../upstream/open-upstreams.js';
 import type { Name } from '../wire/name.js';
 import { dutyOf, type Fallbacks, HostRules } from './host-rules.js';
 import type { DnsSocket, Platform } from './platform.js';
@@ -77,7 +77,7 @@ export class Applier {
     runtime: Runtime,
   ) {
     const { metrics, clock } = runtime;
-    const { openTransports, dial, discovery, subscriberSlots } = platform;
+    const { openTransports, dial, clusterDnsLookup, subscriberSlots } = platform;
     this.store = new CacheStore(settings.cacheBytes);
     this.activity = new Activity(clock);
     this.tail = new Tail(clock);
@@ -85,7 +85,7 @@ export class Applier {
       ...runtime,
       openTransports,
       dial,
-      discovery,
+      clusterDnsLookup,
       subscriberSlots,
       store: this.store,
     });
@@ -105,11 +105,11 @@ export class Applier {
   }
 
   get upstreams(): UpstreamState[] {
-    return upstreamStates(this.resources.all(upstreamLists), this.resources.all(forwarders));
+    return upstreamStates(this.resources.all(openUpstreams), this.resources.all(forwarders));
   }
 
   get clusterDns(): readonly Server[] | undefined {
-    return this.resources.all(serverLists).find((list) => list instanceof ClusterDnsList)?.servers;
+    return this.resources.all(serverDiscoveries).find((list) => list instanceof ClusterDnsList)?.servers;
   }
 
   get subscription(): Subscription | undefined {
@@ -178,9 +178,9 @@ export class Applier {
     }
     await this.awaitNewRecords(tx);
 
-    const lists = new Map<Destination, ServerList>();
+    const lists = new Map<Destination, ServerDiscovery>();
     for (const destination of [...scopes.keys()].flatMap(({ destinations }) => destinations))
-      lists.set(destination, await tx.use(serverLists, destination));
+      lists.set(destination, await tx.use(serverDiscoveries, destination));
     // Cluster DNS gives the same answers wherever it is, so saved entries go by the addresses that were given for it.
     const serversOf = (destination: Destination) =>
       destination.kind === 'clusterDns' ? destination.given : (lists.get(destination)?.servers ?? []);

@@ -2,16 +2,16 @@ import { formatEndpoint } from '../base/address.js';
 import { messageOf, OperatorError } from '../base/errors.js';
 import { formatDiagnostic } from '../config/diagnostics.js';
 import { realSources } from '../config/sources.js';
-import { addressesOf } from '../host/installed-rules.js';
+import { serversNow } from '../destinations/destinations.js';
 import { describeIpvsClash, heldByIpvs, IPVS_ADVICE } from '../host/ipvs.js';
 import { planLink, readLinks } from '../host/link.js';
-import { renderRuleset } from '../host/rules/ruleset.js';
 import { runCommand } from '../host/run.js';
+import { addressesOf } from '../host/table/installed-rules.js';
+import { renderRuleset } from '../host/table/rules/ruleset.js';
 import { compile } from '../plan/compile.js';
 import { chooseFallbacks } from '../plan/fallback.js';
 import { requireServable } from '../plan/plan.js';
 import type { Settings } from '../plan/settings.js';
-import { serversNow } from '../upstream/destinations.js';
 import { readFacts } from './facts.js';
 
 /** What the agent would do to the host, as a script that `nft -f` can read. It changes nothing. */

@@ -55,7 +55,7 @@ async function identifyApiServers(
   const identities = new Map<string, string>();
   for (const [key, access] of new Map(accesses.map((access) => [dataDigest(access), access]))) {
     for (const path of access.kubeconfig?.split(delimiter) ?? []) follow?.(path);
-    const { identifyApiServer } = await import('../cluster/api/identity.js');
+    const { identifyApiServer } = await import('../kube/identity.js');
     await identifyApiServer(access).then(
       (identity) => identities.set(key, identity),
       () => undefined,

@@ -1,13 +1,13 @@
 import type { Cancel } from '../base/clock.js';
+import { type Destination, serverDiscoveries } from '../destinations/destinations.js';
+import type { ServerDiscovery } from '../destinations/server-discovery.js';
 import type { Duty, PlannedListener } from '../host/fail-open.js';
-import { sameListener, withoutRepeats } from '../host/installed-rules.js';
+import { sameListener, withoutRepeats } from '../host/table/installed-rules.js';
 import { chooseFallbacks } from '../plan/fallback.js';
 import type { Plan } from '../plan/plan.js';
 import type { Hooks, Transaction } from '../resources/resources.js';
 import type { StageEnv } from '../stages/descriptor.js';
-import { type Destination, serverLists } from '../upstream/destinations.js';
 import { loopingLast, type UpstreamState } from '../upstream/forwarders.js';
-import type { ServerList } from '../upstream/server-list.js';
 import type { Host } from './platform.js';
 
 /** Gives the listeners that need rules, each with its fallbacks of the moment. */
@@ -30,9 +30,9 @@ export class HostRules {
 
   /** Opens the lists that a plan's fallbacks come from. The host is told of each change to one. */
   async open(plan: Plan, tx: Transaction<StageEnv>): Promise<Fallbacks> {
-    const lists = new Map<Destination, ServerList>();
+    const lists = new Map<Destination, ServerDiscovery>();
     for (const destination of plan.listeners.flatMap(({ fallback }) => fallback?.candidates ?? []))
-      lists.set(destination, await tx.use(serverLists, destination));
+      lists.set(destination, await tx.use(serverDiscoveries, destination));
     const stops = [...lists.values()].map((list) => list.watch(() => void this.host?.recheck()));
     const stopWatching = (): void => {
       for (const stop of stops) stop();

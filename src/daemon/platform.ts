@@ -14,10 +14,10 @@ import type { Service } from '../server/listener.js';
 import { Listener } from '../server/listener.js';
 import { TcpClients } from '../server/tcp-listener.js';
 import type { Runtime } from '../telemetry/runtime.js';
-import { askOnce } from '../upstream/ask-once.js';
-import { nativeDatagrams, nodeDatagrams } from '../upstream/datagrams.js';
-import type { UpstreamNetwork } from '../upstream/network.js';
-import { networkTransports } from '../upstream/network.js';
+import { askOnce } from '../transport/ask-once.js';
+import { nativeDatagrams, nodeDatagrams } from '../transport/datagrams.js';
+import { networkTransports } from '../transport/network.js';
+import type { UpstreamNetwork } from '../upstream/open-upstreams.js';
 import type { OpenSocket, ServingSocket } from './sockets.js';
 
 export interface DnsSocket extends ServingSocket<Service> {
@@ -56,7 +56,7 @@ export async function openPlatform(settings: Settings, readiness: Readiness, run
     openTransports: networkTransports(native ? nativeDatagrams(native) : nodeDatagrams),
     dial: tcpDial,
     subscriberSlots: new FairShare(subscribers),
-    discovery: {
+    clusterDnsLookup: {
       ask: (server, question) =>
         askOnce({ server, question, protocol: 'udp', timeoutMs: DISCOVERY_TIMEOUT_MS }, runtime.clock),
       savedPath: join(settings.stateDir, 'cluster-dns.jsonl'),

@@ -4,7 +4,7 @@ import { messageOf } from '../base/errors.js';
 import { HEALTH_CHECK_NAME } from '../config/json/localdns.js';
 import { runCommand } from '../host/run.js';
 import type { Runtime } from '../telemetry/runtime.js';
-import { askOnce } from '../upstream/ask-once.js';
+import { askOnce } from '../transport/ask-once.js';
 import { CLASS_IN, Type } from '../wire/protocol.js';
 import type { Daemon } from './daemon.js';
 

@@ -1,8 +1,8 @@
 import { canonicalIp } from '../base/address.js';
 import { OperatorError } from '../base/errors.js';
+import { isFields } from '../base/fields.js';
 import { quote, suggest } from '../base/text.js';
-import { readManifestFile } from '../cluster/manifest-file.js';
-import { isFields } from '../cluster/slim.js';
+import { readManifestFile } from '../kube/manifest-file.js';
 import { type DnsSettings, MAX_NAMESERVERS, MAX_SEARCH_LINE, MAX_SEARCHES, POLICIES, type PodDns } from './kubelet.js';
 
 type Fields = Readonly<Record<string, unknown>>;

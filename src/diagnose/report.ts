@@ -1,4 +1,4 @@
-import { describeApiFault } from '../fleet/cluster-reader.js';
+import { describeApiFault } from '../kube/cluster-reader.js';
 
 export interface Finding {
   /** The code never changes between releases, so scripts can rely on it. */

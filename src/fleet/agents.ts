@@ -1,6 +1,6 @@
 import type { V1Container, V1Pod } from '@kubernetes/client-node';
-import { type ClusterReader, isForbidden } from './cluster-reader.js';
-import type { Container } from './exec.js';
+import { type ClusterReader, isForbidden } from '../kube/cluster-reader.js';
+import type { Container } from '../kube/exec.js';
 
 /** Every release's manifests and chart carry this label. So does NodeLocal DNSCache's DaemonSet, which may run our image. */
 export const AGENT_LABELS = { 'k8s-app': 'node-local-dns' };

@@ -4,8 +4,8 @@ import type { Status } from '../admin/status.js';
 import { fingerprint } from '../base/digest.js';
 import { memoize } from '../base/memoize.js';
 import { decodeText } from '../base/text.js';
+import type { ClusterReader } from '../kube/cluster-reader.js';
 import { type Agent, agentContainer } from './agents.js';
-import type { ClusterReader } from './cluster-reader.js';
 
 /** What one of an agent's files should hold. */
 export interface Wanted {

@@ -1,6 +1,6 @@
 import { messageOf, OperatorError } from '../base/errors.js';
+import { describeApiFault, isForbidden } from '../kube/cluster-reader.js';
 import type { Agent } from './agents.js';
-import { describeApiFault, isForbidden } from './cluster-reader.js';
 
 /**
  * Why a node gave no answer. `older` means that its agent does not know the command or a flag, and `foreign` that its

@@ -2,10 +2,10 @@ import { systemClock } from '../base/clock.js';
 import { OperatorError } from '../base/errors.js';
 import { closest, quote, suggest } from '../base/text.js';
 import { MIB } from '../base/units.js';
-import { loadCredentials } from '../cluster/api/credentials.js';
+import { ClusterReader, describeApiFault, findKubeconfig, formatLabels, isForbidden } from '../kube/cluster-reader.js';
+import { loadCredentials } from '../kube/credentials.js';
+import { type Container, type ExecOptions, type Exit, PodExec } from '../kube/exec.js';
 import { AGENT_LABELS, type Agent, findAgents, onePerNode } from './agents.js';
-import { ClusterReader, describeApiFault, findKubeconfig, formatLabels, isForbidden } from './cluster-reader.js';
-import { type Container, type ExecOptions, type Exit, PodExec } from './exec.js';
 import { fanOut, NodeFault, type NodeResult, type Progress } from './fan-out.js';
 
 export interface FleetOptions {

@@ -1,8 +1,8 @@
 import type { V1OwnerReference, V1Pod } from '@kubernetes/client-node';
 import { canonicalIp, isLinkLocal, isLoopback } from '../base/address.js';
 import type { Clock } from '../base/clock.js';
+import { type ClusterReader, describeApiFault } from '../kube/cluster-reader.js';
 import type { Agent } from './agents.js';
-import { type ClusterReader, describeApiFault } from './cluster-reader.js';
 
 export interface PodRef {
   readonly namespace: string;

@@ -1,7 +1,7 @@
 import type { V1Node } from '@kubernetes/client-node';
 import type { Status } from '../admin/status.js';
+import { describeApiFault } from '../kube/cluster-reader.js';
 import { type Agent, isReady } from './agents.js';
-import { describeApiFault } from './cluster-reader.js';
 import { configMapFiles, type Uptake, uptakeOf } from './config-files.js';
 import { fanOut, NodeFault, type NodeResult, type Progress } from './fan-out.js';
 import type { Fleet } from './fleet.js';

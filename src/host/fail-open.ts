@@ -4,17 +4,23 @@ import { messageOf, OperatorError } from '../base/errors.js';
 import type { NativeSockets } from '../base/native.js';
 import type { Runtime } from '../telemetry/runtime.js';
 import type { Name } from '../wire/name.js';
-import { addressesOf, type DesiredRule, type InstalledRule, sameListener, withoutRepeats } from './installed-rules.js';
-import { iptablesKeeper } from './iptables-keeper.js';
+import { iptablesKeeper } from './iptables/iptables-keeper.js';
 import { describeIpvsClash, IPVS_ADVICE } from './ipvs.js';
 import { HostKeeper, type HostOptions, type KeeperHooks } from './keeper.js';
 import { Lease, type LeaseHolder } from './lease.js';
-import { PacketWatch } from './packet-watch.js';
-import { describeMissing } from './rules/features.js';
 import { runCommand } from './run.js';
 import { SelfTest } from './self-test.js';
 import { exportHostMetrics, factsOf, type HostFault, type HostStatus, type ListenerProtection } from './status.js';
-import { tearDown } from './teardown.js';
+import {
+  addressesOf,
+  type DesiredRule,
+  type InstalledRule,
+  sameListener,
+  withoutRepeats,
+} from './table/installed-rules.js';
+import { PacketWatch } from './table/packet-watch.js';
+import { describeMissing } from './table/rules/features.js';
+import { tearDown } from './teardown/teardown.js';
 
 export interface PlannedListener extends DesiredRule {
   /** Why there is no fallback. */

@@ -2,14 +2,14 @@ import { type Cancel, within } from '../base/clock.js';
 import { messageOf } from '../base/errors.js';
 import { serial } from '../base/serial.js';
 import type { Runtime } from '../telemetry/runtime.js';
-import { addressesOf, type DesiredRule, type InstalledRule } from './installed-rules.js';
 import { IpvsWatch } from './ipvs.js';
 import { applyLinkPlan, areLocal, isUp, planLink, readLinks } from './link.js';
 import { announce, newAgentName } from './presence.js';
-import type { RuleOptions } from './rules/vocabulary.js';
 import type { Run } from './run.js';
-import { forgetBlockedClients } from './table.js';
-import { TableKeeper } from './table-keeper.js';
+import { addressesOf, type DesiredRule, type InstalledRule } from './table/installed-rules.js';
+import type { RuleOptions } from './table/rules/vocabulary.js';
+import { forgetBlockedClients } from './table/table.js';
+import { TableKeeper } from './table/table-keeper.js';
 
 export interface HostOptions extends RuleOptions {
   readonly link: string;

@@ -1,7 +1,7 @@
 import { type Cancel, sleep } from '../base/clock.js';
 import type { MetricValue } from '../telemetry/metrics.js';
 import type { Runtime } from '../telemetry/runtime.js';
-import { LEASE_MS } from './rules/state.js';
+import { LEASE_MS } from './table/rules/state.js';
 
 export interface LeaseHolder {
   /** Sends the byte that renews one listener's lease. False if the kernel refused it. */

@@ -3,11 +3,11 @@ import { dirname } from 'node:path';
 import { DNS_PORT, type Endpoint, isLoopback } from '../base/address.js';
 import { messageOf, OperatorError } from '../base/errors.js';
 import { parseResolvConf, RESOLVED_RESOLV_CONF } from '../config/resolv-conf.js';
-import { isResolvedStub } from '../upstream/server-list.js';
-import { parseInstalledRules, sameListener } from './installed-rules.js';
+import { isResolvedStub } from '../destinations/server-discovery.js';
 import { readLinks } from './link.js';
 import type { Run } from './run.js';
-import { listTable } from './table.js';
+import { parseInstalledRules, sameListener } from './table/installed-rules.js';
+import { listTable } from './table/table.js';
 
 // Points the node's own lookups at the node listener, and back. The node's real servers always stay where they are
 // listed, because the agent and its fallback read them there.

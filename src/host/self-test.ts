@@ -1,10 +1,10 @@
 import { formatEndpoint } from '../base/address.js';
 import type { Runtime } from '../telemetry/runtime.js';
-import { askOnce } from '../upstream/ask-once.js';
+import { askOnce } from '../transport/ask-once.js';
 import { type Name, under } from '../wire/name.js';
 import { CLASS_IN, Type } from '../wire/protocol.js';
-import type { DesiredRule } from './installed-rules.js';
-import { SELF_TEST_LABEL } from './rules/to-fallback.js';
+import type { DesiredRule } from './table/installed-rules.js';
+import { SELF_TEST_LABEL } from './table/rules/to-fallback.js';
 
 export type TestResult = 'ok' | 'broken' | 'untested';
 

@@ -2,9 +2,9 @@ import type { Endpoint } from '../base/address.js';
 import { OperatorError } from '../base/errors.js';
 import type { RecordSourceSpec } from '../cluster/open.js';
 import type { Config, HttpRoute, ListenerRole, ZoneConfig } from '../config/model.js';
+import type { Destination } from '../destinations/destinations.js';
 import type { DenialPolicy } from '../push/publisher.js';
 import type { ClusterDns } from '../push/subscription.js';
-import type { Destination } from '../upstream/destinations.js';
 import type { Name } from '../wire/name.js';
 
 // A plan is plain data. Health, records and the node's nameservers change at run time, so they are not part of it.

@@ -4,11 +4,11 @@ import type { Cancel } from '../base/clock.js';
 import type { FairShare } from '../base/fair-share.js';
 import { unpredictable16 } from '../base/random.js';
 import { nextEpoch, type StampTable } from '../cluster/subjects.js';
+import type { DiscoveryNetwork } from '../destinations/destinations.js';
+import { type Destination, serverDiscoveries } from '../destinations/destinations.js';
 import type { ResourceKind } from '../resources/resources.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import type { Runtime } from '../telemetry/runtime.js';
-import { type Destination, serverLists } from '../upstream/destinations.js';
-import type { UpstreamNetwork } from '../upstream/network.js';
 import type { Bytes } from '../wire/bytes.js';
 import type { Name } from '../wire/name.js';
 import {
@@ -189,7 +189,7 @@ export interface ClusterDns {
 }
 
 /** The way out to cluster DNS for a subscription, and the room for subscribers. Tests replace both. */
-export interface PushNetwork extends Pick<UpstreamNetwork, 'discovery'> {
+export interface PushNetwork extends DiscoveryNetwork {
   readonly dial: (servers: () => readonly Endpoint[]) => Dial;
   readonly subscriberSlots: FairShare;
 }
@@ -197,7 +197,7 @@ export interface PushNetwork extends Pick<UpstreamNetwork, 'discovery'> {
 export const subscriptions: ResourceKind<ClusterDns, Subscription & { stopWatching: Cancel }, PushNetwork> = {
   name: 'subscription',
   async open({ domain, servers, destination }, context) {
-    const list = await context.use(serverLists, destination);
+    const list = await context.use(serverDiscoveries, destination);
     // kube-dns is usually another program, and its refusal would keep us from the resolver for a minute.
     const publishers = () => list.servers.filter(({ spare }) => spare !== 'kube-dns');
     const subscription = new Subscription(

@@ -1,13 +1,13 @@
 import type { Cancel, Clock } from '../base/clock.js';
 import { type StampTable, serviceKey, subjectOf } from '../cluster/subjects.js';
-import { ClusterDnsList } from '../upstream/cluster-dns-list.js';
-import type { ServerList } from '../upstream/server-list.js';
+import { ClusterDnsList } from '../destinations/cluster-dns-list.js';
+import type { ServerDiscovery } from '../destinations/server-discovery.js';
 import { labelsOf } from '../wire/name.js';
 
 const CHECK_MS = 1000;
 
 /** Has the list of cluster DNS looked up again when a push says that its Service or its pods have changed. */
-export function watchClusterDns(list: ServerList, table: StampTable, clock: Clock): Cancel {
+export function watchClusterDns(list: ServerDiscovery, table: StampTable, clock: Clock): Cancel {
   if (!(list instanceof ClusterDnsList)) return () => undefined;
   let seen = '';
   return clock.every(CHECK_MS, () => {

@@ -1,5 +1,5 @@
 import { descriptorLimit } from '../base/limits.js';
-import { socketLimit } from '../upstream/socket-budget.js';
+import { socketLimit } from '../transport/socket-budget.js';
 
 /** A resolver serves a few connections from every node. */
 const MAX_TCP_CLIENTS = { agent: 2000, resolver: 10_000 };

@@ -1,7 +1,5 @@
 import type { MaybeAsync } from '../base/maybe-async.js';
 import type { FollowedNames, TcpTimeouts } from '../config/model.js';
-import { ForwardedAliases } from '../stages/forwarded-alias.js';
-import { nameSetMatcher } from '../stages/name-set.js';
 import type { Resolver } from '../stages/stage.js';
 import type { Observer } from '../telemetry/observer.js';
 import { type Answer, failure } from '../wire/answer.js';
@@ -9,6 +7,8 @@ import { type Name, nameToBytes } from '../wire/name.js';
 import { Class, Rcode } from '../wire/protocol.js';
 import type { Query } from '../wire/query.js';
 import { PLAIN_STYLE, type ReplyStyle } from '../wire/render.js';
+import { ForwardedAliases } from './forwarded-alias.js';
+import { nameSetMatcher } from './name-set.js';
 import { ZoneIndex } from './zone-index.js';
 
 /** One zone of one listener, ready to serve. */

@@ -1,10 +1,10 @@
 import type { Cancel, Clock } from '../base/clock.js';
+import type { Outcome, Transport } from '../transport/transport.js';
 import type { Message } from '../wire/message.js';
 import { Flag, OWN_UDP_BYTES } from '../wire/protocol.js';
 import type { Protocol } from '../wire/query.js';
 import type { Request } from '../wire/request.js';
 import type { EdnsSupport } from './edns.js';
-import type { Outcome, Transport } from './transport.js';
 
 export interface AttemptPlan {
   readonly request: Request;

@@ -1,9 +1,9 @@
 import type { Clock } from '../base/clock.js';
+import { ConnectionLost, type Outcome } from '../transport/transport.js';
 import type { Message } from '../wire/message.js';
 import { Flag, isConclusive, MIN_UDP_BYTES, Rcode } from '../wire/protocol.js';
 import { fullRcode } from '../wire/reply.js';
 import type { Request } from '../wire/request.js';
-import { ConnectionLost, type Outcome } from './transport.js';
 
 /** After a good reply to EDNS, a server's failures are put down to other causes for this long. */
 const TRUSTED_MS = 10_000;

@@ -2,17 +2,16 @@ import type { Endpoint } from '../base/address.js';
 import { formatEndpoint } from '../base/address.js';
 import { FairShare } from '../base/fair-share.js';
 import type { ForwardConfig, ZoneConfig } from '../config/model.js';
+import type { Destination } from '../destinations/destinations.js';
 import type { ResourceKind } from '../resources/resources.js';
 import type { Metrics, Reading } from '../telemetry/metrics.js';
 import { type Latency, RecentLatency } from '../telemetry/recent-latency.js';
+import type { TlsSnapshots } from '../transport/connect.js';
 import type { Name } from '../wire/name.js';
-import type { TlsSnapshots } from './connect.js';
-import type { Destination } from './destinations.js';
 import { UpstreamGroup } from './group.js';
 import type { LoopProbes } from './loop.js';
-import type { UpstreamNetwork } from './network.js';
-import type { UpstreamList } from './upstream-list.js';
-import { upstreamLists } from './upstream-list.js';
+import type { OpenUpstreams, UpstreamNetwork } from './open-upstreams.js';
+import { openUpstreams } from './open-upstreams.js';
 
 export interface ForwarderSpec {
   /** The zone that forwards. Each zone has slots of its own, so that one's overload leaves the others alone. */
@@ -49,8 +48,8 @@ export const forwarders: ResourceKind<ForwarderSpec, Forwarder, UpstreamNetwork>
       tls,
       transport: config.transport === 'tcp' ? 'tcp' : 'udp',
     } as const;
-    const lists: UpstreamList[] = [];
-    for (const destination of destinations) lists.push(await context.use(upstreamLists, { destination, connection }));
+    const lists: OpenUpstreams[] = [];
+    for (const destination of destinations) lists.push(await context.use(openUpstreams, { destination, connection }));
     const probes = await context.use(loopProbes, null);
     const group = new UpstreamGroup({ config, loopZone, timeoutMs, probes }, context);
     const follow = (): void => group.follow(lists.flatMap(({ upstreams }) => upstreams));
@@ -79,7 +78,7 @@ export interface UpstreamState {
 }
 
 /** One row for each address, however many forwards use it. */
-export function upstreamStates(lists: readonly UpstreamList[], inUse: readonly Forwarder[]): UpstreamState[] {
+export function upstreamStates(lists: readonly OpenUpstreams[], inUse: readonly Forwarder[]): UpstreamState[] {
   const upstreams = lists.flatMap((list) => list.upstreams);
   const down = new Set(upstreams.filter(({ health }) => health.down).map(({ label }) => label));
   const looping = new Set(inUse.flatMap(({ group }) => group.looping));

@@ -1,8 +1,8 @@
 import type { Cancel, Clock } from '../base/clock.js';
 import type { HealthCheck } from '../config/model.js';
+import type { Outcome } from '../transport/transport.js';
 import { CLASS_IN, Type } from '../wire/protocol.js';
 import type { Request } from '../wire/request.js';
-import type { Outcome } from './transport.js';
 
 const CHECK_TIMEOUT_MS = 1000;
 const MIN_INTERVAL_MS = 50;

@@ -4,18 +4,13 @@ import { formatServer } from '../config/server-address.js';
 import { type Histogram, TIME_BUCKETS } from '../telemetry/metrics.js';
 import { RecentLatency } from '../telemetry/recent-latency.js';
 import type { Runtime } from '../telemetry/runtime.js';
+import type { Transports } from '../transport/transport.js';
 import { RCODE_MASK, rcodes } from '../wire/protocol.js';
 import type { Protocol } from '../wire/query.js';
 import type { Request } from '../wire/request.js';
 import { Attempt, type AttemptContext, type AttemptPlan, type Received } from './attempt.js';
 import { EdnsSupport } from './edns.js';
 import { Health } from './health.js';
-import type { Transport } from './transport.js';
-
-export interface Transports {
-  readonly udp: Transport;
-  readonly tcp: Transport;
-}
 
 export interface Reply extends Omit<Received, 'protocol'> {
   /** Such as `tcp://10.96.0.10:53`. */

@@ -1,9 +1,9 @@
 import { delimiter } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { loadCredentials } from '../../src/cluster/api/credentials.js';
-import { readManifestFile } from '../../src/cluster/manifest-file.js';
 import { slim } from '../../src/cluster/slim.js';
 import { readPodDns } from '../../src/diagnose/pod-dns.js';
+import { loadCredentials } from '../../src/kube/credentials.js';
+import { readManifestFile } from '../../src/kube/manifest-file.js';
 import { sharedLab } from '../support/servers.js';
 
 // YAML files as people paste or type them. Each gives the clean file's result, or a message that names the cause.

@@ -3,8 +3,8 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { until } from '../../scripts/lab/lab.js';
 import { largeCluster, list, service } from '../../scripts/lab/objects.js';
 import { FileSource } from '../../src/cluster/file-source.js';
-import { readManifestFile } from '../../src/cluster/manifest-file.js';
-import { NeedsWholeFile, streamManifestFile } from '../../src/cluster/manifest-stream.js';
+import { readManifestFile } from '../../src/kube/manifest-file.js';
+import { NeedsWholeFile, streamManifestFile } from '../../src/kube/manifest-stream.js';
 import { testRuntime } from '../support/runtime.js';
 import { testLab } from '../support/servers.js';
 

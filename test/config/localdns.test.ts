@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { parseResolvConf } from '../../src/config/resolv-conf.js';
-import { readNameservers } from '../../src/upstream/server-list.js';
+import { readNameservers } from '../../src/destinations/server-discovery.js';
 import { sourcesOf, validate } from '../support/configs.js';
 import { readFixture } from '../support/fixtures.js';
 

@@ -2,7 +2,7 @@ import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { findDependents } from '../../src/host/dependents.js';
+import { findDependents } from '../../src/host/teardown/dependents.js';
 
 const OURS = ['169.254.10.10', '169.254.10.11', 'fd00:169:254::11'];
 const uid = (digit) => `${digit.repeat(8)}-1111-2222-3333-444444444444`;

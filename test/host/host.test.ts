@@ -1,12 +1,12 @@
 import { expect, test } from 'vitest';
-import { formatRuleComments, parseInstalledRules } from '../../src/host/installed-rules.js';
 import { HostKeeper } from '../../src/host/keeper.js';
 import { Lease } from '../../src/host/lease.js';
 import { planLink } from '../../src/host/link.js';
-import { PacketWatch } from '../../src/host/packet-watch.js';
-import { renderRuleset } from '../../src/host/rules/ruleset.js';
 import { CommandFailed } from '../../src/host/run.js';
-import { readCounters } from '../../src/host/table.js';
+import { formatRuleComments, parseInstalledRules } from '../../src/host/table/installed-rules.js';
+import { PacketWatch } from '../../src/host/table/packet-watch.js';
+import { renderRuleset } from '../../src/host/table/rules/ruleset.js';
+import { readCounters } from '../../src/host/table/table.js';
 import { testRuntime } from '../support/runtime.js';
 
 const hooksWith = (rulesGeneration) => ({

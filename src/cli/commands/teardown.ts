@@ -6,7 +6,7 @@ import { plural } from '../../base/text.js';
 import { DEFAULT_LINK } from '../../host/link.js';
 import { refuseBesideNodeService } from '../../host/presence.js';
 import { runCommand } from '../../host/run.js';
-import { tearDown, teardownObstacles } from '../../host/teardown.js';
+import { tearDown, teardownObstacles } from '../../host/teardown/teardown.js';
 import type { FlagsOf } from '../flags.js';
 import { paint, printJson, printLines } from '../output.js';
 import { stateDirOf } from '../state-dir.js';

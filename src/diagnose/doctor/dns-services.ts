@@ -1,5 +1,5 @@
 import type { V1Pod, V1Service } from '@kubernetes/client-node';
-import type { ClusterReader } from '../../fleet/cluster-reader.js';
+import type { ClusterReader } from '../../kube/cluster-reader.js';
 import type { Labels } from './selectors.js';
 
 export const SYSTEM_NAMESPACE = 'kube-system';

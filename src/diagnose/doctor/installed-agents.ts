@@ -7,7 +7,7 @@ import { loadBuiltInAgentConfig, parseConfig } from '../../config/load.js';
 import type { Config } from '../../config/model.js';
 import { realSources } from '../../config/sources.js';
 import { AGENT_LABELS, agentContainer } from '../../fleet/agents.js';
-import { type ClusterReader, formatLabels } from '../../fleet/cluster-reader.js';
+import { type ClusterReader, formatLabels } from '../../kube/cluster-reader.js';
 import { STAGES } from '../../stages/order.js';
 import { type Name, parseName } from '../../wire/name.js';
 import type { Report } from '../report.js';

@@ -3,7 +3,7 @@ import { closest, plural } from '../../base/text.js';
 import { endpointLabel } from '../../cluster/objects.js';
 import { SERVICE_NAME_LABEL } from '../../cluster/slim.js';
 import { isReady } from '../../fleet/agents.js';
-import { type ClusterReader, formatLabels } from '../../fleet/cluster-reader.js';
+import { type ClusterReader, formatLabels } from '../../kube/cluster-reader.js';
 import { isWithin, labelsBelow, type Name, withoutDot } from '../../wire/name.js';
 import type { Report } from '../report.js';
 

@@ -1,5 +1,5 @@
 import type { ResolvConf } from '../../config/resolv-conf.js';
-import type { ClusterReader } from '../../fleet/cluster-reader.js';
+import type { ClusterReader } from '../../kube/cluster-reader.js';
 import { type Name, withoutDot } from '../../wire/name.js';
 import type { PodDns } from '../kubelet.js';
 import type { Report } from '../report.js';

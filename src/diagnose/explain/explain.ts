@@ -3,7 +3,7 @@ import { plural } from '../../base/text.js';
 import { DEFAULT_CLUSTER_DOMAIN, DEFAULT_LISTENERS } from '../../config/defaults.js';
 import { parseResolvConf, type ResolvConf } from '../../config/resolv-conf.js';
 import { realSources } from '../../config/sources.js';
-import { type ClusterReader, describeApiFault, NO_KUBECONFIG } from '../../fleet/cluster-reader.js';
+import { type ClusterReader, describeApiFault, NO_KUBECONFIG } from '../../kube/cluster-reader.js';
 import { type Name, withoutDot } from '../../wire/name.js';
 import { Type } from '../../wire/protocol.js';
 import { kubeletResolvConf, MAX_NAMESERVERS, type PodDns } from '../kubelet.js';

@@ -1,7 +1,7 @@
 import { type Endpoint, formatEndpoint, isWildcard, localAddresses, parseEndpoint } from '../../base/address.js';
 import { DEFAULT_LISTENERS } from '../../config/defaults.js';
 import { realSources } from '../../config/sources.js';
-import { ClusterReader, findKubeconfig } from '../../fleet/cluster-reader.js';
+import { ClusterReader, findKubeconfig } from '../../kube/cluster-reader.js';
 import type { PodDns } from '../kubelet.js';
 import type { Report } from '../report.js';
 import { findRunningAgent, type RunningAgent } from '../running-agent.js';

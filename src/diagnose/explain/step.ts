@@ -3,7 +3,7 @@ import type { AdminRequest } from '../../admin/commands.js';
 import type { Trace } from '../../admin/trace.js';
 import { type Endpoint, formatEndpoint } from '../../base/address.js';
 import { systemClock } from '../../base/clock.js';
-import { askOnce } from '../../upstream/ask-once.js';
+import { askOnce } from '../../transport/ask-once.js';
 import { decodeMessage } from '../../wire/decode.js';
 import { encodeMessage } from '../../wire/encode.js';
 import type { Message } from '../../wire/message.js';

@@ -1,6 +1,6 @@
 import type { V1Namespace, V1Pod } from '@kubernetes/client-node';
 import { DNS_PORT } from '../../../base/address.js';
-import type { ClusterReader } from '../../../fleet/cluster-reader.js';
+import type { ClusterReader } from '../../../kube/cluster-reader.js';
 import { type DnsService, isLive } from '../dns-services.js';
 import type { Labels } from '../selectors.js';
 import { NAMESPACE_KEY, NAMESPACE_LABEL_PREFIX, type Policy, type Port, SERVICE_ACCOUNT_KEY } from './model.js';

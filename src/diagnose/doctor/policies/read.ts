@@ -1,6 +1,6 @@
 import type { V1APIGroupList, V1NetworkPolicy } from '@kubernetes/client-node';
-import { ApiError } from '../../../cluster/api/client.js';
-import type { ClusterReader } from '../../../fleet/cluster-reader.js';
+import { ApiError } from '../../../kube/client.js';
+import type { ClusterReader } from '../../../kube/cluster-reader.js';
 import type { Report } from '../../report.js';
 import { type CiliumPolicy, isHostPolicy, readCiliumPolicy } from './cilium.js';
 import { readNetworkPolicy } from './kubernetes.js';

@@ -1,0 +1,201 @@
+import { existsSync } from 'node:fs';
+import { dirname } from 'node:path';
+import type { Cancel } from '../base/clock.js';
+import { messageOf } from '../base/errors.js';
+import { serial } from '../base/serial.js';
+import { inSlices, pauseIfDue } from '../base/slices.js';
+import { plural } from '../base/text.js';
+import { SAVED_BYTES_PER_SECOND, WritePace } from '../base/write-pace.js';
+import type { Api } from '../kube/client.js';
+import type { ListPart } from '../kube/list.js';
+import { Reflector } from '../kube/reflector.js';
+import { doubling } from '../telemetry/metrics.js';
+import { type Runtime, reportPanic } from '../telemetry/runtime.js';
+import { KINDS, type Kind } from './objects.js';
+import { Replacement } from './replacement.js';
+import { removeUnusedRecords, restoreRecords, saveRecords } from './saved-records.js';
+import { SCHEMAS } from './schemas.js';
+import { type SlimOptions, slim } from './slim.js';
+import { RecordSource } from './source.js';
+
+export interface ApiSourceOptions extends SlimOptions {
+  readonly kinds: readonly Kind[];
+  readonly savePath: string;
+  /** These are read if `savePath` does not exist, and removed once it does. */
+  readonly formerPaths?: readonly string[];
+  /** The process's open sources, which share the records' part of the disk. */
+  readonly peers?: Set<RecordSource>;
+  connect(): Promise<Api>;
+}
+
+export const PATHS: Record<Kind, string> = {
+  Namespace: '/api/v1/namespaces',
+  Service: '/api/v1/services',
+  EndpointSlice: '/apis/discovery.k8s.io/v1/endpointslices',
+  Pod: '/api/v1/pods',
+};
+const SAVE_DELAY_MS = 3000;
+/** Saved now and then even without a change, so that the file's age stays true. */
+const RESAVE_MS = 600_000;
+const TRIGGER_TIME = 'endpoints.kubernetes.io/last-change-trigger-time';
+const PROGRAMMING_BUCKETS = doubling(0.001, 20);
+
+/** Records from the API server. They outlive both its absence and our own restart. */
+export class ApiSource extends RecordSource {
+  private readonly abort = new AbortController();
+  private readonly listed = new Set<Kind>();
+  private reflectors: Reflector[] = [];
+  /** When the restored records were current, or else when we started. */
+  private baselineAt = 0;
+  private cancelSave: Cancel | undefined;
+  private stopResaving: Cancel | undefined;
+  private readonly pace: WritePace;
+  private saveFault = '';
+
+  constructor(
+    private readonly options: ApiSourceOptions,
+    runtime: Runtime,
+  ) {
+    super(runtime);
+    options.peers?.add(this);
+    this.pace = new WritePace(runtime.clock, () => SAVED_BYTES_PER_SECOND.records / (options.peers?.size || 1));
+  }
+
+  get live(): boolean {
+    return this.state === 'synced' && this.reflectors.every(({ live }) => live);
+  }
+
+  get ageSeconds(): number {
+    const now = this.runtime.clock.now();
+    const confirmed = this.reflectors.map(({ live, confirmedAt }) => (live ? now : (confirmedAt ?? this.baselineAt)));
+    return (now - Math.min(now, ...confirmed)) / 1000;
+  }
+
+  async start(): Promise<void> {
+    const { runtime } = this;
+    const api = await this.options.connect();
+    await this.restore();
+    this.reflectors = this.options.kinds.map((kind) => {
+      const sink = {
+        schema: SCHEMAS[kind],
+        replace: (parts: AsyncIterable<ListPart>) => this.replace(kind, parts),
+        isEmpty: () => this.state === 'empty',
+        update: (object: unknown, deleted: boolean) => this.update(kind, object, deleted),
+      };
+      return new Reflector(api, PATHS[kind], sink, runtime);
+    });
+    for (const reflector of this.reflectors)
+      reflector.run(this.abort.signal).catch((error) => reportPanic(runtime, error));
+    this.stopResaving = runtime.clock.every(RESAVE_MS, () => this.live && this.scheduleSave());
+  }
+
+  close(): void {
+    this.options.peers?.delete(this);
+    this.abort.abort();
+    this.cancelSave?.();
+    this.stopResaving?.();
+  }
+
+  override readonly save = serial(async () => {
+    if (this.state !== 'synced') return;
+    const { savePath, formerPaths = [] } = this.options;
+    const { clock, log } = this.runtime;
+    try {
+      this.pace.spend(await saveRecords(savePath, this.store, clock.wallNow() - this.ageSeconds * 1000));
+      await removeUnusedRecords(dirname(savePath), formerPaths);
+    } catch (error) {
+      if (messageOf(error) !== this.saveFault)
+        log.warn(`cannot save the cluster records in ${savePath}: ${messageOf(error)}`);
+      this.saveFault = messageOf(error);
+    }
+  });
+
+  private async restore(): Promise<void> {
+    const { savePath, formerPaths = [], kinds } = this.options;
+    const path = [savePath, ...formerPaths].find(existsSync) ?? savePath;
+    const { clock, log } = this.runtime;
+    this.baselineAt = clock.now();
+    try {
+      const ageMs = await restoreRecords(path, this.store, clock.wallNow());
+      if (ageMs === undefined) return;
+      const unwatched = KINDS.filter((kind) => !kinds.includes(kind));
+      await inSlices(Replacement.apply(unwatched.map((kind) => new Replacement(this.store, kind))));
+      this.baselineAt -= ageMs;
+      this.state = 'restored';
+      this.touch();
+      log.info(`serving the records saved ${Math.round(ageMs / 1000)}s ago until the API server answers`);
+    } catch (error) {
+      log.warn(`ignoring the records saved in ${path}: ${messageOf(error)}`);
+    }
+  }
+
+  private async replace(kind: Kind, parts: AsyncIterable<ListPart>): Promise<string> {
+    const replacement = new Replacement(this.store, kind);
+    let version = '';
+    for await (const { items, resourceVersion } of parts) {
+      version = resourceVersion ?? version;
+      for (const item of items) {
+        const slimmed = slim(kind, item, this.options);
+        const { key, object } = slimmed;
+        this.reportFault(kind, slimmed);
+        if (key === undefined || !object) continue;
+        // Nothing is served from an empty store yet, so it is filled while the rest of the list is on its way.
+        if (this.state === 'empty' && !this.listed.has(kind)) this.store.set(kind, key, object);
+        replacement.add(key, object);
+      }
+      this.checkMemory();
+      await pauseIfDue();
+    }
+    await inSlices(Replacement.apply([replacement]));
+    this.listed.add(kind);
+    if (this.state !== 'synced' && this.listed.size === this.options.kinds.length) {
+      this.state = 'synced';
+      this.runtime.log.info(`records from the API server: ${plural(this.store.ofKind('Service').size, 'Service')}`);
+    }
+    this.changed();
+    return version;
+  }
+
+  private update(kind: Kind, value: unknown, deleted: boolean): void {
+    const slimmed = slim(kind, value, this.options);
+    if (!deleted) this.reportFault(kind, slimmed);
+    if (slimmed.key === undefined) return;
+    const { epoch } = this.store.digests;
+    this.store.set(kind, slimmed.key, deleted ? undefined : slimmed.object);
+    if (this.store.digests.epoch === epoch) return;
+    this.changed();
+    if (!deleted && slimmed.object?.kind === 'EndpointSlice') this.timeProgramming(slimmed.object, value);
+  }
+
+  /** How long a pod's change took to reach DNS, which Kubernetes defines for headless Services. */
+  private timeProgramming({ namespace, service }: { namespace: string; service: string }, raw: unknown): void {
+    const { metrics, clock } = this.runtime;
+    const { metadata } = raw as { metadata: { annotations?: Record<string, unknown> | null } };
+    const triggeredAt = Date.parse(String(metadata.annotations?.[TRIGGER_TIME]));
+    if (Number.isNaN(triggeredAt) || this.store.service(namespace, service)?.addresses.length !== 0) return;
+    metrics
+      .histogram(
+        'coredns_kubernetes_dns_programming_duration_seconds',
+        'From a change of pods to its records.',
+        PROGRAMMING_BUCKETS,
+        { service_kind: 'headless_with_selector' },
+      )
+      .observe(Math.max(clock.wallNow() - triggeredAt, 0) / 1000);
+  }
+
+  private changed(): void {
+    this.touch();
+    this.scheduleSave();
+  }
+
+  private scheduleSave(): void {
+    if (this.abort.signal.aborted) return;
+    const { clock } = this.runtime;
+    this.cancelSave ??= clock.after(Math.max(SAVE_DELAY_MS, this.pace.waitMs), () => {
+      this.cancelSave = undefined;
+      // A save that was under way when this one was scheduled has moved the time on.
+      if (this.pace.waitMs > 0) this.scheduleSave();
+      else void this.save();
+    });
+  }
+}

@@ -1,0 +1,142 @@
+import { readFileSync } from 'node:fs';
+import { type Endpoint, familyOf, formatEndpoint } from '../../../base/address.js';
+import { HEALTH_CHECK_NAME } from '../../../config/json/localdns.js';
+import type { LinkState } from '../../../host/link.js';
+import { CommandFailed, type Run } from '../../../host/run.js';
+import type { HostStatus } from '../../../host/status.js';
+import { parseInstalledRules, sameListener } from '../../../host/table/installed-rules.js';
+import { TABLE } from '../../../host/table/rules/ruleset.js';
+import { ipOf } from '../../../host/table/rules/state.js';
+import type { TableListing } from '../../../host/table/table.js';
+import type { Report } from '../../report.js';
+import { tryQuery } from './servers.js';
+
+// Checks of what an agent has set up on the node.
+
+const RESTORES = 'a running agent restores this within seconds; if it does not, read its log, or restart its pod';
+
+export function checkLink(
+  name: string,
+  links: readonly LinkState[],
+  listeners: readonly Endpoint[],
+  report: Report,
+): void {
+  const link = links.find((candidate) => candidate.name === name);
+  const missing = [...new Set(listeners.map(({ address }) => address))].filter(
+    (address) => !links.some(({ addresses }) => addresses.includes(address)),
+  );
+  if (!link && missing.length > 0)
+    report.find('link-missing', `the link ${name} is missing, and with it ${missing.join(', ')}`, RESTORES);
+  else if (link && !link.up) report.find('link-down', `the link ${name} is down`, RESTORES);
+  else if (missing.length > 0)
+    report.find('address-missing', `the address ${missing.join(', ')} is missing from the link ${name}`, RESTORES);
+  else report.pass(`the link ${name} is up, and the listeners' addresses are in place`);
+}
+
+export function checkRules(listing: TableListing | undefined, listeners: readonly Endpoint[], report: Report): void {
+  if (!listing) {
+    report.find(
+      'rules-missing',
+      `the nftables table ${TABLE} is missing: queries are tracked, and nothing fails open`,
+      RESTORES,
+    );
+    return;
+  }
+  const installed = parseInstalledRules(listing.rules);
+  for (const listener of listeners) {
+    const found = installed.find((candidate) => sameListener(candidate, { listener }));
+    const label = formatEndpoint(listener);
+    const has = (rule: string) => listing.rules.includes(rule);
+    const takesQueries = has(`iif != "lo" ${ipOf(familyOf(listener.address))} daddr ${listener.address} udp dport`);
+    // An agent of the first release has a rule for each protocol's replies.
+    const passesReplies = ['th', 'tcp'].some((header) => has(`saddr ${listener.address} ${header} sport`));
+    if (!found || !takesQueries || !passesReplies)
+      report.find('rules-missing', `the table ${TABLE} lacks rules for ${label}`, RESTORES);
+    else if (found.fallbacks.length > 0)
+      report.pass(`${label} has its rules, and falls back to ${found.fallbacks.map(formatEndpoint).join(', ')}`);
+    else
+      report.find(
+        'cannot-fail-open',
+        `${label} has no fallback, so it goes silent when the agent does`,
+        '"neardns status" says why; it needs a server of the same address family that pods can reach',
+      );
+  }
+}
+
+/** What only a running agent knows. One of release 0.1.0 reports neither missing features nor blocked pods. */
+export function checkFailOpen(host: HostStatus, report: Report): void {
+  for (const { listener } of host.listeners.filter(({ fallback, selfTest }) => fallback && selfTest === 'untested'))
+    report.skip(`the fallback path from ${listener}`, 'the agent has not tested it yet');
+  for (const { listener, fallback } of host.listeners.filter(({ selfTest }) => selfTest === 'broken')) {
+    const fix = 'check that server, and that this node forwards to it';
+    report.find('fallback-broken', `the fallback path from ${listener} to ${fallback} is broken`, fix);
+  }
+  for (const { description } of host.missingFeatures ?? [])
+    report.find(
+      'kernel-feature-missing',
+      description,
+      'load that module on the node, if its kernel has it; everything else works without it',
+    );
+  if (host.podsBlocked)
+    report.find(
+      'pods-blocked',
+      'a firewall or a route keeps some pods from the agent, so their queries are diverted',
+      `"nft list table ${TABLE}" shows them in the sets client_waiting and reply_waiting; unless they are barred on purpose, let them reach the listeners`,
+    );
+}
+
+/** Asks the kernel rather than the agent, which may be the thing that is stuck. */
+export async function checkLease(listing: TableListing, run: Run, report: Report): Promise<boolean> {
+  const leased = parseInstalledRules(listing.rules)
+    .filter(({ fallbacks }) => fallbacks.length > 0)
+    .map(({ listener }) => listener);
+  const lapsed: string[] = [];
+  for (const listener of leased) {
+    const elements = await run('nft', ['list', 'set', ...TABLE.split(' '), `lease${familyOf(listener.address)}`]);
+    if (!elements.includes(`${listener.address} . ${listener.port}`)) lapsed.push(formatEndpoint(listener));
+  }
+  if (lapsed.length > 0)
+    report.find(
+      'lease-not-held',
+      `no agent holds the lease of ${lapsed.join(', ')}: queries take the fallback path, uncached`,
+      "the agent is stopped, frozen or waiting for records: see its pod's state and log",
+    );
+  else if (leased.length > 0) report.pass('the agent holds the lease');
+  return lapsed.length === 0;
+}
+
+async function trackedFlows({ address, port }: Endpoint, run: Run): Promise<string[]> {
+  const table = await run('conntrack', ['-L', '-p', 'udp', '-d', address]).catch((error) => {
+    if (!(error instanceof CommandFailed && error.notInstalled)) throw error;
+    try {
+      return readFileSync('/proc/self/net/nf_conntrack', 'latin1');
+    } catch {
+      throw error;
+    }
+  });
+  return [...table.matchAll(/dst=(\S+) sport=(\d+) dport=(\d+)/g)]
+    .filter(([, to, , toPort]) => to === address && Number(toPort) === port)
+    .map(([, , from]) => from);
+}
+
+/** One clean try of three is enough, because the agent's self-test of a held kube-dns address leaves entries too. */
+async function skipsConntrack(listener: Endpoint, run: Run): Promise<boolean> {
+  for (let tries = 0; tries < 3; tries++) {
+    const before = await trackedFlows(listener, run);
+    await tryQuery(listener, 'udp', HEALTH_CHECK_NAME);
+    if ((await trackedFlows(listener, run)).every((port) => before.includes(port))) return true;
+  }
+  return false;
+}
+
+/** Sends a query, and looks whether it has left an entry. */
+export async function checkUntracked(listener: Endpoint, run: Run, report: Report): Promise<void> {
+  const label = formatEndpoint(listener);
+  if (await skipsConntrack(listener, run)) report.pass(`queries to ${label} skip conntrack`);
+  else
+    report.find(
+      'tracked',
+      `queries to ${label} do not skip conntrack`,
+      `look for rules that run before ours (priority raw - 10), and at the table ${TABLE}`,
+    );
+}

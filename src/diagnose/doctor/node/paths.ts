@@ -1,0 +1,100 @@
+import type { Status } from '../../../admin/status.js';
+import { formatEndpoint, isWildcard } from '../../../base/address.js';
+import { HEALTH_CHECK_NAME } from '../../../config/json/localdns.js';
+import type { Server } from '../../../config/model.js';
+import type { Plan } from '../../../plan/plan.js';
+import type { Settings } from '../../../plan/settings.js';
+import { isWithin, type Name, under } from '../../../wire/name.js';
+import { Rcode } from '../../../wire/protocol.js';
+import type { Report } from '../../report.js';
+import { checkClusterName, checkUpstream, OUTSIDE_NAME, reportSlowUpstream, SLOW_MS, tryQuery } from './servers.js';
+
+// Chooses which servers to ask, for each path of a query: to the agent, to its upstreams, and to cluster DNS.
+
+/** On a first install, cluster DNS may start this much later than the agent. */
+const STARTING_SECONDS = 120;
+
+const domainOf = (plan: Plan, settings: Settings): Name => plan.clusterDns?.domain ?? settings.clusterDomain;
+
+export async function checkListeners(plan: Plan, settings: Settings, report: Report): Promise<void> {
+  const checks = plan.listeners.map(async ({ endpoint, role }) => {
+    const server = isWildcard(endpoint.address) ? { ...endpoint, address: '127.0.0.1' } : endpoint;
+    for (const protocol of ['udp', 'tcp'] as const) {
+      const result = await tryQuery(server, protocol, HEALTH_CHECK_NAME);
+      if (typeof result === 'number') continue;
+      report.find(
+        'listener-silent',
+        `${formatEndpoint(endpoint)} does not answer over ${protocol.toUpperCase()}: ${result}`,
+        'mend the other findings first; then restart the agent',
+      );
+      return;
+    }
+    if (role === 'cluster' && settings.records === undefined)
+      await checkClusterName({ title: 'the listener', server, domain: domainOf(plan, settings) }, report);
+    else report.pass(`the listener ${formatEndpoint(endpoint)} answers over UDP and TCP`);
+  });
+  await Promise.all(checks);
+}
+
+/** Each server is asked for a name that it is there for, because one that serves a single zone refuses others. */
+export async function checkUpstreams(
+  plan: Plan,
+  own: readonly Server[],
+  status: Status | undefined,
+  report: Report,
+): Promise<void> {
+  const clusterLabels = plan.clusterDns?.servers.map(formatEndpoint) ?? [];
+  const servers = new Map(own.map((server) => [formatEndpoint(server), { server, name: OUTSIDE_NAME }]));
+  for (const zone of plan.config.zones) {
+    for (const { from, to, tls } of zone.forwards) {
+      const narrower = isWithin(from, zone.name) ? from : zone.name;
+      for (const server of to.filter((target) => target.kind === 'server')) {
+        const label = formatEndpoint(server);
+        if (clusterLabels.includes(label) || servers.has(label)) continue;
+        if (server.tls && (tls.ca || tls.cert))
+          report.skip(`the upstream ${label}`, 'it needs certificates of its own; "neardns status" shows its health');
+        else servers.set(label, { server, name: narrower === '.' ? OUTSIDE_NAME : narrower });
+      }
+    }
+  }
+  await Promise.all([...servers.values()].map(({ server, name }) => checkUpstream(server, name, report)));
+  // A server may have our one name in its cache, and be slow for the names that pods ask for.
+  for (const { address, latencyMs } of status?.upstreams ?? []) {
+    const isReported = report.findings.some(({ message }) => message.includes(`${address} is slow`));
+    if (latencyMs && latencyMs.p50 >= SLOW_MS && !isReported)
+      reportSlowUpstream(
+        address,
+        `half of its last replies to the agent took ${Math.round(latencyMs.p50)} ms or more`,
+        report,
+      );
+  }
+}
+
+/** While our resolver starts beside a new agent, kube-dns answers in its place, and nothing is lost. */
+async function excuseForClusterDns(status: Status | undefined, domain: Name): Promise<string | undefined> {
+  if (!status || status.uptimeSeconds >= STARTING_SECONDS) return undefined;
+  const spares = status.clusterDns?.filter(({ spare }) => spare) ?? [];
+  const results = await Promise.all(
+    spares.map((spare) => tryQuery(spare, 'udp', under(domain, 'kubernetes.default.svc'))),
+  );
+  return results.includes(Rcode.NOERROR)
+    ? `it may still be starting, as the agent is under ${STARTING_SECONDS}s old. A spare answers meanwhile`
+    : undefined;
+}
+
+export async function checkClusterDns(
+  plan: Plan,
+  settings: Settings,
+  status: Status | undefined,
+  report: Report,
+): Promise<void> {
+  // A running agent knows whether a Service has moved since its address was given.
+  const servers = status?.clusterDns?.filter(({ spare }) => !spare) ?? plan.clusterDns?.servers ?? [];
+  if (servers.length === 0 && !settings.embedded)
+    report.skip('cluster DNS', 'its address is not known here; give --cluster-dns');
+  const domain = domainOf(plan, settings);
+  const excuse = await excuseForClusterDns(status, domain);
+  await Promise.all(
+    servers.map((server) => checkClusterName({ title: 'cluster DNS', server, domain, excuse }, report)),
+  );
+}

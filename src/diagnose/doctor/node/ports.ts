@@ -1,0 +1,78 @@
+import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { type Endpoint, familyOf, formatEndpoint, ipFromBytes, isWildcard, unmapped } from '../../../base/address.js';
+import type { Protocol } from '../../../wire/query.js';
+import type { Report } from '../../report.js';
+
+interface BoundSocket extends Endpoint {
+  readonly inode: string;
+}
+
+/** /proc/net shows these states for a listening TCP socket and an unconnected UDP socket. */
+const BOUND_STATE = { tcp: '0A', udp: '07' };
+
+function orNothing<T>(read: () => T[]): T[] {
+  try {
+    return read();
+  } catch {
+    // A file in /proc may be missing, because its process has ended or the kernel lacks IPv6.
+    return [];
+  }
+}
+
+function boundSockets(protocol: Protocol): BoundSocket[] {
+  const linesOf = (suffix: string): string[] =>
+    readFileSync(`/proc/self/net/${protocol}${suffix}`, 'latin1').split('\n').slice(1);
+  return [...linesOf(''), ...orNothing(() => linesOf('6'))].flatMap((line) => {
+    const fields = line.trim().split(/\s+/);
+    if (fields[3] !== BOUND_STATE[protocol]) return [];
+    const [address, port] = fields[1].split(':');
+    return [
+      {
+        address: unmapped(ipFromBytes(Buffer.from(address, 'hex').swap32())),
+        port: Number.parseInt(port, 16),
+        inode: fields[9],
+      },
+    ];
+  });
+}
+
+function ownerOf({ inode }: BoundSocket): string {
+  const holds = (pid: string): boolean =>
+    orNothing(() => readdirSync(`/proc/${pid}/fd`)).some(
+      (fd) => orNothing(() => [readlinkSync(`/proc/${pid}/fd/${fd}`)])[0] === `socket:[${inode}]`,
+    );
+  const pid = readdirSync('/proc').find((name) => /^\d+$/.test(name) && holds(name));
+  const [name] = orNothing(() => [readFileSync(`/proc/${pid}/comm`, 'utf8').trim()]);
+  return name ? `${name} (pid ${pid})` : 'another process';
+}
+
+function collides(wanted: Endpoint, bound: BoundSocket): boolean {
+  if (wanted.port !== bound.port) return false;
+  const coversWanted = bound.address === '::' || (bound.address === '0.0.0.0' && familyOf(wanted.address) === 4);
+  return wanted.address === bound.address || coversWanted || isWildcard(wanted.address);
+}
+
+/** Reports programs that hold the agent's ports. Pass only ports that no running agent holds. */
+export function checkPorts(dns: readonly Endpoint[], http: readonly Endpoint[], report: Report): void {
+  const before = report.findings.length;
+  for (const [protocol, endpoints] of [
+    ['udp', dns],
+    ['tcp', [...dns, ...http]],
+  ] as const) {
+    const sockets = boundSockets(protocol);
+    for (const wanted of endpoints) {
+      const clash = sockets.find((bound) => collides(wanted, bound));
+      if (!clash) continue;
+      const fix = dns.includes(wanted)
+        ? 'stop that program, or make it bind only the addresses that it needs'
+        : 'stop that program, or choose another port with --metrics-listen';
+      report.find(
+        'port-clash',
+        `port clash: ${ownerOf(clash)} holds ${protocol.toUpperCase()} ${formatEndpoint(clash)}, and the agent needs ${formatEndpoint(wanted)}`,
+        fix,
+      );
+    }
+  }
+  if (dns.length + http.length === 0) report.pass('the agent runs, so it holds its own ports');
+  else if (report.findings.length === before) report.pass('no other program holds a port that the agent needs');
+}

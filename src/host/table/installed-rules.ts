@@ -1,0 +1,49 @@
+import { type Endpoint, formatEndpoint, parseEndpoint } from '../../base/address.js';
+
+/** What the kernel is to do for one listener. */
+export interface DesiredRule {
+  readonly listener: Endpoint;
+  /** Where its traffic goes while no agent answers, best first. They have its address family, and share one port. */
+  readonly fallbacks: readonly Endpoint[];
+}
+
+/** A rule in the table, with the agent that asked for it. */
+export interface InstalledRule extends DesiredRule {
+  readonly agent: string;
+}
+
+// Each rule is written into the table as comments, from which an agent learns what another one left or needs.
+// Release 0.1.0 reads only the first comment, whose `>>` tells it to masquerade. It skips those with a `+`.
+
+export function formatRuleComments({ agent, listener, fallbacks }: InstalledRule): string[] {
+  const [first = 'none', ...others] = fallbacks.map(formatEndpoint);
+  const subject = `${agent} ${formatEndpoint(listener)}`;
+  return [`${subject} >> ${first}`, ...others.map((other) => `${subject} + ${other}`)];
+}
+
+export function parseInstalledRules(listing: string): InstalledRule[] {
+  const rules = new Map<string, InstalledRule>();
+  for (const [, agent, listenerText, fallbackText] of listing.matchAll(
+    /comment "(\w{1,20}) (\S+) (?:>>?|\+) (\S+)"/g,
+  )) {
+    const listener = parseEndpoint(listenerText);
+    const fallback = parseEndpoint(fallbackText);
+    const earlier = rules.get(listenerText)?.fallbacks ?? [];
+    if (listener?.address)
+      rules.set(listenerText, { agent, listener, fallbacks: fallback?.address ? [...earlier, fallback] : earlier });
+  }
+  return [...rules.values()];
+}
+
+export function sameListener(left: Pick<DesiredRule, 'listener'>, right: Pick<DesiredRule, 'listener'>): boolean {
+  return left.listener.address === right.listener.address && left.listener.port === right.listener.port;
+}
+
+/** Keeps the first rule for each listener. */
+export function withoutRepeats<Rule extends DesiredRule>(rules: readonly Rule[]): Rule[] {
+  return rules.filter((rule, index) => rules.findIndex((other) => sameListener(other, rule)) === index);
+}
+
+export function addressesOf(rules: readonly DesiredRule[]): string[] {
+  return [...new Set(rules.map(({ listener }) => listener.address))];
+}

@@ -1,0 +1,87 @@
+import { familyOf, formatEndpoint } from '../../../base/address.js';
+import { quickHash } from '../../../base/digest.js';
+import { formatRuleComments, type InstalledRule } from '../installed-rules.js';
+import { COUNTERS, declareSets } from './state.js';
+import { agentChains, entryChains } from './to-agent.js';
+import { fallbackChains } from './to-fallback.js';
+import { type Chains, type RuleOptions, vocabulary } from './vocabulary.js';
+
+// The table, as a pure function of what is desired. docs/rules.md follows a packet through it.
+
+export const TABLE = 'inet neardns';
+
+/** Just before the raw table, so that another agent's leftover NOTRACK rules see a diverted packet's new address. */
+const EARLY = -310;
+/** This priority comes after every firewall, and after NAT has been undone. */
+const LATE = 300;
+const HOOKS: Record<string, string> = {
+  prerouting: `type filter hook prerouting priority ${EARLY}`,
+  // A route chain has a rewritten packet routed again.
+  output: `type route hook output priority ${EARLY}`,
+  source_nat: 'type nat hook postrouting priority 99',
+  postrouting: `type filter hook postrouting priority ${LATE}`,
+  input: `type filter hook input priority ${LATE}`,
+};
+const FIRST_ZONE = 0x3500;
+const ZONE_COUNT = 1024;
+
+/** Each listener's diverted flows have a conntrack zone, which tells the reply's rule what source to restore. */
+function assignZones(rules: readonly InstalledRule[]): number[] {
+  const zones: number[] = [];
+  for (const { listener } of rules) {
+    let zone = FIRST_ZONE + (quickHash(formatEndpoint(listener)) % ZONE_COUNT);
+    while (zones.includes(zone)) zone++;
+    zones.push(zone);
+  }
+  return zones;
+}
+
+/** Joins the rules that different parts give for one chain, in the order of the parts, and without repeats. */
+function mergeChains(parts: readonly Chains[]): Map<string, string[]> {
+  const chains = new Map<string, string[]>();
+  for (const [name, lines] of parts.flatMap((part) => Object.entries(part))) {
+    const earlier = chains.get(name) ?? [];
+    const rules = lines.flatMap((line) => (line ? line.replace(/ +/g, ' ').trim() : []));
+    if (rules.length > 0) chains.set(name, [...earlier, ...rules.filter((rule) => !earlier.includes(rule))]);
+  }
+  return chains;
+}
+
+function chainsFor(rules: readonly InstalledRule[], options: RuleOptions): Map<string, string[]> {
+  const zones = assignZones(rules);
+  const listeners = rules.map((_, index) => vocabulary(rules, index, zones[index], options));
+  return mergeChains([
+    { listeners: rules.flatMap(formatRuleComments).map((comment) => `return comment "${comment}"`) },
+    ...listeners.map(entryChains),
+    // The self-test's rule must come before the one that takes the node's other queries.
+    ...listeners.flatMap(fallbackChains),
+    ...listeners.flatMap(agentChains),
+  ]);
+}
+
+/** How to clear the table first: by deleting it, or by emptying it and deleting these chains, which keeps the sets. */
+export type Clearing = 'recreate' | readonly string[];
+
+/** A script for `nft -f`, which applies it in one transaction. */
+export function renderRuleset(
+  desired: readonly InstalledRule[],
+  options: RuleOptions,
+  clearing: Clearing = [],
+): string {
+  const rules = options.missing?.includes('zones') ? desired.map((rule) => ({ ...rule, fallbacks: [] })) : desired;
+  const families = new Set(rules.map(({ listener }) => familyOf(listener.address)));
+  const body = [
+    ...[...families].flatMap(declareSets),
+    ...(options.missing?.includes('counters') ? [] : COUNTERS.map((name) => `counter ${name} {}`)),
+    ...[...chainsFor(rules, options)].flatMap(([name, lines]) => [
+      `chain ${name} {`,
+      ...(name in HOOKS ? [`${HOOKS[name]}; policy accept;`, ...lines] : lines).map((line) => `  ${line}`),
+      '}',
+    ]),
+  ];
+  const clear =
+    clearing === 'recreate'
+      ? [`delete table ${TABLE}`]
+      : [`flush table ${TABLE}`, ...clearing.map((chain) => `delete chain ${TABLE} ${chain}`)];
+  return [`table ${TABLE}`, ...clear, `table ${TABLE} {`, ...body.map((line) => `  ${line}`), '}', ''].join('\n');
+}

@@ -1,0 +1,102 @@
+import type { Runtime } from '../../telemetry/runtime.js';
+import { livingAmong } from '../presence.js';
+import type { Run } from '../run.js';
+import { type DesiredRule, type InstalledRule, parseInstalledRules, withoutRepeats } from './installed-rules.js';
+import type { Feature } from './rules/features.js';
+import { type Clearing, renderRuleset } from './rules/ruleset.js';
+import type { RuleOptions } from './rules/vocabulary.js';
+import { applyScript, chainsIn, findMissingFeatures, listTable, type TableListing } from './table.js';
+
+/** A module that was missing may since have been installed. */
+const RETRY_MISSING_MS = 600_000;
+
+/** `repaired` means that someone else had changed the table. */
+type Change = 'none' | 'written' | 'repaired';
+
+/** Keeps the nftables table as desired, for this agent and for any older one that still runs. */
+export class TableKeeper {
+  /** What is in the kernel, as last seen. */
+  listing: TableListing | undefined;
+  installed: readonly InstalledRule[] = [];
+  missing: readonly Feature[] = [];
+  /** This process made the table, and did not adopt it. */
+  created = false;
+  /** The rules of older agents that still run. They are remembered, so that they survive the table's deletion. */
+  private adopted: readonly InstalledRule[] = [];
+  private applied: { script: string; rules: string | undefined; at: number } | undefined;
+  private listed: { generation: number | undefined; at: number } | undefined;
+
+  /** @param generation Differs after any change to any table. It is undefined if that cannot be told. */
+  constructor(
+    private readonly agent: string,
+    private readonly options: RuleOptions,
+    private readonly generation: () => number | undefined,
+    private readonly run: Run,
+    private readonly runtime: Runtime,
+  ) {}
+
+  /** Has the next `read` run nft even if no table has changed, unless it ran within `maxAgeMs`. Tells whether it will. */
+  expire(maxAgeMs: number): boolean {
+    if (this.listed?.generation === undefined || this.runtime.clock.now() - this.listed.at < maxAgeMs) return false;
+    this.listed = undefined;
+    return true;
+  }
+
+  /** Starting nft would be half of what an idle agent costs, so it is skipped while no table has changed. */
+  async read(): Promise<void> {
+    const generation = this.generation();
+    if (generation !== undefined && generation === this.listed?.generation) return;
+    try {
+      this.listing = await listTable(this.run);
+    } catch (error) {
+      this.listing = undefined;
+      throw error;
+    } finally {
+      this.installed = parseInstalledRules(this.listing?.rules ?? '');
+    }
+    this.listed = { generation, at: this.runtime.clock.now() };
+  }
+
+  /** Call `read` first. @param onApplied Runs as soon as the kernel has the new rules. */
+  async write(desired: readonly DesiredRule[], onApplied: () => void): Promise<Change> {
+    const { applied, listing, agent, runtime } = this;
+    const foreign = this.installed.filter((rule) => rule.agent !== agent);
+    const living = livingAmong([...foreign, ...this.adopted].map((rule) => rule.agent));
+    // Of the agents that overlap, only the newest writes, and it writes for all.
+    if (applied && foreign.some((rule) => rule.agent > agent && living.includes(rule.agent))) return 'none';
+
+    // The table's comments are newer than our memory of them, so they come first.
+    this.adopted = withoutRepeats([...foreign, ...this.adopted].filter((rule) => living.includes(rule.agent)));
+    const own = desired.map(({ listener, fallbacks }): InstalledRule => ({ listener, fallbacks, agent }));
+    const rules = withoutRepeats([...own, ...this.adopted]);
+
+    const script = renderRuleset(rules, this.options);
+    const intact = listing !== undefined && listing.rules === applied?.rules;
+    const mayRetry = this.missing.length > 0 && runtime.clock.now() - (applied?.at ?? 0) >= RETRY_MISSING_MS;
+    if (intact && script === applied?.script && !mayRetry) return 'none';
+    if (mayRetry) this.missing = await findMissingFeatures(this.run);
+    this.created ||= !applied && !listing;
+    await this.apply(rules);
+    onApplied();
+    await this.read();
+    const isOurs = this.installed.some((rule) => rule.agent === agent) || desired.length === 0;
+    this.applied = { script, rules: isOurs ? this.listing?.rules : undefined, at: runtime.clock.now() };
+    return applied?.rules !== undefined && !intact && foreign.length === 0 ? 'repaired' : 'written';
+  }
+
+  private async apply(rules: readonly InstalledRule[]): Promise<void> {
+    const applyWithout = (missing: readonly Feature[], clearing: Clearing) =>
+      applyScript(this.run, renderRuleset(rules, { ...this.options, missing }, clearing));
+    // Emptying the table keeps its sets, and with them the lease and the open connections.
+    const chains = chainsIn(this.listing?.rules ?? '');
+    try {
+      await applyWithout(this.missing, chains);
+    } catch {
+      const missing = await findMissingFeatures(this.run);
+      // If the table holds a set of another shape, it must be made anew.
+      await applyWithout(missing, chains).catch(() => applyWithout(missing, 'recreate'));
+      // An nft that fails at everything says nothing about the kernel, so this is noted only after a success.
+      this.missing = missing;
+    }
+  }
+}

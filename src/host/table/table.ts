@@ -1,0 +1,54 @@
+import { familyOf } from '../../base/address.js';
+import { CommandFailed, type Run } from '../run.js';
+import { FEATURES, type Feature, probeScript } from './rules/features.js';
+import { TABLE } from './rules/ruleset.js';
+import { COUNTERS, type Counter } from './rules/state.js';
+
+export type PacketCounts = Readonly<Record<Counter, number>>;
+
+export interface TableListing {
+  /** Without counters or set elements, so that it changes only when someone changes the rules. */
+  readonly rules: string;
+  readonly packets: PacketCounts;
+}
+
+export function readCounters(listing: string): PacketCounts {
+  const count = (name: Counter) => Number(new RegExp(`counter ${name} \\{\\s*packets (\\d+)`).exec(listing)?.[1] ?? 0);
+  return Object.fromEntries(COUNTERS.map((name) => [name, count(name)])) as PacketCounts;
+}
+
+/** Undefined if there is no table. Only ours is listed: an older nft can crash on a newer one's sets. */
+export async function listTable(run: Run): Promise<TableListing | undefined> {
+  try {
+    const text = await run('nft', ['--terse', 'list', 'table', ...TABLE.split(' ')]);
+    return { rules: text.replace(/packets \d+ bytes \d+|\s*# count \d+/g, ''), packets: readCounters(text) };
+  } catch (error) {
+    if (error instanceof CommandFailed && /No such file or directory/.test(error.message)) return undefined;
+    throw error;
+  }
+}
+
+export async function applyScript(run: Run, script: string): Promise<void> {
+  await run('nft', ['-f', '-'], script);
+}
+
+/** Never rejects: if the table or its sets are missing, there is nothing to forget. */
+export function forgetBlockedClients(run: Run, listeners: readonly string[]): Promise<void> {
+  const flushes = listeners.map((address) => `flush set ${TABLE} client_waiting${familyOf(address)}\n`);
+  return applyScript(run, flushes.join('')).catch(() => undefined);
+}
+
+/** The chains of a listing. A name that is not a plain word cannot be ours, and is left out. */
+export function chainsIn(text: string): string[] {
+  return [...text.matchAll(/^\s*chain (\w+) \{/gm)].map(([, name]) => name);
+}
+
+/** Asks the kernel about each feature in turn. Throws if nft cannot write even an empty table. */
+export async function findMissingFeatures(run: Run): Promise<Feature[]> {
+  const check = (script: string) => run('nft', ['--check', '-f', '-'], script);
+  await check(`table ${TABLE}\n`);
+  const missing: Feature[] = [];
+  for (const feature of Object.keys(FEATURES) as Feature[])
+    await check(probeScript(feature)).catch(() => missing.push(feature));
+  return missing;
+}

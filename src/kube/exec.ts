@@ -1,0 +1,123 @@
+import type { IncomingMessage } from 'node:http';
+import type { RequestOptions } from 'node:https';
+import { StringDecoder } from 'node:string_decoder';
+import { createSecureContext } from 'node:tls';
+import type { KubeConfig, V1Status } from '@kubernetes/client-node';
+import { WebSocket } from 'ws';
+import type { Clock } from '../base/clock.js';
+import { KIB } from '../base/units.js';
+import { ApiError, readAll } from './client.js';
+
+export interface Container {
+  readonly namespace: string;
+  readonly pod: string;
+  readonly container: string;
+}
+
+export interface ExecOptions {
+  readonly signal: AbortSignal;
+  /** The command's standard input stays open for as long as the connection does. */
+  readonly holdStdin?: boolean;
+  /** While a promise that this returns is pending, no more is read. */
+  onStdout(text: string): Promise<unknown> | undefined;
+  onStderr?(text: string): void;
+}
+
+export interface Exit {
+  readonly exitCode: number;
+  readonly stderr: string;
+}
+
+/** Each message starts with the number of its stream. Version 4 is for API servers before 1.30. */
+const PROTOCOLS = ['v5.channel.k8s.io', 'v4.channel.k8s.io'];
+const [STDOUT, STDERR, STATUS] = [1, 2, 3];
+const MAX_STDERR_LENGTH = 4 * KIB;
+const CREDENTIALS_MAX_AGE_MS = 60_000;
+
+/** A command that could not be started has no exit code. */
+function exitCodeOf(text: string): number {
+  if (text === '') throw new Error('the connection was lost');
+  const { status, details, message }: V1Status = JSON.parse(text);
+  if (status === 'Success') return 0;
+  const code = details?.causes?.find(({ reason }) => reason === 'ExitCode')?.message;
+  if (code === undefined) throw new Error(message);
+  return Number(code);
+}
+
+async function refusalOf(response: IncomingMessage): Promise<ApiError> {
+  const body = await readAll(response.setEncoding('utf8'));
+  const message = body.startsWith('{') ? JSON.parse(body).message : body.trim();
+  return new ApiError(response.statusCode ?? 0, String(message).slice(0, MAX_STDERR_LENGTH));
+}
+
+/**
+ * Runs commands in containers, as `kubectl exec` does. client-node's own `Exec` cannot be cancelled while it connects,
+ * drops the reason for a refusal, and starts the credential plugin once for each connection of a burst.
+ */
+export class PodExec {
+  private options: Promise<RequestOptions> | undefined;
+  private optionsExpireAt = 0;
+
+  constructor(
+    private readonly credentials: KubeConfig,
+    private readonly clock: Clock,
+  ) {}
+
+  async run(target: Container, command: readonly string[], options: ExecOptions): Promise<Exit> {
+    const { signal, holdStdin = false, onStdout, onStderr } = options;
+    const { namespace, pod, container } = target;
+    const query = new URLSearchParams({ container, stdin: String(holdStdin), stdout: 'true', stderr: 'true' });
+    for (const word of command) query.append('command', word);
+    const server = this.credentials.getCurrentCluster()?.server.replace(/\/$/, '');
+    const url = `${server}/api/v1/namespaces/${namespace}/pods/${pod}/exec?${query}`;
+    const request = await this.requestOptions();
+    signal.throwIfAborted();
+    const socket = new WebSocket(url, PROTOCOLS, { ...request, perMessageDeflate: false });
+    const decoder = new StringDecoder();
+    let [stderr, status] = ['', ''];
+    const onMessage = (message: Buffer): Promise<unknown> | undefined => {
+      const [stream, data] = [message[0], message.subarray(1)];
+      if (data.length === 0) return undefined;
+      if (stream === STDOUT) return onStdout(decoder.write(data));
+      if (stream === STATUS) status = (status + data).slice(0, MAX_STDERR_LENGTH);
+      if (stream === STDERR) {
+        stderr = (stderr + data).slice(-MAX_STDERR_LENGTH);
+        onStderr?.(String(data));
+      }
+      return undefined;
+    };
+    let onAbort = (): void => undefined;
+    try {
+      await new Promise((resolve, reject) => {
+        onAbort = () => reject(signal.reason);
+        signal.addEventListener('abort', onAbort);
+        socket.on('error', reject).on('close', resolve);
+        socket.on('unexpected-response', (_, response) => refusalOf(response).then(reject, reject));
+        socket.on('message', (message) => {
+          try {
+            const busy = onMessage(Buffer.from(message));
+            if (busy) socket.pause();
+            busy?.then(() => socket.resume(), reject);
+          } catch (error) {
+            reject(error);
+          }
+        });
+      });
+    } finally {
+      signal.removeEventListener('abort', onAbort);
+      socket.terminate();
+    }
+    return { exitCode: exitCodeOf(status), stderr };
+  }
+
+  /** Connections that start together share one run of the credential plugin, and one parsing of the certificates. */
+  private requestOptions(): Promise<RequestOptions> {
+    if (this.options && this.clock.now() < this.optionsExpireAt) return this.options;
+    const options: RequestOptions = { headers: { 'user-agent': 'neardns' } };
+    this.optionsExpireAt = this.clock.now() + CREDENTIALS_MAX_AGE_MS;
+    this.options = this.credentials
+      .applyToHTTPSOptions(options)
+      .then(() => ({ ...options, secureContext: createSecureContext(options) }));
+    return this.options;
+  }
+}

@@ -1,0 +1,24 @@
+import type { Cancel } from '../base/clock.js';
+import type { Message } from '../wire/message.js';
+import type { Request } from '../wire/request.js';
+
+/** A message with TC set lacks some of its answer: the server cut it short, or the rest could not be read. */
+export type Outcome = Message | Error;
+
+/** A way to ask one server. It has no timeout: the caller cancels. */
+export interface Transport {
+  /**
+   * Calls `done` at most once, and never before it returns.
+   * @param again The same request went unanswered, so whatever carried it is suspect.
+   */
+  send(request: Request, done: (outcome: Outcome) => void, again?: boolean): Cancel;
+  close(): void;
+}
+
+export interface Transports {
+  readonly udp: Transport;
+  readonly tcp: Transport;
+}
+
+/** A connection ended, or could not be opened, with the query unanswered. */
+export class ConnectionLost extends Error {}
