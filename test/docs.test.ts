@@ -11,7 +11,7 @@ import { World } from './support/world.js';
 const read = (path) => readFileSync(repoPath(path), 'utf8');
 const PAGES = [
   'README.md',
-  ...readdirSync(repoPath('docs'))
+  ...readdirSync(repoPath('docs'), { recursive: true })
     .filter((name) => name.endsWith('.md'))
     .map((name) => `docs/${name}`),
 ];
@@ -50,7 +50,7 @@ test('every directive and every metric of ours is documented', () => {
 });
 
 test('the stage in the guide works as the guide says', async () => {
-  const [source, check] = [...read('docs/adding-a-stage.md').matchAll(/```ts\n([^`]*)```/g)].map(([, code]) => code);
+  const [source, check] = [...read('docs/internals/adding-a-stage.md').matchAll(/```ts\n([^`]*)```/g)].map(([, code]) => code);
   const lab = testLab();
   const inPlace = source.replace(
     /from '(\.[^']+)\.js'/g,

@@ -16,10 +16,10 @@ import { WORKLOADS } from './workloads.js';
 const PARTS = ['cache', 'conditions', 'pod', 'footprint', 'resolver', 'scale', 'limits', 'probes', 'fleet'];
 /** These parts run on loopback, and have their own pages. The others need namespaces. */
 const PAGES: Record<string, string> = {
-  resolver: 'scale.md',
-  scale: 'scale.md',
-  limits: 'scale.md',
-  probes: 'scale.md',
+  resolver: 'internals/scale.md',
+  scale: 'internals/scale.md',
+  limits: 'internals/scale.md',
+  probes: 'internals/scale.md',
   fleet: 'fleet.md',
 };
 const text = { type: 'string' } as const;

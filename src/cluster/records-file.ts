@@ -12,7 +12,7 @@ import { type Slimmed, type SlimOptions, slim } from './slim.js';
 const MIN_STREAMED_BYTES = 32 * KIB;
 const MAX_KINDS_NAMED = 5;
 
-// These costs err on the high side of a resolver's peak memory, which docs/scale.md gives for a large file.
+// These costs err on the high side of a resolver's peak memory, which docs/internals/scale.md gives for a large file.
 const BASE_BYTES = 72 * MIB;
 const BYTES_PER_OBJECT: Record<Kind, number> = { Namespace: 700, Service: 1000, EndpointSlice: 800, Pod: 650 };
 const BYTES_PER_ENDPOINT = 200;

@@ -3,7 +3,7 @@ import { type Name, nameToBytes, readName } from './name.js';
 import { Flag, HEADER_BYTES, RCODE_MASK, Rcode } from './protocol.js';
 import { decodeStamps, encodeStamp, STAMP_BYTES, type Stamp } from './stamps.js';
 
-// The subscription's messages, in the frame of DNS Stateful Operations (RFC 8490). docs/push.md specifies them.
+// The subscription's messages, in the frame of DNS Stateful Operations (RFC 8490). docs/internals/push.md specifies them.
 
 export const PUSH_VERSION = 1;
 export const DSO_OPCODE = 6 << 11;

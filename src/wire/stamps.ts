@@ -1,6 +1,6 @@
 import { type Bytes, bytes16, bytes32, read16, read32 } from './bytes.js';
 
-/** The state of one part of the cluster when an answer was made from it. docs/push.md has the whole scheme. */
+/** The state of one part of the cluster when an answer was made from it. docs/internals/push.md has the whole scheme. */
 export interface Stamp {
   /** 48 bits of the hash of a Service's or namespace's name. */
   readonly subject: number;

@@ -6,7 +6,7 @@ import { agentChains, entryChains } from './to-agent.js';
 import { fallbackChains } from './to-fallback.js';
 import { type Chains, type RuleOptions, vocabulary } from './vocabulary.js';
 
-// The table, as a pure function of what is desired. docs/rules.md follows a packet through it.
+// The table, as a pure function of what is desired. docs/internals/rules.md follows a packet through it.
 
 export const TABLE = 'inet neardns';
 
