@@ -6,7 +6,7 @@ import { BIN, ROOT } from '../setup.mjs';
 import { CACHE } from '../tools.js';
 
 /** The release that today's build must be able to replace, and to be replaced by. */
-export const RELEASE = '2468990';
+export const RELEASE = '2e7568b';
 
 function fullHashOf(commit: string): string | undefined {
   const args = ['rev-parse', '--verify', '--quiet', '--end-of-options', `${commit}^{commit}`];
