@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { directiveNames } from '../src/config/corefile/directives.js';
+import { DIRECTIVES, sets, supportedDirectives } from '../src/config/corefile/directives.js';
 import { STAGES } from '../src/stages/order.js';
 import { validate } from './support/configs.js';
 import { repoPath } from './support/fixtures.js';
@@ -40,7 +40,7 @@ test.each(PAGES)('the links of %s lead somewhere', (page) => {
 });
 
 test('every directive and every metric of ours is documented', () => {
-  expect(directiveNames(STAGES).filter((name) => !read('docs/corefile.md').includes(`\`${name}\``))).toEqual([]);
+  expect(supportedDirectives().filter((name) => !read('docs/corefile.md').includes(`\`${name}\``))).toEqual([]);
   const source = readdirSync(repoPath('src'), { recursive: true })
     .filter((file) => file.endsWith('.ts'))
     .map((file) => read(`src/${file}`))
@@ -50,12 +50,17 @@ test('every directive and every metric of ours is documented', () => {
 });
 
 test('the stage in the guide works as the guide says', async () => {
-  const [source, check] = [...read('docs/internals/adding-a-stage.md').matchAll(/```ts\n([^`]*)```/g)].map(([, code]) => code);
+  const [entry, source, check] = [...read('docs/internals/adding-a-stage.md').matchAll(/```ts\n([^`]*)```/g)].map(
+    ([, code]) => code,
+  );
   const lab = testLab();
   const inPlace = source.replace(
     /from '(\.[^']+)\.js'/g,
     (_, path) => `from '${repoPath(join('src/stages', path))}.ts'`,
   );
+  const { deny } = (await import(lab.file('entry.ts', `export default (sets) => ({${entry}})`))).default(sets);
+  DIRECTIVES.set('deny', deny);
+  onTestFinished(() => void DIRECTIVES.delete('deny'));
   STAGES.unshift((await import(lab.file('deny.ts', inPlace))).deny);
   onTestFinished(() => void STAGES.shift());
   await (await import(lab.file('check.ts', `export default async ({ World, expect }) => {${check}}`))).default({

@@ -1,8 +1,7 @@
 import { UsageError } from '../base/errors.js';
 import { VERSION } from '../base/package.js';
 import { quote, suggest } from '../base/text.js';
-import { directiveNames } from '../config/corefile/directives.js';
-import { STAGES } from '../stages/order.js';
+import { supportedDirectives } from '../config/corefile/directives.js';
 import { type FlagTable, fromEnvironment, longName, readValue, type Values } from './flags.js';
 import * as read from './values.js';
 
@@ -49,7 +48,7 @@ export function printedInformation(flags: Values<typeof COREDNS_FLAGS>, table: F
       [title, '', ...Object.values(table).map(({ usage, help }) => `  ${usage.padEnd(32)} ${help}`)].join('\n'),
     );
   else if (flags.version) console.log(`neardns ${VERSION}`);
-  else if (flags.plugins) console.log(directiveNames(STAGES).join('\n'));
+  else if (flags.plugins) console.log(supportedDirectives().join('\n'));
   else return false;
   return true;
 }

@@ -16,7 +16,6 @@ import { defaultCacheBytes } from '../daemon/memory.js';
 import type { HostOptions } from '../host/keeper.js';
 import { DEFAULT_LINK } from '../host/link.js';
 import type { ConfigOrigin, Settings } from '../plan/settings.js';
-import { STAGES } from '../stages/order.js';
 import {
   type AGENT_FLAGS,
   type FlagsOf,
@@ -146,9 +145,7 @@ export function agentSettings(flags: Values<typeof AGENT_FLAGS>, otherFlagNames?
     origin: {
       file,
       load: (sources) =>
-        file === undefined
-          ? loadBuiltInAgentConfig(clusterDomain)
-          : loadConfig(file, { clusterDomain, sources, stages: STAGES }),
+        file === undefined ? loadBuiltInAgentConfig(clusterDomain) : loadConfig(file, { clusterDomain, sources }),
     },
     listen,
     listenGiven: flags.nodeListen !== undefined || flags.clusterListen !== undefined,
@@ -177,9 +174,8 @@ export function resolverSettings(flags: FlagsOf<'resolver'>, defaultPort?: numbe
   const load: ConfigOrigin['load'] = async (sources) => {
     if (file === undefined)
       return { config: builtInResolverConfig(clusterDomain, pods ?? 'insecure', ttl ?? 30), diagnostics: [] };
-    const loaded = await loadConfig(file, { clusterDomain, sources, stages: STAGES, defaultPort });
-    const isJson = loaded.config?.zones.some(({ listener }) => typeof listener === 'string');
-    return isJson
+    const loaded = await loadConfig(file, { clusterDomain, sources, defaultPort });
+    return loaded.config?.format === 'json'
       ? refusal(file, 'a localdnsconfig.json configures the agent', 'give the resolver a Corefile, or no --config')
       : loaded;
   };

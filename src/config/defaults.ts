@@ -123,5 +123,5 @@ export function builtInResolverConfig(domain: Name, pods: PodMode, ttl: number):
     detectLoops: true,
     forwards: [defaultForward([{ kind: 'node' }])],
   };
-  return { mode: 'Required', zones: [outside, { ...base, name: domain }], http: [] };
+  return { format: 'built-in', mode: 'Required', zones: [outside, { ...base, name: domain }], http: [] };
 }

@@ -1,17 +1,11 @@
 import { UnreadableFile } from '../base/files.js';
 import { inSlices } from '../base/slices.js';
 import type { Name } from '../wire/name.js';
-import type { StageSyntax } from './corefile/directives.js';
 import { builtInAgentFile } from './defaults.js';
 import { type Diagnostic, Diagnostics } from './diagnostics.js';
 import type { Config, Mode } from './model.js';
 import type { ReadOptions } from './read-options.js';
 import { realSources } from './sources.js';
-
-export interface LoadOptions extends ReadOptions {
-  /** The stages that a Corefile may switch on. */
-  readonly stages: readonly StageSyntax[];
-}
 
 export interface Loaded {
   /** There is no configuration if any diagnostic is an error. */
@@ -27,12 +21,12 @@ function looksLikeJson(text: string): boolean {
   return /^\s*(\{(?![$%])|\[|\/\/|\/\*)/.test(first);
 }
 
-async function readEither(text: string, file: string, options: LoadOptions, json: boolean): Promise<Loaded> {
+async function readEither(text: string, file: string, options: ReadOptions, json: boolean): Promise<Loaded> {
   const diagnostics = new Diagnostics();
   const config = await inSlices(
     json
       ? (await import('./json/localdns.js')).readLocalDns(text, file, options.clusterDomain, diagnostics)
-      : (await import('./corefile/corefile.js')).readCorefile(text, file, options.stages, options, diagnostics),
+      : (await import('./corefile/corefile.js')).readCorefile(text, file, options, diagnostics),
   );
   return {
     config: diagnostics.errorCount === 0 ? config : undefined,
@@ -46,7 +40,7 @@ export function refusal(file: string, message: string, fix: string): Loaded {
 }
 
 /** Reads a localdnsconfig.json or a Corefile, told apart by content. */
-export async function parseConfig(text: string, file: string, options: LoadOptions): Promise<Loaded> {
+export async function parseConfig(text: string, file: string, options: ReadOptions): Promise<Loaded> {
   if (text.trim() === '')
     return refusal(file, 'the file is empty', 'write a localdnsconfig.json or a Corefile into it');
   const json = looksLikeJson(text);
@@ -65,7 +59,7 @@ export async function orUnreadable(load: () => Promise<Loaded>): Promise<Loaded>
   }
 }
 
-export function loadConfig(file: string, options: LoadOptions): Promise<Loaded> {
+export function loadConfig(file: string, options: ReadOptions): Promise<Loaded> {
   return orUnreadable(() => parseConfig(options.sources.read(file), file, options));
 }
 
@@ -73,6 +67,5 @@ export function loadBuiltInAgentConfig(clusterDomain: Name): Promise<Loaded> {
   return parseConfig(JSON.stringify(builtInAgentFile(clusterDomain)), 'built-in', {
     clusterDomain,
     sources: realSources,
-    stages: [],
   });
 }

@@ -9,6 +9,8 @@ export const MODES = ['Required', 'Preferred', 'Disabled'] as const;
 export type Mode = (typeof MODES)[number];
 
 export interface Config {
+  /** Only the resolver's default configuration is `built-in`. The agent's is written as JSON. */
+  readonly format: 'json' | 'corefile' | 'built-in';
   readonly mode: Mode;
   readonly zones: readonly ZoneConfig[];
   /** Endpoints that a Corefile asks for, beside `--metrics-listen`. */

@@ -3,8 +3,9 @@ import { messageOf } from '../base/errors.js';
 import { quote } from '../base/text.js';
 import { parseName } from '../wire/name.js';
 import type { Diagnostic } from './diagnostics.js';
-import { type Loaded, type LoadOptions, orUnreadable, parseConfig } from './load.js';
+import { type Loaded, orUnreadable, parseConfig } from './load.js';
 import type { Config, Target } from './model.js';
+import type { ReadOptions } from './read-options.js';
 import { parseServer } from './server-address.js';
 import type { Sources } from './sources.js';
 
@@ -65,7 +66,7 @@ function readKey(sources: Sources, path: string): unknown {
 }
 
 /** Fills NodeLocal DNSCache's Corefile template, and applies the kube-dns ConfigMap to it. */
-export function loadNodeCacheConfig(files: NodeCacheFiles, options: LoadOptions): Promise<Loaded> {
+export function loadNodeCacheConfig(files: NodeCacheFiles, options: ReadOptions): Promise<Loaded> {
   return orUnreadable(async () => {
     const { sources } = options;
     const addresses = files.localAddresses.join(' ');

@@ -1,5 +1,6 @@
 import { type Endpoint, parseServerEndpoint } from '../base/address.js';
 import { quote } from '../base/text.js';
+import { type Name, parseName } from '../wire/name.js';
 import type { Diagnostics } from './diagnostics.js';
 
 export interface ResolvConf {
@@ -54,4 +55,8 @@ export function parseResolvConf(text: string, file = '', diagnostics?: Diagnosti
     }
   }
   return { nameservers, searches, options };
+}
+
+export function searchListOf(resolvConf: string): Name[] {
+  return parseResolvConf(resolvConf).searches.flatMap((search) => parseName(search) ?? []);
 }

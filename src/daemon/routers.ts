@@ -1,9 +1,12 @@
 import type { Endpoint } from '../base/address.js';
 import { formatEndpoint } from '../base/address.js';
 import { pauseIfDue } from '../base/slices.js';
+import { directivesOf } from '../config/corefile/directives.js';
 import type { ZoneConfig } from '../config/model.js';
 import type { ListenerPlan, ZonePlan } from '../plan/plan.js';
 import type { ResourceKind, Transaction } from '../resources/resources.js';
+import { chaosResolver } from '../server/chaos.js';
+import { metadataReader } from '../server/metadata.js';
 import { Router } from '../server/router.js';
 import type { CacheScope } from '../stages/cache/store.js';
 import type { BuildContext, StageEnv, ZoneContext } from '../stages/descriptor.js';
@@ -25,7 +28,8 @@ const requestMetrics: ResourceKind<{ readonly server: string; readonly zone: str
 
 const serverLabel = (endpoint: Endpoint): string => `dns://${formatEndpoint(endpoint)}`;
 
-async function observersOf(zone: ZoneConfig, { endpoint, tx, zone: { metadata } }: BuildContext): Promise<Observer[]> {
+async function observersOf(zone: ZoneConfig, { endpoint, tx, zone: { engine } }: BuildContext): Promise<Observer[]> {
+  const metadata = zone.metadata && metadataReader(zone.metadata, engine);
   const site = { address: endpoint.address, maxUdpSize: zone.maxUdpSize ?? MAX_UDP_BYTES, metadata };
   return [
     ...(zone.metrics ? [await tx.use(requestMetrics, { server: serverLabel(endpoint), zone: zone.name })] : []),
@@ -64,13 +68,14 @@ export async function buildRouter(
     const route = {
       only: config.only,
       resolve: await buildStages(plan, context),
-      style: replyStyle(config, zone.replyFlags),
+      style: replyStyle(config, config.header?.response),
       observers: [...(await observersOf(config, context)), ...observers],
     };
-    router.add(config.name, route, zone.answerChaos);
-    router.tcpTimeouts = { ...router.tcpTimeouts, ...zone.timeouts };
+    router.add(config.name, route, config.chaos && chaosResolver(config.chaos));
+    router.tcpTimeouts = { ...router.tcpTimeouts, ...config.timeouts };
     if (zone.scope) scopes.set(plan, zone.scope);
-    for (const name of plan.plugins) {
+    const stages = plan.stages.map(({ name }) => name);
+    for (const name of directivesOf(config, stages)) {
       const labels = { server, zone: config.name, view: '', name };
       tx.metrics.gauge('coredns_plugin_enabled', 'The stages of each zone.', labels).value = 1;
     }

@@ -92,9 +92,10 @@ export function* assignListeners(
 }
 
 export function planHttp(config: Config, settings: Settings): HttpPlan[] {
-  const isCorefile = config.zones.some(({ listener }) => typeof listener !== 'string');
   const own =
-    !isCorefile || settings.metricsGiven ? ALL_ROUTES.map((route) => ({ route, ...settings.metricsListen })) : [];
+    config.format !== 'corefile' || settings.metricsGiven
+      ? ALL_ROUTES.map((route) => ({ route, ...settings.metricsListen }))
+      : [];
   const endpoints = new Map<string, { endpoint: Endpoint; routes: HttpRoute[] }>();
   const wanted: HttpConfig[] = [
     ...own,

@@ -23,8 +23,6 @@ export interface ZonePlan {
   readonly destinations: readonly Destination[];
   /** The first address that serves the zone. The zone's one cache is reported under it. */
   readonly firstEndpoint: Endpoint;
-  /** The `name` labels of `coredns_plugin_enabled`. */
-  readonly plugins: readonly string[];
 }
 
 /** Where the kernel may send a listener's queries while no agent answers. */

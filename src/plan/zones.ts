@@ -29,22 +29,6 @@ function digestOf(zone: ZoneConfig, stages: readonly PlannedStage[]): Steps<stri
   return dataDigestSteps([zone.listener, zone.name, zone.only, specs]);
 }
 
-function pluginsOf(zone: ZoneConfig, stages: readonly PlannedStage[]): string[] {
-  const others = {
-    prometheus: zone.metrics,
-    errors: zone.errors,
-    log: zone.log.length > 0,
-    loadbalance: zone.rotate,
-    loop: zone.detectLoops,
-    nsid: zone.nsid,
-    bufsize: zone.maxUdpSize,
-  };
-  return [
-    ...new Set(stages.flatMap(({ descriptor }) => (descriptor.read ? [descriptor.name] : []))),
-    ...Object.entries(others).flatMap(([name, isOn]) => (isOn ? [name] : [])),
-  ];
-}
-
 /** Returns each listener's zones. A zone on several listeners has one plan, and so one cache. */
 export function* planZones(listeners: readonly ListenerConfig[], context: PlanContext): Steps<ZonePlan[][]> {
   const stagesOf = memoize((zone: ZoneConfig) => planStages(zone, context));
@@ -68,7 +52,6 @@ export function* planZones(listeners: readonly ListenerConfig[], context: PlanCo
       cacheId: dataDigest([yield* digestOf(zone, cached), surroundings]),
       destinations: zone.forwards.flatMap(({ to }) => to.map(context.destinationOf)),
       firstEndpoint: servedOn[0].endpoint,
-      plugins: pluginsOf(zone, stages),
     };
   });
   return yield* mapSteps(listeners, ({ zones }) => mapSteps(zones, planOf));

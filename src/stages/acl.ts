@@ -1,10 +1,9 @@
-import { type Network, networkMatcher, parseNetwork } from '../base/address.js';
-import type { Directive } from '../config/corefile/directive.js';
-import { ACL_ACTIONS, type AclPolicy, type AclRule } from '../config/model.js';
+import { networkMatcher } from '../base/address.js';
+import type { AclPolicy, AclRule } from '../config/model.js';
 import { type Answer, failure, SILENCE } from '../wire/answer.js';
 import { bytes16 } from '../wire/bytes.js';
 import { longestZone, overlapsAny } from '../wire/name.js';
-import { Rcode, types } from '../wire/protocol.js';
+import { Rcode } from '../wire/protocol.js';
 import type { Query } from '../wire/query.js';
 import type { BuildContext, StageDescriptor } from './descriptor.js';
 import type { Stage } from './stage.js';
@@ -19,21 +18,6 @@ const OUTCOMES = {
   filter: { counted: 'filtered', rcode: Rcode.NOERROR, source: 'acl', code: 17 },
   drop: { counted: 'dropped', rcode: Rcode.REFUSED, source: SILENCE, code: 15 },
 };
-
-function readPolicy(action: AclPolicy['action'], line: Directive): AclPolicy {
-  const lists = { type: [] as (number | '*')[], net: [] as (Network | '*')[] };
-  while (line.remaining > 0) {
-    const section = line.choice(['type', 'net']);
-    do {
-      if (line.optional(['*'])) lists[section].push('*');
-      else if (section === 'type') lists.type.push(line.mnemonic('a record type', types));
-      else lists.net.push(line.parsed('a network', parseNetwork, 'write one such as 10.0.0.0/8, or *') ?? '*');
-    } while (line.remaining > 0 && !/^(type|net)$/i.test(line.peek() ?? ''));
-  }
-  const listed = <T>(items: readonly (T | '*')[]): T[] =>
-    items.includes('*') ? [] : items.filter((item): item is T => item !== '*');
-  return { action, types: listed(lists.type), networks: listed(lists.net) };
-}
 
 function matcherOf({ types: listed, networks }: AclPolicy): (query: Query) => boolean {
   const isSource = networkMatcher(networks);
@@ -81,14 +65,6 @@ function aclStage({ rules }: AclSpec, { tx: { metrics }, server }: BuildContext)
 /** Allows, refuses, empties or drops queries by their zone, type and source. The first policy that matches decides. */
 export const acl: StageDescriptor<AclSpec> = {
   name: 'acl',
-  repeatable: true,
-  read(directive, zone) {
-    const zones = directive.zones(directive.context.zones);
-    const policies: AclPolicy[] = [];
-    const readerOf = (action: AclPolicy['action']) => (line: Directive) => policies.push(readPolicy(action, line));
-    directive.options(Object.fromEntries(ACL_ACTIONS.map((action) => [action, readerOf(action)])));
-    zone.acl = [...(zone.acl ?? []), { zones, policies }];
-  },
   plan: (zone) => (zone.acl ? [{ rules: zone.acl }] : []),
   mayAnswerIn: ({ rules }, domain) =>
     rules.some(

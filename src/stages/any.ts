@@ -10,11 +10,6 @@ const HINFO = characterStrings(['ANY obsoleted', 'See RFC 8482']);
 /** Answers every query of type ANY with one small record (RFC 8482). */
 export const any: StageDescriptor<object> = {
   name: 'any',
-  repeatable: true,
-  read(directive, zone) {
-    directive.skipSurplus();
-    zone.any = true;
-  },
   plan: (zone) => (zone.any ? [{}] : []),
   mayAnswerIn: () => true,
   build: () => (next) => (query) => {

@@ -1,18 +1,8 @@
 import { andThen, type MaybeAsync } from '../base/maybe-async.js';
-import type { Directive } from '../config/corefile/directive.js';
 import type { AutopathConfig } from '../config/model.js';
-import { parseResolvConf } from '../config/resolv-conf.js';
+import { searchListOf } from '../config/resolv-conf.js';
 import { type Answer, failure } from '../wire/answer.js';
-import {
-  isValidName,
-  isWithin,
-  isWithinAny,
-  labelsBelow,
-  type Name,
-  overlapsAny,
-  parseName,
-  under,
-} from '../wire/name.js';
+import { isValidName, isWithin, isWithinAny, labelsBelow, type Name, overlapsAny, under } from '../wire/name.js';
 import { Rcode, Type } from '../wire/protocol.js';
 import type { Query } from '../wire/query.js';
 import { nameRecord } from '../wire/records.js';
@@ -23,22 +13,6 @@ import type { Stage } from './stage.js';
 interface AutopathSpec extends AutopathConfig {
   /** The node's search domains, which kubelet appends to a pod's. */
   readonly nodeSearch: readonly Name[];
-}
-
-function searchListOf(resolvConf: string): Name[] {
-  return parseResolvConf(resolvConf).searches.flatMap((search) => parseName(search) ?? []);
-}
-
-function readAutopath(directive: Directive): AutopathConfig {
-  const { zones: blockZones, options } = directive.context;
-  const zones: string[] = [];
-  while (directive.remaining > 1) zones.push(directive.parsed('a zone', parseName, 'correct it') ?? '.');
-  const source = directive.word('@kubernetes or a resolv.conf');
-  const config = { zones: zones.length > 0 ? zones : blockZones };
-  if (source === '@kubernetes') return { ...config, search: 'kubernetes' };
-  if (source.startsWith('@'))
-    directive.fail('only @kubernetes can supply a search list', "use it, or a resolv.conf's path");
-  return { ...config, search: searchListOf(directive.requireFile(source) ? options.sources.read(source) : '') };
 }
 
 /** Walks the client's search list for it, and gives the first name that exists behind a CNAME. */
@@ -83,13 +57,6 @@ function autopathStage({ zones, search, nodeSearch }: AutopathSpec, { tx, zone, 
 
 export const autopath: StageDescriptor<AutopathSpec> = {
   name: 'autopath',
-  read(directive, zone) {
-    zone.autopath = readAutopath(directive);
-  },
-  check(directive, zone) {
-    if (zone.autopath?.search === 'kubernetes' && zone.kubernetes?.pods !== 'verified')
-      directive.warn('@kubernetes has no effect without "pods verified" in this block', 'add it to kubernetes');
-  },
   plan(zone, { facts, resolvConf }) {
     if (!zone.autopath) return [];
     return [{ ...zone.autopath, nodeSearch: searchListOf(facts.file(resolvConf).text).filter((name) => name !== '.') }];

@@ -4,16 +4,13 @@ import type { MaybeSteps } from '../base/slices.js';
 import type { RecordEngine } from '../cluster/engine.js';
 import type { RecordSourceSpec } from '../cluster/open.js';
 import type { StampTable } from '../cluster/subjects.js';
-import type { StageSyntax } from '../config/corefile/directives.js';
 import type { Facts } from '../config/facts.js';
-import type { ForwardConfig, KubernetesConfig, NameSet, Target, TcpTimeouts, ZoneConfig } from '../config/model.js';
+import type { ForwardConfig, KubernetesConfig, NameSet, Target, ZoneConfig } from '../config/model.js';
 import type { Destination } from '../destinations/destinations.js';
 import type { ClusterDns, PushNetwork } from '../push/subscription.js';
 import type { Transaction } from '../resources/resources.js';
-import type { MetadataReader } from '../telemetry/query-log.js';
 import type { UpstreamNetwork } from '../upstream/open-upstreams.js';
 import type { Name } from '../wire/name.js';
-import type { FlagEdit } from '../wire/protocol.js';
 import type { CacheScope, CacheStore } from './cache/store.js';
 import type { Resolver, Stage } from './stage.js';
 
@@ -45,12 +42,6 @@ export interface ZoneContext {
   stampTable?: StampTable;
   engine?: RecordEngine;
   scope?: CacheScope;
-  /** Edits the header of every reply. */
-  replyFlags?: FlagEdit;
-  /** Answers queries of the class CH, which are otherwise refused. */
-  answerChaos?: Resolver;
-  metadata?: MetadataReader;
-  timeouts?: TcpTimeouts;
 }
 
 export interface BuildContext {
@@ -67,7 +58,9 @@ export interface BuildContext {
 }
 
 /** Everything about one stage. A spec is plain data that holds all the settings of one instance of the stage. */
-export interface StageDescriptor<Spec, Field extends string = keyof Spec & string> extends StageSyntax {
+export interface StageDescriptor<Spec, Field extends string = keyof Spec & string> {
+  /** This is also the name of the stage's directive, if it has one. */
+  readonly name: string;
   /** Returns a spec for each instance of the stage in this zone, and none if it is off. */
   plan(zone: ZoneConfig, context: PlanContext): readonly Spec[];
   /** The fields of the spec that cannot change an answer, such as a timeout. Changing them keeps the cache. */

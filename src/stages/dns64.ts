@@ -1,6 +1,5 @@
-import { familyOf, ipToBytes, type Network, parseNetwork } from '../base/address.js';
+import { ipToBytes } from '../base/address.js';
 import { andThen } from '../base/maybe-async.js';
-import type { Directive, Draft } from '../config/corefile/directive.js';
 import type { Dns64Config } from '../config/model.js';
 import { type Answer, remakeAnswer, SILENCE } from '../wire/answer.js';
 import type { Bytes } from '../wire/bytes.js';
@@ -10,19 +9,8 @@ import { joinStamps } from '../wire/stamps.js';
 import { spelledQuestion } from './alias.js';
 import type { StageDescriptor } from './descriptor.js';
 
-const WELL_KNOWN_PREFIX: Network = { address: '64:ff9b::', bits: 96 };
 /** RFC 6147 section 5.1.7 allows this long when no SOA record says how long the name lacks AAAA records. */
 const TTL_WITHOUT_SOA = 600;
-
-function readPrefix(directive: Directive): Network {
-  const parse = (text: string): Network | undefined => {
-    const network = parseNetwork(text);
-    const fits = network && familyOf(network.address) === 6 && network.bits % 8 === 0;
-    return fits && network.bits >= 32 && network.bits <= 96 ? network : undefined;
-  };
-  const fix = 'write one such as 64:ff9b::/96, whose length is a multiple of 8 from 32 to 96';
-  return directive.parsed('an IPv6 prefix', parse, fix) ?? WELL_KNOWN_PREFIX;
-}
 
 /** The IPv4 address follows the prefix, but skips the ninth byte (RFC 6052 section 2.2). */
 function embed(prefix: Bytes, ipv4: Bytes): Bytes {
@@ -47,17 +35,6 @@ function synthesize(query: Query, prefix: Bytes, original: Answer, ipv4: Answer)
 /** Makes AAAA records from A records, for clients that reach IPv4 through a NAT64 gateway (RFC 6147). */
 export const dns64: StageDescriptor<Dns64Config> = {
   name: 'dns64',
-  repeatable: true,
-  read(directive, zone) {
-    const prefix = directive.remaining > 0 ? readPrefix(directive) : WELL_KNOWN_PREFIX;
-    const config: Draft<Dns64Config> = { prefix, translateAll: false, allowIpv4: false };
-    directive.options({
-      prefix: (option) => Object.assign(config, { prefix: readPrefix(option) }),
-      translate_all: () => Object.assign(config, { translateAll: true }),
-      allow_ipv4: () => Object.assign(config, { allowIpv4: true }),
-    });
-    zone.dns64 = config;
-  },
   plan: (zone) => (zone.dns64 ? [zone.dns64] : []),
   followsAliases: () => true,
   mayAnswerIn: () => false,

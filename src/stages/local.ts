@@ -33,11 +33,6 @@ function respond(query: Query, zone: Name, records: readonly ResourceRecord[]): 
 /** Answers for `localhost`, for names that start with it, and for the reverse zones that no upstream should see. */
 export const local: StageDescriptor<object> = {
   name: 'local',
-  repeatable: true,
-  read(directive, zone) {
-    directive.skipSurplus();
-    zone.local = true;
-  },
   plan: (zone) => (zone.local ? [{}] : []),
   // `localhost.` may stand before any name, as when a client walks its search list.
   mayAnswerIn: () => true,

@@ -18,10 +18,6 @@ function trim(query: Query, answer: Answer): Answer {
 /** Leaves the authority and additional sections out of successful answers. */
 export const minimal: StageDescriptor<object> = {
   name: 'minimal',
-  repeatable: true,
-  read(_, zone) {
-    zone.minimal = true;
-  },
   plan: (zone) => (zone.minimal ? [{}] : []),
   mayAnswerIn: () => false,
   build: () => (next) => (query) => andThen(next(query), (answer) => trim(query, answer)),

@@ -3,7 +3,6 @@ import { any } from './any.js';
 import { autopath } from './autopath.js';
 import { cache } from './cache/descriptor.js';
 import { cancel } from './cancel.js';
-import { chaos } from './chaos.js';
 import type { AnyStage } from './descriptor.js';
 import { dns64 } from './dns64.js';
 import { emptyBlock } from './empty-block.js';
@@ -15,23 +14,27 @@ import { k8sExternal } from './k8s-external.js';
 import { kubernetes } from './kubernetes/descriptor.js';
 import { local } from './local.js';
 import { localDenial } from './local-denial.js';
-import { metadata } from './metadata.js';
 import { minimal } from './minimal.js';
 import { rewrite } from './rewrite/descriptor.js';
+import { passOn } from './stage.js';
 import { template } from './template/descriptor.js';
-import { timeouts } from './timeouts.js';
 import { whoami } from './whoami.js';
+
+/** The router applies these settings. They keep their places in the list because saved caches are named after it. */
+function placeOf(name: 'chaos' | 'metadata' | 'timeouts'): AnyStage {
+  return { name, plan: (zone) => (zone[name] ? [{}] : []), mayAnswerIn: () => false, build: () => passOn };
+}
 
 /** Every stage, in the order of CoreDNS 1.14.7. A configuration switches stages on, and never reorders them. */
 // biome-ignore format: Each stage keeps a line of its own.
 export const STAGES: readonly AnyStage[] = [
-  metadata,
+  placeOf('metadata'),
   cancel,
-  timeouts,
+  placeOf('timeouts'),
   local,
   dns64,
   any,
-  chaos,
+  placeOf('chaos'),
   rewrite,
   autopath,
   acl,

@@ -8,7 +8,7 @@ import type { Query } from '../wire/query.js';
 export type Resolver = (query: Query) => MaybeAsync<Answer>;
 export type Stage = (next: Resolver) => Resolver;
 
-/** For a directive that does its work outside the chain of stages. It adds nothing to a query's path. */
+/** A stage that has nothing to do adds nothing to a query's path. */
 export const passOn: Stage = (next) => next;
 
 /** What follows a zone's last stage. */

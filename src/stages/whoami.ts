@@ -17,10 +17,6 @@ const whoamiStage: Stage = () => (query) => {
 
 export const whoami: StageDescriptor<object> = {
   name: 'whoami',
-  repeatable: true,
-  read(_, zone) {
-    zone.whoami = true;
-  },
   plan: (zone) => (zone.whoami ? [{}] : []),
   // It comes after the cluster's records, so it sees only the names that they pass on.
   mayAnswerIn: () => false,

@@ -1,7 +1,6 @@
 import { readdirSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { loadNodeCacheConfig } from '../../src/config/node-cache.js';
-import { STAGES } from '../../src/stages/order.js';
 import { sourcesOf, validate } from '../support/configs.js';
 import { fixture, readFixture } from '../support/fixtures.js';
 
@@ -163,7 +162,7 @@ function nodeCache(kubeDns) {
   });
   return loadNodeCacheConfig(
     { template: '/base', kubeDnsDirectory: '/kube-dns/', localAddresses: ['169.254.20.10', '10.96.0.10'] },
-    { clusterDomain: 'cluster.local.', stages: STAGES, sources },
+    { clusterDomain: 'cluster.local.', sources },
   );
 }
 

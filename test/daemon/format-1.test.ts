@@ -8,7 +8,6 @@ import { serversNow } from '../../src/destinations/destinations.js';
 import { compile } from '../../src/plan/compile.js';
 import { restoreCache } from '../../src/stages/cache/saved-cache.js';
 import { CacheScope, CacheStore } from '../../src/stages/cache/store.js';
-import { STAGES } from '../../src/stages/order.js';
 import { sourcesOf } from '../support/configs.js';
 import { fakeFacts } from '../support/facts.js';
 import { readFixture } from '../support/fixtures.js';
@@ -27,7 +26,7 @@ async function replay({ role, configuration }, settings) {
   if (!configuration) return settings.origin.load();
   const { items } = await loadLastGood(lab.file('configuration', configuration));
   const sources = replayedSources(items, { ...sourcesOf({}, { NODE_ADDRESS: '192.0.2.7' }), exists: () => true });
-  const options = { clusterDomain: 'cluster.local.', sources, stages: STAGES };
+  const options = { clusterDomain: 'cluster.local.', sources };
   const files = { template: '/c/file', kubeDnsDirectory: '/c/kube-dns/', localAddresses: ['169.254.20.10'] };
   return role === 'node-cache' ? loadNodeCacheConfig(files, options) : loadConfig('/c/file', options);
 }

@@ -7,7 +7,6 @@ import { loadConfig } from '../../src/config/load.js';
 import { realSources, replayedSources } from '../../src/config/sources.js';
 import { loadLastGood } from '../../src/daemon/last-good.js';
 import { restoreCache, saveCache } from '../../src/stages/cache/saved-cache.js';
-import { STAGES } from '../../src/stages/order.js';
 import { expectRecorded, RECORDED } from '../support/answers.js';
 import { fixture, readFixture } from '../support/fixtures.js';
 import { holds, mutationsOf } from '../support/properties.js';
@@ -62,7 +61,6 @@ test('a configuration of format 1 opens whole, with its imports', async () => {
   const { items } = await loadLastGood(fixture('saved/configuration-v1.jsonl'));
   const { config } = await loadConfig('/etc/coredns/Corefile', {
     clusterDomain: 'cluster.local.',
-    stages: STAGES,
     sources: replayedSources(items, realSources),
   });
   expect(config.zones.map(({ name }) => name)).toEqual(['.', 'corp.example.']);

@@ -4,7 +4,6 @@ import { hostsLines } from '../../src/config/hosts-file.js';
 import { loadConfig } from '../../src/config/load.js';
 import { realSources } from '../../src/config/sources.js';
 import { HostsTable } from '../../src/stages/hosts/hosts.js';
-import { STAGES } from '../../src/stages/order.js';
 import { testLab } from '../support/servers.js';
 import { largestStep } from '../support/steps.js';
 
@@ -24,7 +23,7 @@ test.each([
   const lab = testLab();
   const hosts = lab.file('hosts', '');
   truncateSync(hosts, 65 * 2 ** 20);
-  const options = { clusterDomain: 'cluster.local.', sources: realSources, stages: STAGES, offline };
+  const options = { clusterDomain: 'cluster.local.', sources: realSources, offline };
   const { config, diagnostics } = await loadConfig(lab.file('Corefile', `. {\nhosts ${hosts}\n}`), options);
   expect(config === undefined).toBe(offline);
   expect(diagnostics).toContainEqual(

@@ -2,7 +2,6 @@ import { UnreadableFile } from '../../src/base/files.js';
 import { decodeText } from '../../src/base/text.js';
 import { formatDiagnostic } from '../../src/config/diagnostics.js';
 import { loadConfig } from '../../src/config/load.js';
-import { STAGES } from '../../src/stages/order.js';
 
 /** Sources that hold only these files and variables. */
 export function sourcesOf(files, variables = {}) {
@@ -26,7 +25,6 @@ export async function validate(content, { files, variables, ...options } = {}) {
   const { config, diagnostics } = await loadConfig('/c/file', {
     clusterDomain: 'cluster.local.',
     sources,
-    stages: STAGES,
     offline: true,
     ...options,
   });

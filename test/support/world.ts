@@ -7,7 +7,6 @@ import { readFacts } from '../../src/daemon/facts.js';
 import { compile } from '../../src/plan/compile.js';
 import { requireServable } from '../../src/plan/plan.js';
 import { Responder } from '../../src/server/responder.js';
-import { STAGES } from '../../src/stages/order.js';
 import { KnownClient, parseQuery } from '../../src/wire/query.js';
 import { RENDER_ROOM_BYTES } from '../../src/wire/render.js';
 import { FakeClock, settle } from './fake-clock.js';
@@ -50,7 +49,7 @@ export class World extends FakePlatform {
           kubeDNSOverrides: { '.': { ...(given.forwardTo ? {} : { forwardDestination: 'VnetDNS' }), ...given } },
         }
       : given;
-    const options = { clusterDomain: 'cluster.local.', sources: realSources, stages: STAGES };
+    const options = { clusterDomain: 'cluster.local.', sources: realSources };
     const loaded = await (file
       ? parseConfig(typeof file === 'string' ? file : JSON.stringify(file), 'test', options)
       : this.settings.origin.load(realSources));

@@ -6,7 +6,6 @@ import { quote } from '../../base/text.js';
 import { parseDuration } from '../../base/units.js';
 import { loadNodeCacheConfig } from '../../config/node-cache.js';
 import type { Settings } from '../../plan/settings.js';
-import { STAGES } from '../../stages/order.js';
 import { HOST_FLAGS, longName, SERVER_FLAGS, type Values } from '../flags.js';
 import { COREDNS_FLAGS, parseGoFlags, printedInformation } from '../go-flags.js';
 import { agentSettings, clusterDnsFromVariables } from '../settings.js';
@@ -111,7 +110,6 @@ function nodeCacheSettings(flags: Values<typeof TABLE>): Settings {
         loadNodeCacheConfig(files, {
           clusterDomain,
           sources,
-          stages: STAGES,
           importDirectory,
           defaultPort: flags.dnsPort ?? flags.p,
         }),

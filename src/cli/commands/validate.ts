@@ -4,7 +4,6 @@ import { DEFAULT_CLUSTER_DOMAIN } from '../../config/defaults.js';
 import { formatDiagnostic } from '../../config/diagnostics.js';
 import { loadConfig } from '../../config/load.js';
 import { realSources } from '../../config/sources.js';
-import { STAGES } from '../../stages/order.js';
 import type { FlagsOf } from '../flags.js';
 import { paint, printJson, printLines, shortHash } from '../output.js';
 
@@ -16,7 +15,6 @@ export async function run(flags: FlagsOf<'validate'>, file: string): Promise<num
   const { config, diagnostics } = await loadConfig(file, {
     clusterDomain,
     sources: realSources,
-    stages: STAGES,
     offline: true,
   });
   const hash = config && fingerprint(config);

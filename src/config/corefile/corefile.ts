@@ -7,9 +7,8 @@ import { bareZone } from '../defaults.js';
 import type { Diagnostics, SourcePosition } from '../diagnostics.js';
 import type { Config, HttpConfig, ZoneConfig } from '../model.js';
 import type { ReadOptions } from '../read-options.js';
-import { Directive } from './directive.js';
-import type { StageSyntax } from './directives.js';
-import { type Block, readDirectives } from './directives.js';
+import { readDirectives } from './block.js';
+import { type Block, Directive } from './directive.js';
 import type { Statement } from './syntax.js';
 import { parseServerBlocks } from './syntax.js';
 import type { Token } from './tokens.js';
@@ -52,12 +51,11 @@ function readKeys(words: readonly Token[], options: ReadOptions, diagnostics: Di
 export function* readCorefile(
   text: string,
   file: string,
-  stages: readonly StageSyntax[],
   options: ReadOptions,
   diagnostics: Diagnostics,
 ): Steps<Config | undefined> {
   const statements = yield* parseServerBlocks(text, file, options, diagnostics);
-  const config = statements && (yield* readServerBlocks(statements, stages, options, diagnostics));
+  const config = statements && (yield* readServerBlocks(statements, options, diagnostics));
   if (config?.zones.length === 0 && diagnostics.errorCount === 0) {
     const severity = options.offline && diagnostics.list().length > 0 ? 'warning' : 'error';
     diagnostics[severity](
@@ -71,7 +69,6 @@ export function* readCorefile(
 
 export function* readServerBlocks(
   statements: readonly Statement[],
-  stages: readonly StageSyntax[],
   options: ReadOptions,
   diagnostics: Diagnostics,
 ): Steps<Config | undefined> {
@@ -95,7 +92,6 @@ export function* readServerBlocks(
     yield* readDirectives(
       (statement.block ?? []).map((line) => new Directive(line, context)),
       block,
-      stages,
     );
     for (const endpoint of block.http) http.set(`${endpoint.route} ${formatEndpoint(endpoint)}`, endpoint);
     if (block.lameduckMs !== undefined) lameduckMs = Math.max(lameduckMs ?? 0, block.lameduckMs);
@@ -117,5 +113,11 @@ export function* readServerBlocks(
       yield;
     }
   }
-  return { mode: 'Required', zones, http: [...http.values()], ...(lameduckMs !== undefined && { lameduckMs }) };
+  return {
+    format: 'corefile',
+    mode: 'Required',
+    zones,
+    http: [...http.values()],
+    ...(lameduckMs !== undefined && { lameduckMs }),
+  };
 }

@@ -7,6 +7,7 @@ import { parseDuration, parseWhole } from '../../base/units.js';
 import type { Name } from '../../wire/name.js';
 import type { Mnemonics } from '../../wire/protocol.js';
 import type { Diagnostics } from '../diagnostics.js';
+import type { HttpConfig, ZoneConfig } from '../model.js';
 import type { ReadOptions } from '../read-options.js';
 import type { Statement } from './syntax.js';
 import { parseZones } from './zones.js';
@@ -220,4 +221,13 @@ export class Directive {
     const name = /^[\w.:-]{1,64}$/.test(this.name) ? this.name : quote(this.name);
     return `${this.parent ? `${this.parent.name} ` : ''}${name}: ${message}`;
   }
+}
+
+/** What one server block says. */
+export interface Block {
+  readonly zone: Draft<ZoneConfig>;
+  readonly bind: string[];
+  readonly except: string[];
+  readonly http: HttpConfig[];
+  lameduckMs?: number;
 }

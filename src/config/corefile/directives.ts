@@ -1,138 +1,131 @@
-import { hostname } from 'node:os';
-import { canonicalIp, parseEndpoint } from '../../base/address.js';
-import { type Steps, stepsOf } from '../../base/slices.js';
-import { LARGE_UDP_BYTES, MIN_UDP_BYTES, OWN_UDP_BYTES } from '../../wire/protocol.js';
-import type { HttpConfig, HttpRoute, ZoneConfig } from '../model.js';
-import type { Directive, Draft } from './directive.js';
-import { readErrors, readLog } from './logging.js';
-import { refuseDirective } from './refusals.js';
+import type { ZoneConfig } from '../model.js';
+import type { Block, Directive, Draft } from './directive.js';
+import { readAcl } from './readers/acl.js';
+import { checkAutopath, readAutopath } from './readers/autopath.js';
+import { readCache } from './readers/cache.js';
+import { readDns64 } from './readers/dns64.js';
+import { readFile } from './readers/file.js';
+import { readForward } from './readers/forward.js';
+import { readHeader } from './readers/header.js';
+import { readHosts } from './readers/hosts.js';
+import { checkExternal, readExternal } from './readers/k8s-external.js';
+import { readKubernetes } from './readers/kubernetes.js';
+import { checkMetadata, readErrors, readLog } from './readers/logging.js';
+import { readRewrite } from './readers/rewrite.js';
+import {
+  readBind,
+  readBufsize,
+  readChaos,
+  readHealth,
+  readLoadBalance,
+  readNsid,
+  readPrometheus,
+  readReady,
+  readReload,
+} from './readers/server.js';
+import { readTemplate } from './readers/template.js';
+import { readCancel, readTimeouts } from './readers/timeouts.js';
 
-/** What one server block says. */
-export interface Block {
-  readonly zone: Draft<ZoneConfig>;
-  readonly bind: string[];
-  readonly except: string[];
-  readonly http: HttpConfig[];
-  lameduckMs?: number;
-}
-
-/** How a stage is written in a Corefile. */
-export interface StageSyntax {
-  /** The stage's directive, which is also its `plugin` label and the `source` of its answers. */
-  readonly name: string;
-  /** Whether a block may give the directive more than once. */
-  readonly repeatable?: boolean;
-  /** Reads the directive into the zone, as a generator of `Steps` if that takes long. A stage without this has no directive. */
-  read?(directive: Directive, zone: Draft<ZoneConfig>): unknown;
+/** Everything that is known about one directive, except for its place among the stages. */
+export interface DirectiveSyntax {
+  /** Reads the directive into its block. A slow reader is a generator of `Steps`. We do not support a directive without one. */
+  readonly read?: (directive: Directive, block: Block) => unknown;
   /** Reports, or settles, what can be judged only once the whole block is read. */
-  check?(directive: Directive, zone: Draft<ZoneConfig>): void;
+  readonly check?: (directive: Directive, zone: Draft<ZoneConfig>) => void;
+  /** A block may give the directive more than once. */
+  readonly repeatable?: boolean;
+  /** The directive switches on no stage, so this field of the zone shows whether it is on. */
+  readonly field?: keyof ZoneConfig;
+  /** A directive that we do not support may be no part of CoreDNS either. */
+  readonly origin?: 'outside' | 'removed';
+  /**
+   * Following the cluster's Corefile can do without the directive. It is `ignored` if it only sets up CoreDNS's own
+   * process. It is `optional` if it changes no answer, so a form that we cannot read is no reason to ask CoreDNS.
+   */
+  readonly following?: 'ignored' | 'optional';
+  /** These arguments name the zones that the directive is limited to. Without them it may touch its whole block. */
+  readonly zoneArguments?: readonly [start: number, end?: number];
 }
 
-const MAX_NSID_BYTES = 255;
-const INSTALLER_PLACEHOLDER = /^__PILLAR__\w+__/;
-
-function readHttp(directive: Directive, block: Block, route: HttpRoute, fallback: string): void {
-  if (directive.context.options.offline && INSTALLER_PLACEHOLDER.test(directive.peek() ?? '')) {
-    directive.notice(`${directive.word('an address')} is filled in at start`);
-    return;
-  }
-  const parse = (text: string) => (text.includes(':') ? parseEndpoint(text, 0) : undefined);
-  const endpoint =
-    directive.remaining > 0 ? directive.parsed('an address', parse, 'write IP:PORT or :PORT') : parse(fallback);
-  if (endpoint?.port === 0) directive.fail('the port is missing', 'write [IPv6]:PORT');
-  if (endpoint) block.http.push({ route, ...endpoint });
-}
-
-function readAddresses(directive: Directive): string[] {
-  const parse = (text: string): string | undefined => {
-    const isInterface = /^[a-z_][\w.-]{0,14}$/i.test(text);
-    const isFilledLater = directive.context.options.offline && (text === '' || INSTALLER_PLACEHOLDER.test(text));
-    return canonicalIp(text) ?? (isInterface || isFilledLater ? text : undefined);
+/** Makes the reader of a directive that gives one field of the zone its value. */
+export function sets<Field extends keyof ZoneConfig>(
+  field: Field,
+  readValue: (directive: Directive, zone: ZoneConfig) => ZoneConfig[Field],
+): DirectiveSyntax['read'] {
+  return (directive, { zone }) => {
+    zone[field] = readValue(directive, zone);
   };
-  return directive.each(() => directive.parsed('an IP address or interface', parse, 'correct it') ?? '');
 }
 
-/** The readers of the directives that are not stages. */
-const READERS: Record<string, (directive: Directive, block: Block) => unknown> = {
-  errors: (directive, { zone }) => Object.assign(zone, { errors: readErrors(directive) }),
-  log: (directive, { zone }) => Object.assign(zone, { log: [...zone.log, readLog(directive)] }),
-  health(directive, block) {
-    readHttp(directive, block, 'health', ':8080');
-    directive.options({ lameduck: (option) => Object.assign(block, { lameduckMs: option.duration() }) });
-  },
-  ready(directive, block) {
-    readHttp(directive, block, 'ready', ':8181');
-    directive.options({ monitor: (option) => option.withoutEffect('readiness always describes the present') });
-  },
-  prometheus(directive, block) {
-    block.zone.metrics = true;
-    readHttp(directive, block, 'metrics', 'localhost:9153');
-    directive.options({ runtime_metrics: (option) => option.withoutEffect("they describe Go's runtime") });
-  },
-  bind(directive, block) {
-    block.bind.push(...readAddresses(directive));
-    directive.options({ except: (option) => block.except.push(...readAddresses(option)) });
-  },
-  loop: (_, { zone }) => Object.assign(zone, { detectLoops: true }),
-  reload(directive) {
-    if (directive.remaining === 0) return;
-    directive.duration();
-    if (directive.remaining > 0) directive.duration();
-    directive.notice('its times have no effect: a change is applied within a second');
-  },
-  loadbalance(directive, { zone }) {
-    zone.rotate = true;
-    if (directive.remaining > 0 && directive.choice(['round_robin', 'weighted']) === 'weighted') {
-      directive.fail('weighted is not supported', 'use round_robin');
-    } else directive.options({ prefer: (option) => option.unsupported('remove it') });
-  },
-  bufsize(directive, { zone }) {
-    const size = directive.remaining > 0 ? directive.whole(MIN_UDP_BYTES, LARGE_UDP_BYTES) : OWN_UDP_BYTES;
-    if (zone.maxUdpSize !== undefined) directive.warn('only the first bufsize of a block has an effect', 'keep one');
-    zone.maxUdpSize ??= size;
-    directive.skipSurplus();
-  },
-  nsid(directive, { zone }) {
-    zone.nsid = directive.rest().join(' ') || hostname();
-    if (Buffer.byteLength(zone.nsid) > MAX_NSID_BYTES)
-      directive.fail(`it is over ${MAX_NSID_BYTES} bytes`, 'shorten it');
-  },
-  // The directives that name files look this one up.
-  root: (directive) => directive.word('a directory'),
-  trace: (directive) => directive.withoutEffect('no spans are sent; use "neardns tail" and "neardns explain"'),
-  debug: (directive) => directive.withoutEffect('use "neardns tail" and "neardns explain"'),
-  pprof: (directive) => directive.withoutEffect("it profiles Go's runtime"),
-  multisocket: (directive) => directive.withoutEffect('one thread serves every socket'),
-};
-
-const REPEATABLE = ['log', 'bind', 'health', 'bufsize', 'loadbalance', 'reload', 'debug', 'root', 'trace'];
-
-export function directiveNames(stages: readonly StageSyntax[]): string[] {
-  return [...stages.flatMap(({ name, read }) => (read ? [name] : [])), ...Object.keys(READERS)].sort();
+function readSwitch(directive: Directive): true {
+  directive.skipSurplus();
+  return true;
 }
 
-export function* readDirectives(
-  directives: readonly Directive[],
-  block: Block,
-  stages: readonly StageSyntax[],
-): Steps<void> {
-  const names = directiveNames(stages);
-  const seen = new Map<string, Directive>();
-  for (const directive of directives) {
-    const { name } = directive;
-    const stage = stages.find((candidate) => candidate.name === name);
-    const earlier = seen.get(name)?.statement.words[0];
-    if (!names.includes(name)) refuseDirective(directive, names);
-    else if (earlier && !stage?.repeatable && !REPEATABLE.includes(name)) {
-      directive.fail(`it is given twice in this block (also at ${earlier.file}:${earlier.line})`, 'keep one');
-    } else if (stage?.read) yield* stepsOf(stage.read(directive, block.zone));
-    else READERS[name](directive, block);
-    seen.set(name, directive);
-    directive.finish();
-    yield;
-  }
-  for (const stage of stages) {
-    const directive = seen.get(stage.name);
-    if (directive) stage.check?.(directive, block.zone);
-  }
+const withoutEffect = (advice: string) => (directive: Directive) => directive.withoutEffect(advice);
+const each = (names: string, syntax: DirectiveSyntax) =>
+  Object.fromEntries(names.split(/\s+/).map((name) => [name, syntax]));
+const repeatable = true;
+
+// biome-ignore format: Each directive keeps a line of its own.
+export const DIRECTIVES = new Map<string, DirectiveSyntax>(Object.entries({
+  acl: { read: sets('acl', (line, { acl = [] }) => [...acl, readAcl(line)]), repeatable, following: 'optional' },
+  any: { read: sets('any', readSwitch), repeatable },
+  autopath: { read: sets('autopath', readAutopath), check: checkAutopath },
+  bind: { read: readBind, repeatable, following: 'ignored' },
+  bufsize: { read: readBufsize, repeatable, field: 'maxUdpSize', following: 'optional' },
+  cache: { read: sets('cache', readCache), following: 'optional' },
+  cancel: { read: sets('cancelAfterMs', readCancel), repeatable, following: 'optional' },
+  chaos: { read: sets('chaos', readChaos), repeatable, field: 'chaos' },
+  debug: { read: withoutEffect('use "neardns tail" and "neardns explain"'), repeatable, following: 'ignored' },
+  dns64: { read: sets('dns64', readDns64), repeatable },
+  errors: { read: sets('errors', readErrors), field: 'errors', following: 'optional' },
+  file: { read: readFile, repeatable, zoneArguments: [1] },
+  forward: { read: sets('forwards', (line, zone) => [...zone.forwards, ...readForward(line)]), repeatable, zoneArguments: [0, 1] },
+  header: { read: sets('header', readHeader), repeatable },
+  health: { read: readHealth, repeatable, following: 'ignored' },
+  hosts: { read: readHosts, zoneArguments: [1] },
+  k8s_external: { read: sets('external', readExternal), check: checkExternal, repeatable, zoneArguments: [0] },
+  kubernetes: { read: sets('kubernetes', readKubernetes), zoneArguments: [0] },
+  loadbalance: { read: readLoadBalance, repeatable, field: 'rotate', following: 'optional' },
+  local: { read: sets('local', readSwitch), repeatable },
+  log: { read: sets('log', (line, { log }) => [...log, readLog(line)]), repeatable, field: 'log', following: 'optional' },
+  loop: { read: sets('detectLoops', () => true), field: 'detectLoops', following: 'optional' },
+  metadata: { read: sets('metadata', (line) => line.zones(line.context.zones)), check: checkMetadata, field: 'metadata', following: 'optional' },
+  minimal: { read: sets('minimal', () => true), repeatable },
+  multisocket: { read: withoutEffect('one thread serves every socket'), following: 'ignored' },
+  nsid: { read: sets('nsid', readNsid), field: 'nsid', following: 'optional' },
+  pprof: { read: withoutEffect("it profiles Go's runtime"), following: 'ignored' },
+  prometheus: { read: readPrometheus, field: 'metrics', following: 'ignored' },
+  ready: { read: readReady, following: 'ignored' },
+  reload: { read: readReload, repeatable, following: 'ignored' },
+  rewrite: { read: sets('rewrites', (line, { rewrites }) => rewrites.concat(readRewrite(line) ?? [])), repeatable },
+  // The directives that name files look `root` up themselves.
+  root: { read: (line) => line.word('a directory'), repeatable },
+  template: { read: sets('templates', (line, { templates }) => [...templates, readTemplate(line)]), repeatable, zoneArguments: [2] },
+  timeouts: { read: sets('timeouts', readTimeouts), repeatable, field: 'timeouts', following: 'ignored' },
+  trace: { read: withoutEffect('no spans are sent; use "neardns tail" and "neardns explain"'), repeatable, following: 'ignored' },
+  whoami: { read: sets('whoami', () => true), repeatable },
+
+  // We do not support the directives from here on.
+  grpc: { zoneArguments: [0, 1] },
+  proxy: { origin: 'removed', zoneArguments: [0, 1] },
+  ...each('dnstap tls transfer', { following: 'ignored' }),
+  ...each('auto dnssec etcd secondary', { zoneArguments: [0] }),
+  ...each('azure clouddns erratic geoip grpc_server https https3 nomad on proxyproto quic route53 sign tsig view', {}),
+  ...each('k8s_gateway kubernetai multicluster', { origin: 'outside', zoneArguments: [0] }),
+  ...each(`alias alternate blocklist consul dynamicforward fanout federation finalize firewall kubenodes kubepods
+    lighthouse mdns ratelimit records redis rrl unbound`, { origin: 'outside' }),
+} satisfies Record<string, DirectiveSyntax>));
+
+export const supportedDirectives = (): string[] => [...DIRECTIVES].flatMap(([name, { read }]) => (read ? [name] : []));
+
+/** The directives that would give this zone, which has these stages. */
+export function directivesOf(zone: ZoneConfig, stages: readonly string[]): string[] {
+  const isOn = (name: string, { field }: DirectiveSyntax): boolean => {
+    if (!field) return stages.includes(name);
+    // A bare `errors` is an empty list of rules, but a zone without `log` has an empty list too.
+    return field === 'log' ? zone.log.length > 0 : Boolean(zone[field]);
+  };
+  return [...DIRECTIVES].flatMap(([name, syntax]) => (isOn(name, syntax) ? [name] : []));
 }

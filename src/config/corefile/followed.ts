@@ -10,7 +10,7 @@ import { Diagnostics, formatDiagnostic } from '../diagnostics.js';
 import type { Target, ZoneConfig } from '../model.js';
 import type { ReadOptions } from '../read-options.js';
 import { MAX_COREFILE_ZONES, readServerBlocks } from './corefile.js';
-import type { StageSyntax } from './directives.js';
+import { DIRECTIVES } from './directives.js';
 import type { Statement } from './syntax.js';
 import { parseServerBlocks } from './syntax.js';
 import { parseZones } from './zones.js';
@@ -34,28 +34,12 @@ export interface FollowedCorefile {
   readonly notices: readonly string[];
 }
 
-/** These set up CoreDNS's own process, and change no answer. */
-const ABOUT_THE_PROCESS =
-  'bind debug dnstap health multisocket pprof prometheus ready reload timeouts tls trace transfer'.split(' ');
-/** Leaving one of these out changes no answer, so a form that we cannot read is no reason to ask CoreDNS. */
-const DISPENSABLE = ['bufsize', 'cache', 'cancel', 'errors', 'loadbalance', 'log', 'loop', 'metadata', 'nsid'];
-/** Which arguments name the zones that a directive is limited to. Any other directive may touch its whole block. */
-const ZONE_ARGUMENTS = new Map<string, [start: number, end?: number]>([
-  ...['forward', 'grpc', 'proxy'].map((name): [string, [number, number]] => [name, [0, 1]]),
-  ...'auto dnssec etcd k8s_external k8s_gateway kubernetai kubernetes multicluster secondary'
-    .split(' ')
-    .map((name): [string, [number]] => [name, [0]]),
-  ['file', [1]],
-  ['hosts', [1]],
-  ['template', [2]],
-]);
-
 const portOf = ({ listener }: ZoneConfig): number => (typeof listener === 'string' ? DNS_PORT : listener.port);
 const errorsOf = (diagnostics: Diagnostics): Diagnostic[] =>
   diagnostics.list().filter(({ severity }) => severity === 'error');
 
 function zonesTouchedBy({ words: [name, ...words] }: Statement, blockZones: readonly Name[]): Name[] {
-  const range = ZONE_ARGUMENTS.get(name.text);
+  const range = DIRECTIVES.get(name.text)?.zoneArguments;
   const named = range ? words.slice(...range).flatMap(({ text }) => parseZones(text) ?? []) : [];
   return named.length === 0 ? [...blockZones] : blockZones.flatMap((zone) => zonesWithin(named, zone));
 }
@@ -71,7 +55,6 @@ class FollowedReader {
 
   constructor(
     private readonly file: string,
-    private readonly stages: readonly StageSyntax[],
     options: ReadOptions,
   ) {
     const { sources } = options;
@@ -113,12 +96,13 @@ class FollowedReader {
       const runnable: Statement[] = [];
       for (const line of statement.block ?? []) {
         const [{ text: name, file, line: number }] = line.words;
-        if (ABOUT_THE_PROCESS.includes(name)) continue;
+        const following = DIRECTIVES.get(name)?.following;
+        if (following === 'ignored') continue;
         const obstacle =
           name === 'acl' ? 'acl: it would see nodes in place of pods' : yield* this.obstacleOf(statement, line, ports);
         const reason = printable(`${file}:${number}: ${obstacle}`);
         if (obstacle === undefined) runnable.push(line);
-        else if (name === 'acl' || DISPENSABLE.includes(name)) notices.push(`${reason}; it is left out`);
+        else if (following === 'optional') notices.push(`${reason}; it is left out`);
         else {
           const touched = zonesTouchedBy(line, own).filter((zone) => own.includes(longestZone(zone, served) ?? ''));
           foreign.push(...touched.map((zone) => ({ zone, reason })));
@@ -140,7 +124,7 @@ class FollowedReader {
   ): Steps<{ zones: readonly ZoneConfig[]; errors: Diagnostic[] }> {
     const diagnostics = new Diagnostics();
     const plain = words.filter(({ text }) => !/^(?!dns:)\w+:\/\//i.test(text));
-    const config = yield* readServerBlocks([{ words: plain, block }], this.stages, this.options, diagnostics);
+    const config = yield* readServerBlocks([{ words: plain, block }], this.options, diagnostics);
     return { zones: config?.zones ?? [], errors: errorsOf(diagnostics) };
   }
 
@@ -160,13 +144,9 @@ class FollowedReader {
   }
 }
 
-export function* readFollowedCorefile(
-  file: string,
-  stages: readonly StageSyntax[],
-  options: ReadOptions,
-): Steps<FollowedCorefile> {
+export function* readFollowedCorefile(file: string, options: ReadOptions): Steps<FollowedCorefile> {
   try {
-    return yield* new FollowedReader(file, stages, options).read(options.sources.read(file));
+    return yield* new FollowedReader(file, options).read(options.sources.read(file));
   } catch (error) {
     if (!(error instanceof UnreadableFile)) throw error;
     return unreadable([error.message]);

@@ -152,5 +152,5 @@ export function* readLocalDns(
   const zones = yield* flatMapSteps(['node', 'cluster'] as const, (role) =>
     readSection(root, fields[SECTIONS[role]], role, clusterDomain),
   );
-  return mode && { mode, zones, http: [] };
+  return mode && { format: 'json', mode, zones, http: [] };
 }

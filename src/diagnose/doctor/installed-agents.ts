@@ -8,7 +8,6 @@ import type { Config } from '../../config/model.js';
 import { realSources } from '../../config/sources.js';
 import { AGENT_LABELS, agentContainer } from '../../fleet/agents.js';
 import { type ClusterReader, formatLabels } from '../../kube/cluster-reader.js';
-import { STAGES } from '../../stages/order.js';
 import { type Name, parseName } from '../../wire/name.js';
 import type { Report } from '../report.js';
 import { type DnsService, RESOLVER_NAME, type Services, SYSTEM_NAMESPACE } from './dns-services.js';
@@ -97,7 +96,7 @@ async function installedConfig(
   if (path === undefined) return (await loadBuiltInAgentConfig(clusterDomain)).config;
   const file = await mountedFile(reader, namespace, spec, path);
   if (!file) throw new Error(`no ConfigMap in ${namespace} provides ${path}`);
-  const options = { clusterDomain, sources: realSources, stages: STAGES, offline: true };
+  const options = { clusterDomain, sources: realSources, offline: true };
   const { config, diagnostics } = await parseConfig(file.text, basename(path), options);
   const fault = diagnostics.find(({ severity }) => severity === 'error');
   if (fault) {

@@ -8,7 +8,6 @@ import type { Facts, FileSnapshot } from '../../config/facts.js';
 import { readLocalDns } from '../../config/json/localdns.js';
 import type { ZoneConfig } from '../../config/model.js';
 import type { Sources } from '../../config/sources.js';
-import { STAGES } from '../../stages/order.js';
 import type { Settings } from '../settings.js';
 
 type Follower = Pick<Settings, 'role' | 'clusterDomain' | 'follow'>;
@@ -64,7 +63,7 @@ export function* clusterCorefileSteps(settings: Follower, plainFacts: Facts): St
     },
   };
   const options = { clusterDomain: settings.clusterDomain, sources: sourcesOf(facts, settings) };
-  return { ...(yield* readFollowedCorefile(file, STAGES, options)), file, facts, digest: () => dataDigest([...read]) };
+  return { ...(yield* readFollowedCorefile(file, options)), file, facts, digest: () => dataDigest([...read]) };
 }
 
 /** The zones that the agents serve to pods. */

@@ -3,7 +3,6 @@ import type { ResourceKind } from '../../resources/resources.js';
 import type { StageDescriptor, StageEnv } from '../descriptor.js';
 import { cacheStage } from './cache.js';
 import { cacheCounters } from './counters.js';
-import { readCache } from './directive.js';
 import { Flights } from './flights.js';
 import { CacheScope } from './store.js';
 
@@ -21,9 +20,6 @@ export const zoneCaches: ResourceKind<Pick<CacheScope, 'cacheId' | 'labels'>, Zo
 
 export const cache: StageDescriptor<CacheConfig> = {
   name: 'cache',
-  read(directive, zone) {
-    zone.cache = readCache(directive);
-  },
   plan: (zone) => (zone.cache ? [zone.cache] : []),
   tuning: ['stale', 'prefetch', 'keepTtl', 'failureSeconds'],
   mayAnswerIn: () => false,

@@ -14,7 +14,6 @@ import type { Query } from '../../wire/query.js';
 import { followAlias, spelledQuestion } from '../alias.js';
 import type { StageDescriptor } from '../descriptor.js';
 import type { Resolver } from '../stage.js';
-import { readFile } from './directive.js';
 import { Zone, type ZoneLookup } from './zone.js';
 
 interface FileSpec extends ZoneFileConfig {
@@ -54,14 +53,6 @@ function respond(query: Query, { flags, leaving, ...sections }: ZoneLookup, look
 /** Serves a zone from a file. */
 export const file: StageDescriptor<FileSpec> = {
   name: 'file',
-  repeatable: true,
-  *read(directive, zone) {
-    const added = yield* readFile(directive);
-    const kept = zone.files?.filter(({ origin }) => !added.some((other) => other.origin === origin)) ?? [];
-    if (kept.length < (zone.files?.length ?? 0)) directive.warn('it replaces an earlier file of its zone', 'keep one');
-    // The zone with the longest name is asked first.
-    zone.files = [...kept, ...added].sort((left, right) => right.origin.length - left.origin.length);
-  },
   plan: ({ files = [] }, { facts }) =>
     files.map((config) => ({ ...config, file: facts.file(config.path, { keepCopy: true }) })),
   followsAliases: () => true,

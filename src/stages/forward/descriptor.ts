@@ -8,7 +8,6 @@ import type { ForwarderSpec } from '../../upstream/forwarders.js';
 import { forwarders } from '../../upstream/forwarders.js';
 import type { Name } from '../../wire/name.js';
 import type { StageDescriptor } from '../descriptor.js';
-import { readForward } from './directive.js';
 import { CONCURRENCY_CEILING, forwardStage } from './forward.js';
 
 interface ForwardSpec extends ForwardConfig {
@@ -31,10 +30,6 @@ function readTls({ ca, cert, key }: TlsFiles, facts: Facts): TlsSnapshots {
 
 export const forward: StageDescriptor<ForwardSpec> = {
   name: 'forward',
-  repeatable: true,
-  read(directive, zone) {
-    zone.forwards = [...zone.forwards, ...readForward(directive)];
-  },
   plan: ({ name, listener, forwards, detectLoops, maxUdpSize }, context) =>
     forwards.map((config, index) => ({
       ...config,

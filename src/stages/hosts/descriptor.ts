@@ -1,13 +1,10 @@
-import { sizeFault } from '../../base/files.js';
 import { inSlices } from '../../base/slices.js';
-import { quote } from '../../base/text.js';
 import type { Facts, FileSnapshot } from '../../config/facts.js';
-import { hostsLines, MEMORY_PER_HOSTS_BYTE, maxHostsBytes } from '../../config/hosts-file.js';
+import { hostsLines, maxHostsBytes } from '../../config/hosts-file.js';
 import type { HostsConfig } from '../../config/model.js';
 import type { ResourceKind } from '../../resources/resources.js';
 import { isWithin, isWithinAny, type Name, overlapsAny, reverseName, withoutDot } from '../../wire/name.js';
 import type { StageDescriptor } from '../descriptor.js';
-import { readHosts } from './directive.js';
 import { HostsTable, hostsStage } from './hosts.js';
 
 interface HostsSpec {
@@ -16,7 +13,6 @@ interface HostsSpec {
 }
 
 const MAX_HOSTS_BYTES = maxHostsBytes();
-const SIZE_FIX = `shorten it; a file of up to 64 MiB needs a memory limit of ${MEMORY_PER_HOSTS_BYTE} times its size`;
 
 function fileOf({ file, reload }: HostsConfig, facts: Facts): FileSnapshot | undefined {
   return file === undefined ? undefined : facts.file(file, { maxBytes: MAX_HOSTS_BYTES, follow: reload });
@@ -37,14 +33,6 @@ const hostsTables: ResourceKind<HostsSpec, { table: HostsTable; readAt: number }
 
 export const hosts: StageDescriptor<HostsSpec> = {
   name: 'hosts',
-  *read(directive, zone) {
-    zone.hosts = yield* readHosts(directive);
-    const { file } = zone.hosts;
-    const fault = file === undefined ? undefined : sizeFault(file, MAX_HOSTS_BYTES);
-    // A server goes on without the file's names, because refusing to start would cost every other name too.
-    const severity = directive.context.options.offline ? 'fail' : 'warn';
-    if (fault) directive[severity](`${quote(file ?? '')} cannot be served: ${fault}`, SIZE_FIX);
-  },
   plan: ({ agentHosts, hosts: own }, { facts }) =>
     [agentHosts, own].flatMap((config) => (config ? [{ config, file: fileOf(config, facts) }] : [])),
   *specialNames({ hosts: config }, facts) {

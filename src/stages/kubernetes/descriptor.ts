@@ -6,7 +6,6 @@ import { recordSources } from '../../cluster/open.js';
 import type { KubernetesConfig } from '../../config/model.js';
 import { isWithin, overlapsAny } from '../../wire/name.js';
 import type { StageDescriptor } from '../descriptor.js';
-import { readKubernetes } from './directive.js';
 import { kubernetesStage } from './kubernetes.js';
 
 interface KubernetesSpec {
@@ -23,9 +22,6 @@ function ownAddresses({ address }: Endpoint): string[] {
 
 export const kubernetes: StageDescriptor<KubernetesSpec> = {
   name: 'kubernetes',
-  read(directive, zone) {
-    zone.kubernetes = readKubernetes(directive);
-  },
   plan: ({ kubernetes: config, rotate }, { recordsOf }) =>
     config ? [{ config, records: recordsOf(config), rotate }] : [],
   tuning: ['rotate'],

@@ -1,14 +1,9 @@
 import type { RewriteRule } from '../../config/model.js';
 import type { StageDescriptor } from '../descriptor.js';
-import { readRewrite } from './directive.js';
 import { mayRewriteWithin, rewriteStage } from './rewrite.js';
 
 export const rewrite: StageDescriptor<{ readonly rules: readonly RewriteRule[] }> = {
   name: 'rewrite',
-  repeatable: true,
-  read(directive, zone) {
-    zone.rewrites = zone.rewrites.concat(readRewrite(directive) ?? []);
-  },
   plan: ({ rewrites }) => (rewrites.length > 0 ? [{ rules: rewrites }] : []),
   mayAnswerIn: ({ rules }, domain) => rules.some((rule) => mayRewriteWithin(rule, domain)),
   specialNames: ({ rewrites }) =>

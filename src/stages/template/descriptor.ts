@@ -1,15 +1,10 @@
 import type { TemplateConfig } from '../../config/model.js';
 import { isWithinAny, overlapsAny } from '../../wire/name.js';
 import type { StageDescriptor } from '../descriptor.js';
-import { readTemplate } from './directive.js';
 import { templateStage } from './template.js';
 
 export const template: StageDescriptor<TemplateConfig> = {
   name: 'template',
-  repeatable: true,
-  read(directive, zone) {
-    zone.templates = [...zone.templates, readTemplate(directive)];
-  },
   plan: ({ templates }) => templates,
   // A record's type may come from a template action, so any answer could turn out to be a CNAME.
   followsAliases: ({ answers }) => answers.length > 0,

@@ -2,6 +2,7 @@ import { messageOf } from '../../base/errors.js';
 import { andThen, type MaybeAsync } from '../../base/maybe-async.js';
 import { Pattern, type PatternMatch } from '../../base/pattern.js';
 import type { TemplateConfig } from '../../config/model.js';
+import { compileRecordTemplate } from '../../config/record-template.js';
 import type { Metrics } from '../../telemetry/metrics.js';
 import { type Answer, failure, makeAnswer, remakeAnswer } from '../../wire/answer.js';
 import type { Sections } from '../../wire/message.js';
@@ -11,7 +12,6 @@ import type { Query } from '../../wire/query.js';
 import { parseRecordText } from '../../wire/record-text.js';
 import { followAlias, spelledQuestion } from '../alias.js';
 import type { Resolver, Stage } from '../stage.js';
-import { compileRecordTemplate } from './record-template.js';
 
 export interface TemplateOptions {
   readonly config: TemplateConfig;

@@ -1,5 +1,5 @@
-import type { PatternMatch } from '../../base/pattern.js';
-import { quote } from '../../base/text.js';
+import type { PatternMatch } from '../base/pattern.js';
+import { quote } from '../base/text.js';
 
 export interface TemplateData {
   readonly fields: Readonly<Record<'Name' | 'Zone' | 'Class' | 'Type' | 'Remote', string>>;

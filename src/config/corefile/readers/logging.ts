@@ -1,8 +1,8 @@
-import { suggest } from '../../base/text.js';
-import { COMMON_LOG_FORMAT } from '../defaults.js';
-import { isLogField, LOG_FIELDS, METADATA_LABELS, metadataLabelOf, splitLogFormat } from '../log-format.js';
-import { type ConsolidateRule, LOG_CLASSES, type LogClass, type LogRule } from '../model.js';
-import type { Directive } from './directive.js';
+import { suggest } from '../../../base/text.js';
+import { COMMON_LOG_FORMAT } from '../../defaults.js';
+import { isLogField, LOG_FIELDS, METADATA_LABELS, metadataLabelOf, splitLogFormat } from '../../log-format.js';
+import { type ConsolidateRule, LOG_CLASSES, type LogClass, type LogRule, type ZoneConfig } from '../../model.js';
+import type { Directive } from '../directive.js';
 
 const LEVELS = { error: 'ERROR', warning: 'WARNING', info: 'INFO', debug: 'DEBUG' } as const;
 
@@ -46,4 +46,9 @@ export function readLog(directive: Directive): LogRule {
   });
   const classes = LOG_CLASSES.filter((name) => chosen.length === 0 || chosen.includes('all') || chosen.includes(name));
   return { zones: zones.length > 0 ? zones.flat() : ['.'], classes, format };
+}
+
+export function checkMetadata(directive: Directive, { log, kubernetes }: ZoneConfig): void {
+  if (kubernetes?.pods !== 'verified' && log.some(({ format }) => format.includes('{/kubernetes/client-')))
+    directive.warn('the client\'s pod is unknown without "pods verified" in this block', 'add it to kubernetes');
 }

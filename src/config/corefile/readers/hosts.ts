@@ -1,9 +1,13 @@
-import type { Steps } from '../../base/slices.js';
-import type { Directive, Draft } from '../../config/corefile/directive.js';
-import { parseHostsLine } from '../../config/hosts-file.js';
-import type { HostEntry, HostsConfig } from '../../config/model.js';
+import { sizeFault } from '../../../base/files.js';
+import type { Steps } from '../../../base/slices.js';
+import { quote } from '../../../base/text.js';
+import { MEMORY_PER_HOSTS_BYTE, maxHostsBytes, parseHostsLine } from '../../hosts-file.js';
+import type { HostEntry, HostsConfig } from '../../model.js';
+import type { Block, Directive, Draft } from '../directive.js';
 
-export function* readHosts(directive: Directive): Steps<HostsConfig> {
+const SIZE_FIX = `shorten it; a file of up to 64 MiB needs a memory limit of ${MEMORY_PER_HOSTS_BYTE} times its size`;
+
+export function* readHosts(directive: Directive, { zone }: Block): Steps<void> {
   const file = directive.remaining > 0 ? directive.path('a file') : '/etc/hosts';
   directive.requireFile(file, 'warn');
   const entries: HostEntry[] = [];
@@ -42,5 +46,9 @@ export function* readHosts(directive: Directive): Steps<HostsConfig> {
     },
     readEntry,
   );
-  return config;
+  zone.hosts = config;
+  const fault = sizeFault(file, maxHostsBytes());
+  // A server goes on without the file's names, because refusing to start would cost every other name too.
+  const severity = directive.context.options.offline ? 'fail' : 'warn';
+  if (fault) directive[severity](`${quote(file)} cannot be served: ${fault}`, SIZE_FIX);
 }

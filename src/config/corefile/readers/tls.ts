@@ -1,5 +1,5 @@
-import type { TlsFiles } from '../model.js';
-import type { Directive } from './directive.js';
+import type { TlsFiles } from '../../model.js';
+import type { Directive } from '../directive.js';
 
 /** Reads `tls`, `tls CA`, `tls CERT KEY` or `tls CERT KEY CA`. */
 export function readTlsFiles(option: Directive): TlsFiles {

@@ -1,9 +1,9 @@
-import { parseWhole } from '../../base/units.js';
-import type { Directive } from '../../config/corefile/directive.js';
-import { MAX_TTL } from '../../config/defaults.js';
-import { type AnswerRewrite, MATCH_KINDS, type NameMatch, type RewriteRule } from '../../config/model.js';
-import { parseName } from '../../wire/name.js';
-import { RCODE_MASK, rcodes, types } from '../../wire/protocol.js';
+import { parseWhole } from '../../../base/units.js';
+import { parseName } from '../../../wire/name.js';
+import { RCODE_MASK, rcodes, types } from '../../../wire/protocol.js';
+import { MAX_TTL } from '../../defaults.js';
+import { type AnswerRewrite, MATCH_KINDS, type NameMatch, type RewriteRule } from '../../model.js';
+import type { Directive } from '../directive.js';
 
 function absolute(text: string): string {
   return (text.endsWith('.') ? text : `${text}.`).toLowerCase();

@@ -1,13 +1,13 @@
-import { quote } from '../../base/text.js';
-import type { Directive, Draft } from '../../config/corefile/directive.js';
-import { readTlsFiles } from '../../config/corefile/tls.js';
-import { parseZones } from '../../config/corefile/zones.js';
-import { defaultForward, MAX_TTL } from '../../config/defaults.js';
-import type { ForwardConfig, HealthCheck, Target } from '../../config/model.js';
-import { SYSTEM_RESOLV_CONF } from '../../config/resolv-conf.js';
-import { parseServer, SERVER_FORMS } from '../../config/server-address.js';
-import { parseName } from '../../wire/name.js';
-import { Rcode, rcodes } from '../../wire/protocol.js';
+import { quote } from '../../../base/text.js';
+import { parseName } from '../../../wire/name.js';
+import { Rcode, rcodes } from '../../../wire/protocol.js';
+import { defaultForward, MAX_TTL } from '../../defaults.js';
+import type { ForwardConfig, HealthCheck, Target } from '../../model.js';
+import { SYSTEM_RESOLV_CONF } from '../../resolv-conf.js';
+import { parseServer, SERVER_FORMS } from '../../server-address.js';
+import type { Directive, Draft } from '../directive.js';
+import { parseZones } from '../zones.js';
+import { readTlsFiles } from './tls.js';
 
 const MAX_TARGETS = 15;
 

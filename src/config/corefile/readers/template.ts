@@ -1,9 +1,9 @@
-import { messageOf } from '../../base/errors.js';
-import type { Directive, Draft } from '../../config/corefile/directive.js';
-import type { TemplateConfig } from '../../config/model.js';
-import { classes, Rcode, rcodes, types } from '../../wire/protocol.js';
-import { parseRecordText, TEXT_RECORD_TYPES } from '../../wire/record-text.js';
-import { compileRecordTemplate, TEMPLATE_FORMS } from './record-template.js';
+import { messageOf } from '../../../base/errors.js';
+import { classes, Rcode, rcodes, types } from '../../../wire/protocol.js';
+import { parseRecordText, TEXT_RECORD_TYPES } from '../../../wire/record-text.js';
+import type { TemplateConfig } from '../../model.js';
+import { compileRecordTemplate, TEMPLATE_FORMS } from '../../record-template.js';
+import type { Directive, Draft } from '../directive.js';
 
 /** No pattern of the longest allowed length can have this many. */
 const MAX_GROUPS = 500;

@@ -1,9 +1,9 @@
-import type { Directive, Draft } from '../../config/corefile/directive.js';
-import { readTlsFiles } from '../../config/corefile/tls.js';
-import { defaultKubernetes } from '../../config/defaults.js';
-import { parseLabelSelector } from '../../config/label-selector.js';
-import { type KubernetesConfig, type LabelRequirement, POD_MODES } from '../../config/model.js';
-import { isWithinAny, REVERSE_ZONES } from '../../wire/name.js';
+import { isWithinAny, REVERSE_ZONES } from '../../../wire/name.js';
+import { defaultKubernetes } from '../../defaults.js';
+import { parseLabelSelector } from '../../label-selector.js';
+import { type KubernetesConfig, type LabelRequirement, POD_MODES } from '../../model.js';
+import type { Directive, Draft } from '../directive.js';
+import { readTlsFiles } from './tls.js';
 
 function readSelector(option: Directive): LabelRequirement[] {
   const fix = 'write one such as: tier in (web, api), !canary';

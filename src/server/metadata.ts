@@ -1,10 +1,9 @@
 import type { RecordEngine } from '../cluster/engine.js';
 import type { MetadataLabel } from '../config/log-format.js';
+import type { MetadataReader } from '../telemetry/query-log.js';
 import type { Answer } from '../wire/answer.js';
 import { isWithinAny, labelsBelow, longestZone, type Name } from '../wire/name.js';
 import type { Query } from '../wire/query.js';
-import type { StageDescriptor } from './descriptor.js';
-import { passOn } from './stage.js';
 
 type Metadata = Partial<Record<MetadataLabel, string>>;
 
@@ -32,21 +31,7 @@ function readLabel(label: MetadataLabel, query: Query, answer: Answer, engine?: 
 }
 
 /** Gives values to the `{/label}` placeholders of `log`. Each is worked out only when a line is written. */
-export const metadata: StageDescriptor<{ readonly zones: readonly Name[] }> = {
-  name: 'metadata',
-  read(directive, zone) {
-    zone.metadata = directive.zones(directive.context.zones);
-  },
-  check(directive, { log, kubernetes }) {
-    if (kubernetes?.pods !== 'verified' && log.some(({ format }) => format.includes('{/kubernetes/client-')))
-      directive.warn('the client\'s pod is unknown without "pods verified" in this block', 'add it to kubernetes');
-  },
-  plan: (zone) => (zone.metadata ? [{ zones: zone.metadata }] : []),
-  tuning: ['zones'],
-  mayAnswerIn: () => false,
-  build({ zones }, { zone }) {
-    zone.metadata = (label, query, answer) =>
-      isWithinAny(query.name, zones) ? readLabel(label, query, answer, zone.engine) : undefined;
-    return passOn;
-  },
-};
+export function metadataReader(zones: readonly Name[], engine: RecordEngine | undefined): MetadataReader {
+  return (label, query, answer) =>
+    isWithinAny(query.name, zones) ? readLabel(label, query, answer, engine) : undefined;
+}

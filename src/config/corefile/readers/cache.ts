@@ -1,7 +1,7 @@
-import { parseDuration, parseWhole } from '../../base/units.js';
-import type { Directive, Draft } from '../../config/corefile/directive.js';
-import { defaultCache, MAX_TTL, STALE_WAIT_MS } from '../../config/defaults.js';
-import type { CacheConfig } from '../../config/model.js';
+import { parseDuration, parseWhole } from '../../../base/units.js';
+import { defaultCache, MAX_TTL, STALE_WAIT_MS } from '../../defaults.js';
+import type { CacheConfig } from '../../model.js';
+import type { Directive, Draft } from '../directive.js';
 
 const MAX_FAILURE_MS = 300_000;
 

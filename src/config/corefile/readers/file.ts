@@ -1,12 +1,11 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import { UnreadableFile } from '../../base/files.js';
-import { flatMapSteps, type Steps } from '../../base/slices.js';
-import type { Directive } from '../../config/corefile/directive.js';
-import { type Diagnostic, Diagnostics } from '../../config/diagnostics.js';
-import type { ZoneFileConfig } from '../../config/model.js';
-import { parseZoneFile } from '../../config/zone-file.js';
-import type { Name } from '../../wire/name.js';
+import { UnreadableFile } from '../../../base/files.js';
+import { flatMapSteps, type Steps } from '../../../base/slices.js';
+import type { Name } from '../../../wire/name.js';
+import { type Diagnostic, Diagnostics } from '../../diagnostics.js';
+import { parseZoneFile } from '../../zone-file.js';
+import type { Block, Directive } from '../directive.js';
 
 /** Every reload reads the Corefile again, and parsing a large zone each time would waste CPU. */
 const knownFaults = new LRUCache<string, Diagnostic[]>({ max: 64 });
@@ -36,20 +35,24 @@ function* checkFile(directive: Directive, path: string, origins: readonly Name[]
   }
 }
 
-export function* readFile(directive: Directive): Steps<ZoneFileConfig[]> {
+export function* readFile(directive: Directive, { zone }: Block): Steps<void> {
   const path = directive.path('a zone file');
   const origins = directive.zones(directive.context.zones);
   let fallthrough: readonly Name[] = [];
-  const alwaysFollowed = (option: Directive) => option.withoutEffect('a change is applied within a second');
+  const alwaysWatched = (option: Directive) => option.withoutEffect('a change is applied within a second');
   directive.options({
     fallthrough(option) {
       fallthrough = option.zones(['.']);
     },
-    reload: alwaysFollowed,
-    reload_by_mtime: alwaysFollowed,
+    reload: alwaysWatched,
+    reload_by_mtime: alwaysWatched,
     upstream: (option) => option.withoutEffect('aliases are followed through this server'),
     transfer: (option) => option.unsupported('remove it: zone transfers are refused'),
   });
   yield* checkFile(directive, path, origins);
-  return origins.map((origin) => ({ path, origin, fallthrough }));
+  const kept = zone.files?.filter(({ origin }) => !origins.includes(origin)) ?? [];
+  if (kept.length < (zone.files?.length ?? 0)) directive.warn('it replaces an earlier file of its zone', 'keep one');
+  const added = origins.map((origin) => ({ path, origin, fallthrough }));
+  // The zone with the longest name is asked first.
+  zone.files = [...kept, ...added].sort((left, right) => right.origin.length - left.origin.length);
 }
