@@ -35,10 +35,10 @@ export class RecordStore {
   private readonly byExternalAddress = new MultiMap<Service>();
   private readonly endpointIndexes = new Map<string, EndpointIndex>();
   /** A namespace exists while its own object or a Service says so: a file of records may leave Namespaces out. */
-  private readonly namespaceWitnesses = new Map<string, number>();
+  private readonly namespaceReferences = new Map<string, number>();
 
   hasNamespace(name: string): boolean {
-    return this.namespaceWitnesses.has(name);
+    return this.namespaceReferences.has(name);
   }
 
   namespace(name: string): Namespace | undefined {
@@ -94,11 +94,11 @@ export class RecordStore {
     const fact = object.kind === 'Pod' ? 0 : quickHash(JSON.stringify(object));
     switch (object.kind) {
       case 'Namespace':
-        this.witness(name, sign);
+        this.countReference(name, sign);
         digests.count(namespaceKey(name), fact, sign);
         break;
       case 'Service':
-        this.witness(namespace, sign);
+        this.countReference(namespace, sign);
         digests.count(serviceKey(namespace, name), fact, sign);
         for (const address of object.addresses) this.hold(object, address, ` ${namespace} ${name}`, sign);
         for (const address of object.external ?? NONE) this.byExternalAddress.update(address, object, sign);
@@ -142,10 +142,10 @@ export class RecordStore {
     this.digests.count(addressKey(address), quickHash(address, role), sign);
   }
 
-  private witness(namespace: string, sign: 1 | -1): void {
-    const before = this.namespaceWitnesses.get(namespace) ?? 0;
-    if (before + sign === 0) this.namespaceWitnesses.delete(namespace);
-    else this.namespaceWitnesses.set(namespace, before + sign);
+  private countReference(namespace: string, sign: 1 | -1): void {
+    const before = this.namespaceReferences.get(namespace) ?? 0;
+    if (before + sign === 0) this.namespaceReferences.delete(namespace);
+    else this.namespaceReferences.set(namespace, before + sign);
     if (before === 0 || before + sign === 0) this.digests.count(namespaceKey(namespace), 1, sign);
   }
 }

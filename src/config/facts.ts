@@ -40,7 +40,7 @@ export class FileSnapshot {
 export interface FileRequest {
   readonly maxBytes?: number;
   /** Whether a change to the file causes a reload. It does unless this is false. */
-  readonly follow?: boolean;
+  readonly watch?: boolean;
   /** Whether a copy is kept with the last good configuration. Never set this for a private key. */
   readonly keepCopy?: boolean;
 }

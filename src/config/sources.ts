@@ -47,7 +47,7 @@ export function recordingSources(sources: Sources, items: SourceItem[], onPath: 
       return names;
     },
     exists(path) {
-      // Only the file's arrival matters here. Its content is a fact of the plan, which is followed separately.
+      // Only the file's arrival matters here. Its content is a fact of the plan, which is watched separately.
       if (!sources.exists(path)) onPath(path);
       return sources.exists(path);
     },

@@ -32,13 +32,13 @@ import type { UpstreamState } from '../upstream/forwarders.js';
 import { exportUpstreamMetrics, forwarders, upstreamStates } from '../upstream/forwarders.js';
 import { openUpstreams } from '../upstream/open-upstreams.js';
 import type { Name } from '../wire/name.js';
-import { dutyOf, type Fallbacks, HostRules } from './host-rules.js';
+import { type Fallbacks, HostRules, hostModeOf } from './host-rules.js';
 import type { DnsSocket, Platform } from './platform.js';
 import { buildRouter } from './routers.js';
 import type { ServingSocket } from './sockets.js';
 import { Sockets } from './sockets.js';
 
-/** A listener's service, with the domains that its subscribers may follow. */
+/** A listener's service, with the domains that its agents may subscribe to. */
 interface PublishingService extends Service {
   readonly published: ReadonlyMap<Name, PublishedDomain>;
 }
@@ -121,9 +121,9 @@ export class Applier {
   }
 
   /** Gives the kernel this plan's fallbacks, and serves nothing. The first plan that is applied replaces it. */
-  async standBy(plan: Plan): Promise<void> {
+  async applyUnconfigured(plan: Plan): Promise<void> {
     await this.resources.transact(async (tx) =>
-      this.hostRules.prepare(await this.hostRules.open(plan, tx), 'stand by', tx),
+      this.hostRules.prepare(await this.hostRules.open(plan, tx), 'unconfigured', tx),
     );
   }
 
@@ -134,7 +134,7 @@ export class Applier {
   async apply(plan: Plan, beforeListening?: (next: AppliedPlan) => Promise<void>): Promise<void> {
     await this.resources.transact(async (tx) => {
       const next = await this.build(plan, tx);
-      await this.hostRules.prepare(next.fallbacks, dutyOf(plan), tx);
+      await this.hostRules.prepare(next.fallbacks, hostModeOf(plan), tx);
       await beforeListening?.(next);
       await this.httpSockets.prepare(
         plan.http.map(({ endpoint, routes }) => [endpoint, routes]),

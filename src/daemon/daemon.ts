@@ -14,10 +14,10 @@ import { exportProcessMetrics } from '../telemetry/process-metrics.js';
 import type { Runtime } from '../telemetry/runtime.js';
 import { Applier } from './apply.js';
 import { CacheSaver } from './cache-saver.js';
+import { placeholderPlan } from './placeholder.js';
 import type { Platform } from './platform.js';
 import { exportReadiness, type NotReady } from './readiness.js';
 import { Reloader } from './reloader.js';
-import { standInPlan } from './stand-in.js';
 
 /** This is the period in CoreDNS's usual Corefile. The manifests set a longer one, which outlasts their readiness probe. */
 const RESOLVER_LAMEDUCK_MS = 5000;
@@ -69,7 +69,8 @@ export class Daemon implements Administered {
     for (const notice of settings.notices) log.warn(notice);
     try {
       // The kernel gets its way out first, because the file may be refused, or slow to read.
-      if (host && settings.origin.file !== undefined) await this.applier.standBy(await standInPlan(settings));
+      if (host && settings.origin.file !== undefined)
+        await this.applier.applyUnconfigured(await placeholderPlan(settings));
       await this.reloader.start();
     } catch (error) {
       await Promise.all([this.reloader.close(), host?.undo()]);
@@ -170,9 +171,9 @@ export class Daemon implements Administered {
   }
 
   /** The listeners that this process must answer on. Otherwise their queries are meant to take the fallback path. */
-  listenersOnDuty(): Endpoint[] {
-    const isOnDuty = this.plan?.config.mode === 'Required' && this.hasRecords();
-    return isOnDuty ? this.applier.dnsSockets.all.map(({ endpoint }) => endpoint) : [];
+  servingListeners(): Endpoint[] {
+    const isServing = this.plan?.config.mode === 'Required' && this.hasRecords();
+    return isServing ? this.applier.dnsSockets.all.map(({ endpoint }) => endpoint) : [];
   }
 
   /** Why the kernel gives this process no queries although it should. */
@@ -190,7 +191,7 @@ export class Daemon implements Administered {
     return {
       phase: phase === 'stopping' || !plan ? phase : undefined,
       configuration:
-        plan?.standIn === 'not ready' ? 'the configuration is refused, and there is no saved one' : undefined,
+        plan?.placeholder === 'not ready' ? 'the configuration is refused, and there is no saved one' : undefined,
       records: this.hasRecords() ? undefined : 'kubernetes',
       // An engine without records takes no lease, so the missing lease is not reported as well.
       ...(host && { ...host, lease: this.hasRecords() ? host.lease : undefined }),
@@ -200,7 +201,7 @@ export class Daemon implements Administered {
   private async apply(plan: Plan): Promise<void> {
     const before = this.plan;
     // Without the link nothing fails open, so waiting for a better file would only hide the fault.
-    if (plan.standIn === 'not ready') this.platform.host?.requireReachable([]);
+    if (plan.placeholder === 'not ready') this.platform.host?.requireReachable([]);
     await this.applier.apply(plan, before ? undefined : (next) => this.cacheSaver.restore(next.savedZones()));
     if (!before) {
       this.cacheSaver.schedule();

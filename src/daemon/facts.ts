@@ -14,7 +14,7 @@ import type { Settings } from '../plan/settings.js';
 
 export interface FactOptions {
   /** This is told of each file whose changes matter, before the file is read. */
-  readonly follow?: (path: string) => void;
+  readonly watch?: (path: string) => void;
   /** This is given each file that is to be kept with the last good configuration. */
   readonly keep?: (item: SourceItem) => void;
   /** These stand in for the files on disk that are kept in that way. */
@@ -35,12 +35,12 @@ function snapshotOf(path: string, maxBytes: number): FileSnapshot {
 }
 
 /** These files may be large, so they are read ahead, a piece at a time. */
-async function readHostsFiles({ zones }: Config, { follow }: FactOptions): Promise<Map<string, FileSnapshot>> {
+async function readHostsFiles({ zones }: Config, { watch }: FactOptions): Promise<Map<string, FileSnapshot>> {
   const files = new Map<string, FileSnapshot>();
   for (const { hosts } of zones) {
     if (hosts?.file === undefined) continue;
     const { file, reload } = hosts;
-    if (reload) follow?.(file);
+    if (reload) watch?.(file);
     if (files.has(file)) continue;
     files.set(file, await FileSnapshot.ofPieces(file, readPieces(file, maxHostsBytes())).catch(snapshotOfFault));
   }
@@ -50,11 +50,11 @@ async function readHostsFiles({ zones }: Config, { follow }: FactOptions): Promi
 /** An API server that cannot be identified is left out. Opening its source then fails, and gives the reason. */
 async function identifyApiServers(
   accesses: readonly ApiAccess[],
-  { follow }: FactOptions,
+  { watch }: FactOptions,
 ): Promise<Map<string, string>> {
   const identities = new Map<string, string>();
   for (const [key, access] of new Map(accesses.map((access) => [dataDigest(access), access]))) {
-    for (const path of access.kubeconfig?.split(delimiter) ?? []) follow?.(path);
+    for (const path of access.kubeconfig?.split(delimiter) ?? []) watch?.(path);
     const { identifyApiServer } = await import('../kube/identity.js');
     await identifyApiServer(access).then(
       (identity) => identities.set(key, identity),
@@ -73,7 +73,7 @@ export async function readFacts(config: Config, settings: Settings, options: Fac
     addresses: memoize<string | undefined, string[]>(localAddresses),
     apiServer: (access) => apiServers.get(dataDigest(access)) ?? 'unknown',
     list(directory, { keepCopy = false } = {}) {
-      options.follow?.(directory);
+      options.watch?.(directory);
       const copies = keepCopy ? options.copies : undefined;
       const names =
         listings.get(directory) ?? (copies ? replayedSources(copies, realSources) : realSources).list(directory);
@@ -81,8 +81,8 @@ export async function readFacts(config: Config, settings: Settings, options: Fac
       listings.set(directory, names);
       return names;
     },
-    file(path, { maxBytes = MAX_CONFIG_BYTES, follow = true, keepCopy = false } = {}) {
-      if (follow) options.follow?.(path);
+    file(path, { maxBytes = MAX_CONFIG_BYTES, watch = true, keepCopy = false } = {}) {
+      if (watch) options.watch?.(path);
       const known = files.get(path);
       if (known) return known;
       const copy = keepCopy ? findFile(options.copies ?? [], path) : undefined;

@@ -1,7 +1,7 @@
 import type { Cancel } from '../base/clock.js';
 import { type Destination, serverDiscoveries } from '../destinations/destinations.js';
 import type { ServerDiscovery } from '../destinations/server-discovery.js';
-import type { Duty, PlannedListener } from '../host/fail-open.js';
+import type { HostMode, PlannedListener } from '../host/fail-open.js';
 import { sameListener, withoutRepeats } from '../host/table/installed-rules.js';
 import { chooseFallbacks } from '../plan/fallback.js';
 import type { Plan } from '../plan/plan.js';
@@ -13,14 +13,14 @@ import type { Host } from './platform.js';
 /** Gives the listeners that need rules, each with its fallbacks of the moment. */
 export type Fallbacks = () => readonly PlannedListener[];
 
-export function dutyOf({ config, standIn }: Plan): Duty {
-  if (standIn) return 'stand by';
+export function hostModeOf({ config, placeholder }: Plan): HostMode {
+  if (placeholder) return 'unconfigured';
   return config.mode === 'Required' ? 'serve' : 'relay';
 }
 
-/** The host's part in a transaction: which rules it follows before, during and after. */
+/** The host's part in a transaction: which rules it has before, during and after. */
 export class HostRules {
-  private committed: { fallbacks: Fallbacks; duty: Duty } = { fallbacks: () => [], duty: 'stand by' };
+  private committed: { fallbacks: Fallbacks; mode: HostMode } = { fallbacks: () => [], mode: 'unconfigured' };
   private stopWatching: Cancel | undefined;
 
   constructor(
@@ -49,20 +49,20 @@ export class HostRules {
   }
 
   /** Until the commit, the host keeps every address and rule that it has, and only gains the new ones. */
-  async prepare(next: Fallbacks, nextDuty: Duty, tx: Hooks): Promise<void> {
+  async prepare(next: Fallbacks, nextMode: HostMode, tx: Hooks): Promise<void> {
     const { host } = this;
-    const { fallbacks, duty } = this.committed;
-    tx.onRollback(() => host?.follow(fallbacks, duty));
+    const { fallbacks, mode } = this.committed;
+    tx.onRollback(() => host?.apply(fallbacks, mode));
     tx.onCommit(() => {
-      this.committed = { fallbacks: next, duty: nextDuty };
+      this.committed = { fallbacks: next, mode: nextMode };
     });
-    await host?.follow(() => withoutRepeats([...fallbacks(), ...next()]), duty);
-    const isNew = (rule: PlannedListener) => duty !== 'serve' || !fallbacks().some((old) => sameListener(old, rule));
-    if (nextDuty === 'serve') host?.requireReachable(next().filter(isNew));
+    await host?.apply(() => withoutRepeats([...fallbacks(), ...next()]), mode);
+    const isNew = (rule: PlannedListener) => mode !== 'serve' || !fallbacks().some((old) => sameListener(old, rule));
+    if (nextMode === 'serve') host?.requireReachable(next().filter(isNew));
   }
 
   /** Removes the addresses and rules that the committed plan has no use for. */
   async retire(): Promise<void> {
-    await this.host?.follow(this.committed.fallbacks, this.committed.duty);
+    await this.host?.apply(this.committed.fallbacks, this.committed.mode);
   }
 }

@@ -13,13 +13,13 @@ import { compileSteps } from '../plan/compile.js';
 import type { Plan } from '../plan/plan.js';
 import { requireServable } from '../plan/plan.js';
 import type { FollowSettings, Settings } from '../plan/settings.js';
-import { STANDBYS } from '../plan/settings.js';
+import { SUBSTITUTES } from '../plan/settings.js';
 import type { MetricValue } from '../telemetry/metrics.js';
 import type { Runtime } from '../telemetry/runtime.js';
 import { reportPanic } from '../telemetry/runtime.js';
 import { readFacts } from './facts.js';
 import { LastGoodSaver, loadLastGood } from './last-good.js';
-import { standInConfig } from './stand-in.js';
+import { placeholderConfig } from './placeholder.js';
 
 const LOG_LEVELS = { warning: 'WARNING', notice: 'INFO' } as const;
 const FAILING_OPEN = 'there is no good one to serve, so the node fails open until the file is mended';
@@ -29,11 +29,11 @@ interface Candidate {
   readonly config: Config;
   /** Serving adds the files that the plan keeps copies of. */
   readonly items: SourceItem[];
-  readonly standIn?: Plan['standIn'];
-  readonly standby?: FollowSettings['standby'];
+  readonly placeholder?: Plan['placeholder'];
+  readonly substitute?: FollowSettings['substitute'];
 }
 
-/** Reads the configuration, follows its files, and keeps the last good one through bad edits and restarts. */
+/** Reads the configuration, watches its files, and keeps the last good one through bad edits and restarts. */
 export class Reloader {
   /** The hash of the configuration that is serving. */
   hash = '';
@@ -85,7 +85,7 @@ export class Reloader {
     const refusal = await this.serveFiles();
     if (refusal) {
       await this.serveLastGood();
-      const consequence = this.lastGood.length > 0 ? 'the last good one keeps serving' : await this.serveStandby();
+      const consequence = this.lastGood.length > 0 ? 'the last good one keeps serving' : await this.serveSubstitute();
       this.reject(refusal.faults, consequence ?? FAILING_OPEN);
     } else if (before !== [this.planDigest, this.rejection].join())
       this.runtime.log.info(`reloaded the configuration: ${this.hash.slice(0, 12)}`);
@@ -113,9 +113,9 @@ export class Reloader {
       return;
     }
     this.lastGood = [];
-    const standby = await this.serveStandby();
-    if (standby) {
-      this.reject(refusal.faults, standby);
+    const substitute = await this.serveSubstitute();
+    if (substitute) {
+      this.reject(refusal.faults, substitute);
       return;
     }
     const { role, host, origin } = this.settings;
@@ -123,8 +123,8 @@ export class Reloader {
     const idleMode = role === 'agent' && refusal.mode !== 'Required' ? refusal.mode : undefined;
     const failure = new OperatorError(refusal.faults.join('\n'));
     if (!idleMode && !(host && origin.file !== undefined)) throw failure;
-    const config = await standInConfig(this.settings, idleMode);
-    await this.serve({ config, items: [], standIn: idleMode ? 'ready' : 'not ready' }).catch(() =>
+    const config = await placeholderConfig(this.settings, idleMode);
+    await this.serve({ config, items: [], placeholder: idleMode ? 'ready' : 'not ready' }).catch(() =>
       Promise.reject(failure),
     );
     this.reject(refusal.faults, idleMode ? 'its mode asks for nothing to be served' : FAILING_OPEN);
@@ -157,7 +157,7 @@ export class Reloader {
 
   /**
    * Serves the last good text, and tells whether that worked. Today's facts are tried first, so that a hosts file or a
-   * certificate is still followed. The kept certificates come second, for when one on disk is what is wrong.
+   * certificate is still watched. The kept certificates come second, for when one on disk is what is wrong.
    */
   private async serveLastGood(): Promise<boolean> {
     for (const copies of [undefined, this.lastGood]) {
@@ -178,14 +178,14 @@ export class Reloader {
   }
 
   /** A file that the resolver only follows must never stop it. Returns what is served instead, if anything is. */
-  private async serveStandby(): Promise<string | undefined> {
+  private async serveSubstitute(): Promise<string | undefined> {
     const { role, origin, follow } = this.settings;
     if (role !== 'resolver' || !(follow?.corefile ?? follow?.agentConfig)) return undefined;
     const { config } = await origin.load(realSources);
-    for (const standby of STANDBYS) {
+    for (const substitute of SUBSTITUTES) {
       try {
-        if (config) await this.serve({ config, items: [], standby });
-        return config && `serving ${standby}`;
+        if (config) await this.serve({ config, items: [], substitute });
+        return config && `serving ${substitute}`;
       } catch (error) {
         if (!(error instanceof OperatorError)) reportPanic(this.runtime, error);
       }
@@ -194,21 +194,24 @@ export class Reloader {
   }
 
   /** Plans are compared, not configurations, because the same text may now mean something else. */
-  private async serve({ config, items, standIn, standby }: Candidate, copies?: readonly SourceItem[]): Promise<void> {
+  private async serve(
+    { config, items, placeholder, substitute }: Candidate,
+    copies?: readonly SourceItem[],
+  ): Promise<void> {
     const facts = await readFacts(config, this.settings, {
-      follow: (path) => this.watch.add(path),
+      watch: (path) => this.watch.add(path),
       keep: (item) => items.push(item),
       copies,
     });
     const { follow } = this.settings;
-    const settings = { ...this.settings, follow: follow && { ...follow, standby } };
-    const plan = { ...requireServable(await inSlices(compileSteps(config, settings, facts))), standIn };
+    const settings = { ...this.settings, follow: follow && { ...follow, substitute } };
+    const plan = { ...requireServable(await inSlices(compileSteps(config, settings, facts))), placeholder };
     const planDigest = await inSlices(dataDigestSteps(plan));
     const hash = await inSlices(fingerprintSteps(config));
     if (planDigest !== this.planDigest) await this.apply(plan);
     this.planDigest = planDigest;
     this.hash = hash;
-    if (standIn || standby || isDeepStrictEqual(items, this.lastGood)) return;
+    if (placeholder || substitute || isDeepStrictEqual(items, this.lastGood)) return;
     this.lastGood = items;
     await this.saver.keep(items);
   }

@@ -20,7 +20,7 @@ function addressToAsk({ address, port }: Endpoint): Endpoint {
 /** Any reply counts, because a restart would not mend an upstream, and would lose the cache that stands in for it. */
 async function whyNotServing(daemon: Daemon, timeoutMs: number, { clock }: Runtime): Promise<string | undefined> {
   const faults = await Promise.all(
-    daemon.listenersOnDuty().map(async (listener) => {
+    daemon.servingListeners().map(async (listener) => {
       const query = { server: addressToAsk(listener), question: QUESTION, protocol: 'udp', timeoutMs } as const;
       return (await askOnce(query, clock)) instanceof Error ? `${formatEndpoint(listener)} does not answer` : undefined;
     }),

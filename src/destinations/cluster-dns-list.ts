@@ -48,7 +48,7 @@ function usable(servers: readonly Server[], listeners: readonly Endpoint[]): Ser
   return servers.filter((server) => !seen.has(formatEndpoint(server)) && seen.add(formatEndpoint(server)));
 }
 
-/** Cluster DNS as a list that follows the cluster. Forwarding, push and the kernel's fallback all read it. */
+/** Cluster DNS as a list that changes with the cluster. Forwarding, push and the kernel's fallback all read it. */
 export class ClusterDnsList extends ServerDiscovery {
   private known: readonly KnownService[] = [];
   /** Changes come in bursts, so the pause between lookups is short after one, and then grows. */

@@ -91,7 +91,7 @@ export function readNameservers(path: string, listeners: readonly Endpoint[], re
   return { servers: [...servers.values()], remarks };
 }
 
-/** A resolv.conf's nameservers, followed as the file changes. */
+/** A resolv.conf's nameservers, read again whenever the file changes. */
 export class ResolvConfServers extends ServerDiscovery {
   private readonly files: FileWatch;
 

@@ -30,9 +30,9 @@ export interface PlannedListener extends DesiredRule {
 /**
  * - `serve`: the agent answers whenever it can.
  * - `relay`: it answers only on listeners whose fallback has not been shown to work.
- * - `stand by`: it has no usable configuration, so it also keeps whatever rules an earlier agent left.
+ * - `unconfigured`: it has no usable configuration, so it also keeps whatever rules an earlier agent left.
  */
-export type Duty = 'serve' | 'relay' | 'stand by';
+export type HostMode = 'serve' | 'relay' | 'unconfigured';
 
 interface FailOpenSettings {
   readonly clusterDomain: Name;
@@ -49,7 +49,7 @@ export class FailOpen {
   private readonly syncIptables: (() => Promise<void>) | undefined;
   private readonly stopIptables: Cancel | undefined;
   private plan: () => readonly PlannedListener[] = () => [];
-  private duty: Duty = 'stand by';
+  private mode: HostMode = 'unconfigured';
   private sockets: readonly { endpoint: Endpoint; udp: LeaseHolder }[] = [];
   private announced: readonly string[] = [];
 
@@ -84,11 +84,11 @@ export class FailOpen {
   }
 
   /** Makes the host match a plan, which is asked again at every check. It never rejects. */
-  async follow(plan: () => readonly PlannedListener[], duty: Duty): Promise<void> {
+  async apply(plan: () => readonly PlannedListener[], mode: HostMode): Promise<void> {
     this.plan = plan;
-    this.duty = duty;
+    this.mode = mode;
     await this.keeper.reconcile();
-    if (duty !== 'stand by') void this.syncIptables?.();
+    if (mode !== 'unconfigured') void this.syncIptables?.();
   }
 
   /** Throws if the last check showed that queries to these listeners cannot reach us. */
@@ -113,7 +113,7 @@ export class FailOpen {
   /** An outage of the fallback is no reason: the cache is then all that pods have. */
   whyNotReady(): Record<HostFault, string | undefined> {
     const { linkFault, rulesFault, ipvs } = this.keeper;
-    const lacksLease = this.duty === 'serve' && this.listenersToAnswer().length > 0 && !this.lease.held;
+    const lacksLease = this.mode === 'serve' && this.listenersToAnswer().length > 0 && !this.lease.held;
     return {
       rules: rulesFault,
       link: linkFault,
@@ -161,7 +161,7 @@ export class FailOpen {
 
   private desired(installed: readonly InstalledRule[]): readonly DesiredRule[] {
     const planned = this.plan();
-    if (this.duty !== 'stand by') return planned;
+    if (this.mode !== 'unconfigured') return planned;
     return withoutRepeats<DesiredRule>([
       ...planned.filter(({ fallbacks }) => fallbacks.length > 0),
       ...installed,
@@ -176,7 +176,7 @@ export class FailOpen {
   private listenersToAnswer(): DesiredRule[] {
     return this.plan()
       .filter(({ listener }) => !this.keeper.ipvs.addresses.includes(listener.address))
-      .filter((planned) => this.duty === 'serve' || this.selfTest.resultFor(this.installedFor(planned)) !== 'ok');
+      .filter((planned) => this.mode === 'serve' || this.selfTest.resultFor(this.installedFor(planned)) !== 'ok');
   }
 
   private updateLease(): Promise<void> {
@@ -193,7 +193,7 @@ export class FailOpen {
     void this.updateLease();
     void this.selfTest.runIfDue(installed);
     // Until the configuration has been read, the plan is only a guess, and is not worth a line in the log.
-    if (this.options.manageRules && (this.duty !== 'stand by' || this.sockets.length > 0)) this.announce();
+    if (this.options.manageRules && (this.mode !== 'unconfigured' || this.sockets.length > 0)) this.announce();
   }
 
   private protectionOf(planned: PlannedListener): ListenerProtection {

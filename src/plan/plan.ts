@@ -75,7 +75,7 @@ export interface Plan {
   readonly faults: readonly string[];
   readonly notices: readonly string[];
   /** Set if the plan only keeps the node failing open, because the configuration is unread or refused. */
-  readonly standIn?: 'ready' | 'not ready' | undefined;
+  readonly placeholder?: 'ready' | 'not ready' | undefined;
 }
 
 export function requireServable(plan: Plan): Plan {

@@ -13,13 +13,13 @@ export interface ConfigOrigin {
   load(sources: Sources): Promise<Loaded>;
 }
 
-/** NodeLocal DNSCache's duties in iptables. */
+/** How NodeLocal DNSCache's iptables rules are kept. */
 export interface IptablesSettings {
   readonly periodMs: number;
 }
 
 /** What the resolver tries, in this order, when it has no last good copy of the files that it follows. */
-export const STANDBYS = ['with what can be read', 'without the Corefile'] as const;
+export const SUBSTITUTES = ['with what can be read', 'without the Corefile'] as const;
 
 /** The files of other programs whose answers we must keep. */
 export interface FollowSettings {
@@ -32,7 +32,7 @@ export interface FollowSettings {
   /** These override the Corefile's own. */
   readonly pods?: PodMode | undefined;
   readonly ttl?: number | undefined;
-  readonly standby?: (typeof STANDBYS)[number];
+  readonly substitute?: (typeof SUBSTITUTES)[number];
 }
 
 /** What the command line and the environment say. Unlike the configuration, it is fixed for the life of the process. */

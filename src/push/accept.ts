@@ -8,7 +8,7 @@ import { decodeSubscribe, encodeVerdict } from '../wire/push.js';
 import type { Client } from '../wire/query.js';
 import type { DenialPolicy, Publisher } from './publisher.js';
 
-/** One domain that a listener's subscribers may follow. */
+/** One domain that a listener's agents may subscribe to. */
 export interface PublishedDomain {
   readonly publisher: Publisher;
   readonly policy: DenialPolicy;

@@ -52,10 +52,10 @@ const MAX_GATHER_MS = 60;
  * Node accepts one connection in each turn of the event loop, so constant writing would leave thousands waiting. When
  * more than this many subscribers arrive between two heartbeats, each group's update is followed by a rest for a while.
  */
-const RUSH_ARRIVALS = 20;
-const RUSH_MS = 500;
-/** In a rush, arrivals are gathered for this long, so that several share one encoding of the snapshot's ending. */
-const RUSH_BATCH_MS = 20;
+const BURST_ARRIVALS = 20;
+const BURST_MS = 500;
+/** In a burst, arrivals are gathered for this long, so that several share one encoding of the snapshot's ending. */
+const BURST_BATCH_MS = 20;
 /** A rest is this many times as long as the update took, so it also holds on a replica that gets little CPU. */
 const REST_FACTOR = 2;
 /** Writing to this many sockets, or this many bytes, takes a few milliseconds. Queries are served in between. */
@@ -79,7 +79,7 @@ export class Publisher {
   private readonly due = new Set<Group>();
   private readonly stops: Cancel[];
   private arrivals = 0;
-  private rushEndsAt = Number.NEGATIVE_INFINITY;
+  private burstEndsAt = Number.NEGATIVE_INFINITY;
   private restEndsAt = Number.NEGATIVE_INFINITY;
   private snapshot: Snapshot | undefined;
   private cancelUpdate: Cancel | undefined;
@@ -116,12 +116,12 @@ export class Publisher {
       stuckBeats: 0,
       evict: () => this.drop(subscriber, 'subscribers'),
     };
-    if (++this.arrivals > RUSH_ARRIVALS) this.rushEndsAt = this.runtime.clock.now() + RUSH_MS;
+    if (++this.arrivals > BURST_ARRIVALS) this.burstEndsAt = this.runtime.clock.now() + BURST_MS;
     this.all.add(subscriber);
     this.waiting.add(subscriber);
     this.slots.take(subscriber);
     channel.onClose(() => this.remove(subscriber));
-    this.scheduleAdmission(this.arrivals > RUSH_ARRIVALS ? RUSH_BATCH_MS : 0);
+    this.scheduleAdmission(this.arrivals > BURST_ARRIVALS ? BURST_BATCH_MS : 0);
   }
 
   /** Has every subscriber sent the changes so far and its present policy, as after a reload. */
@@ -216,7 +216,7 @@ export class Publisher {
       this.cancelUpdate = undefined;
       this.update(group);
       const now = clock.now();
-      if (now < this.rushEndsAt) this.restEndsAt = now + REST_FACTOR * (now - group.sentAt);
+      if (now < this.burstEndsAt) this.restEndsAt = now + REST_FACTOR * (now - group.sentAt);
       this.scheduleUpdate();
     });
   }

@@ -52,18 +52,18 @@ export const forwarders: ResourceKind<ForwarderSpec, Forwarder, UpstreamNetwork>
     for (const destination of destinations) lists.push(await context.use(openUpstreams, { destination, connection }));
     const probes = await context.use(loopProbes, null);
     const group = new UpstreamGroup({ config, loopZone, timeoutMs, probes }, context);
-    const follow = (): void => group.follow(lists.flatMap(({ upstreams }) => upstreams));
-    follow();
+    const update = (): void => group.setUpstreams(lists.flatMap(({ upstreams }) => upstreams));
+    update();
     // Each upstream list began to watch its servers earlier, so it is up to date by the time that this runs.
     const stops = lists.map(({ servers }) =>
       servers.watch(() => {
-        follow();
+        update();
         group.probeForLoops();
       }),
     );
     const close = (): void => {
       for (const stop of stops) stop();
-      group.follow([]);
+      group.setUpstreams([]);
     };
     return { group, slots: new FairShare(maxConcurrent), close };
   },

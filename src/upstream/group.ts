@@ -49,7 +49,7 @@ export class UpstreamGroup {
   }
 
   /** Replaces the upstreams, as when resolv.conf has changed. Their list opens and closes them. */
-  follow(upstreams: readonly Upstream[]): void {
+  setUpstreams(upstreams: readonly Upstream[]): void {
     for (const upstream of this.upstreams) if (!upstreams.includes(upstream)) this.guard?.forget(upstream);
     this.upstreams = upstreams;
   }

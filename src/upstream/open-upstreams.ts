@@ -24,8 +24,8 @@ export class OpenUpstreams {
     private readonly connection: ConnectionSpec,
     private readonly context: UpstreamNetwork & Runtime,
   ) {
-    this.follow(servers.servers);
-    this.stopWatching = servers.watch(() => this.follow(servers.servers));
+    this.update(servers.servers);
+    this.stopWatching = servers.watch(() => this.update(servers.servers));
   }
 
   get upstreams(): Upstream[] {
@@ -34,11 +34,11 @@ export class OpenUpstreams {
 
   close(): void {
     this.stopWatching();
-    this.follow([]);
+    this.update([]);
   }
 
   /** Servers that stay keep their connections and their health. */
-  private follow(servers: readonly Server[]): void {
+  private update(servers: readonly Server[]): void {
     const before = this.open;
     this.open = new Map();
     for (const server of servers) {

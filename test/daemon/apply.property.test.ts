@@ -80,7 +80,7 @@ describe.each([
   async function freshStart(config) {
     const world = await startDaemon(directoryWith(config), options).catch(() => undefined);
     // An agent whose file cannot start keeps running, but only to fail open.
-    const seen = world && !world.applier.serving.plan.standIn ? await observe(world) : undefined;
+    const seen = world && !world.applier.serving.plan.placeholder ? await observe(world) : undefined;
     await world?.stop();
     return seen;
   }

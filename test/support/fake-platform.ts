@@ -81,7 +81,7 @@ export class FakePlatform {
     const host = {
       history: [],
       leased: [],
-      follow: async (rules) => {
+      apply: async (rules) => {
         host.history.push(rules());
         this.step();
       },

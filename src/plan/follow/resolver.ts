@@ -56,8 +56,8 @@ function withCorefile(
   follow: FollowSettings,
 ): FollowedZones {
   const { file } = corefile;
-  const { kubeDns, standby } = follow;
-  const isRun = standby !== 'without the Corefile';
+  const { kubeDns, substitute } = follow;
+  const isRun = substitute !== 'without the Corefile';
   const blocks = isRun ? corefile.zones.map((block) => adopt(block, follow)) : [];
   const foreign = isRun ? corefile.foreign : [{ zone: '.', reason: `${file} cannot be run here` }];
   const main = zoneFor(blocks, domain);
@@ -156,8 +156,8 @@ export function* followAsResolver(own: readonly ZoneConfig[], settings: Settings
         ? yield* flatMapSteps(listeners.values(), (zones) => withAgentZones(zones, agent.zones))
         : followed.zones,
     routes: [...followed.routes, route].filter(({ zones, names }) => zones.length + names.length > 0),
-    // A standby serves what it can. The faults have been reported by the attempt before it.
-    faults: follow?.standby ? [] : [...followed.faults, ...agent.faults],
+    // A substitute serves what it can. The faults have been reported by the attempt before it.
+    faults: follow?.substitute ? [] : [...followed.faults, ...agent.faults],
     notices: followed.notices,
   };
 }

@@ -15,7 +15,7 @@ interface HostsSpec {
 const MAX_HOSTS_BYTES = maxHostsBytes();
 
 function fileOf({ file, reload }: HostsConfig, facts: Facts): FileSnapshot | undefined {
-  return file === undefined ? undefined : facts.file(file, { maxBytes: MAX_HOSTS_BYTES, follow: reload });
+  return file === undefined ? undefined : facts.file(file, { maxBytes: MAX_HOSTS_BYTES, watch: reload });
 }
 
 const hostsTables: ResourceKind<HostsSpec, { table: HostsTable; readAt: number }> = {

@@ -7,13 +7,13 @@ import { readFacts } from './facts.js';
 
 // While an agent has no configuration of its own, the built-in one tells it where the command line's listeners fail open to.
 
-export async function standInConfig({ clusterDomain }: Settings, mode: Mode = 'Disabled'): Promise<Config> {
+export async function placeholderConfig({ clusterDomain }: Settings, mode: Mode = 'Disabled'): Promise<Config> {
   const { config } = await loadBuiltInAgentConfig(clusterDomain);
   if (!config) throw new Error('the built-in configuration is refused');
   return { ...config, mode };
 }
 
-export async function standInPlan(settings: Settings): Promise<Plan> {
-  const config = await standInConfig(settings);
+export async function placeholderPlan(settings: Settings): Promise<Plan> {
+  const config = await placeholderConfig(settings);
   return compile(config, settings, await readFacts(config, settings));
 }
