@@ -4,7 +4,7 @@ import { OperatorError } from '../base/errors.js';
 import type { ListenerRole } from '../config/model.js';
 import type { ListenerPlan, Plan } from '../plan/plan.js';
 import type { Service } from '../server/listener.js';
-import type { Answer, Source } from '../wire/answer.js';
+import { type Answer, pluginOf } from '../wire/answer.js';
 import { encodeMessage } from '../wire/encode.js';
 import type { Name } from '../wire/name.js';
 import { CLASS_IN } from '../wire/protocol.js';
@@ -19,7 +19,7 @@ export interface Trace {
   readonly routedBy: string | undefined;
   readonly cache: 'hit' | 'stale' | 'miss' | 'off';
   readonly ageSeconds: number;
-  readonly source: Source;
+  readonly source: string;
   readonly via: string | undefined;
   readonly error: string | undefined;
   readonly durationMs: number;
@@ -43,7 +43,7 @@ function findListener(listeners: readonly ListenerPlan[], server: string | undef
 }
 
 function cacheState(answer: Answer, hasCache: boolean): Trace['cache'] {
-  if (answer.source === 'cache' && answer.error === undefined) return answer.stale ? 'stale' : 'hit';
+  if (answer.source === 'cache') return answer.stale ? 'stale' : 'hit';
   return hasCache ? 'miss' : 'off';
 }
 
@@ -74,7 +74,7 @@ export async function trace(
       listener.zones.some(({ config }) => config.name === zone && config.cache),
     ),
     ageSeconds: answer.age,
-    source: answer.source,
+    source: pluginOf(answer.source),
     via: answer.via,
     error: answer.error,
     durationMs: clock.now() - query.receivedAt,

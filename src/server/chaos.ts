@@ -19,7 +19,7 @@ export function chaosResolver({ version, authors }: ChaosConfig): Resolver {
   ]);
   return (query) => {
     const found = query.type === Type.TXT && texts.get(query.name);
-    if (!found) return failure(Rcode.REFUSED, '');
+    if (!found) return failure(Rcode.REFUSED, 'server');
     const answers = found.map((text) => ({
       ...record(query.spelledName, Type.TXT, 0, textOf(text)),
       class: Class.CH,

@@ -1,7 +1,7 @@
-import { andThen, type MaybeAsync } from '../base/maybe-async.js';
+import type { MaybeAsync } from '../base/maybe-async.js';
 import { behindAlias, lookUpTarget } from '../stages/alias.js';
 import type { Resolver } from '../stages/stage.js';
-import { Answer } from '../wire/answer.js';
+import { Answer, mapAnswer } from '../wire/answer.js';
 import { type Bytes, read16 } from '../wire/bytes.js';
 import { type Name, nameToBytes } from '../wire/name.js';
 import { Flag, HEADER_BYTES, QUESTION_TAIL_BYTES, Rcode, RECORD_FIELDS_BYTES, Type } from '../wire/protocol.js';
@@ -66,8 +66,8 @@ export class ForwardedAliases {
   }
 
   /** This is a method of its own, so that a hit allocates nothing for the closure. */
-  private checkLater(query: Query, result: Promise<Answer>): Promise<Answer> {
-    return result.then((answer) => this.check(query, answer));
+  private checkLater(query: Query, result: Promise<Answer>): MaybeAsync<Answer> {
+    return mapAnswer(result, (answer) => this.check(query, answer));
   }
 
   /** Every cache hit passes here, so it decodes nothing. */
@@ -94,7 +94,7 @@ export class ForwardedAliases {
     const last = leaving ?? (complete ? undefined : aliases.at(-1));
     const isLoop = last && aliases.some(({ name }) => name.toLowerCase() === targetOf(last).toLowerCase());
     if (!last || (isLoop && !leaving)) return answer;
-    return andThen(lookUpTarget(query, targetOf(last), lookUp), (target) => {
+    return mapAnswer(lookUpTarget(query, targetOf(last), lookUp), (target) => {
       if (target.rcode !== Rcode.NOERROR) return answer;
       const joined = behindAlias(query, answers.slice(0, answers.indexOf(last) + 1), target, answer.source, 0);
       joined.stale ||= answer.stale;

@@ -1,7 +1,7 @@
 import type { MetricValue } from '../telemetry/metrics.js';
 import { SentReply } from '../telemetry/observer.js';
 import { type Runtime, reportPanic } from '../telemetry/runtime.js';
-import { Answer, failure, SILENCE } from '../wire/answer.js';
+import { Answer, failure } from '../wire/answer.js';
 import { Rcode } from '../wire/protocol.js';
 import type { Client, Query } from '../wire/query.js';
 import { renderReply } from '../wire/render.js';
@@ -58,7 +58,7 @@ export class Responder {
   }
 
   private finish(query: Query, route: Route, answer: Answer, outlet: Outlet): void {
-    if (answer.source === SILENCE) return;
+    if (answer.source === 'silence') return;
     try {
       const { reply } = this;
       reply.buffer = outlet.buffer;
@@ -75,6 +75,6 @@ export class Responder {
 
   private recover(error: unknown): Answer {
     reportPanic(this.runtime, error);
-    return failure(Rcode.SERVFAIL, '', 'internal error');
+    return failure(Rcode.SERVFAIL, 'server', 'internal error');
   }
 }

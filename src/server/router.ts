@@ -50,7 +50,7 @@ export class Router {
     observersOfRejected: readonly Observer[],
     readonly cache?: { prefetch(queries: readonly Query[]): void },
   ) {
-    const resolve: Resolver = ({ fault }) => failure(fault === Rcode.NOERROR ? Rcode.REFUSED : fault, '');
+    const resolve: Resolver = ({ fault }) => failure(fault === Rcode.NOERROR ? Rcode.REFUSED : fault, 'server');
     this.rejecting = { zone: undefined, only: undefined, resolve, style: PLAIN_STYLE, observers: observersOfRejected };
   }
 

@@ -1,6 +1,6 @@
 import { networkMatcher } from '../base/address.js';
 import type { AclPolicy, AclRule } from '../config/model.js';
-import { type Answer, failure, SILENCE } from '../wire/answer.js';
+import { type Answer, failure } from '../wire/answer.js';
 import { bytes16 } from '../wire/bytes.js';
 import { longestZone, overlapsAny } from '../wire/name.js';
 import { Rcode } from '../wire/protocol.js';
@@ -16,8 +16,8 @@ interface AclSpec {
 const OUTCOMES = {
   block: { counted: 'blocked', rcode: Rcode.REFUSED, source: 'acl', code: 15 },
   filter: { counted: 'filtered', rcode: Rcode.NOERROR, source: 'acl', code: 17 },
-  drop: { counted: 'dropped', rcode: Rcode.REFUSED, source: SILENCE, code: 15 },
-};
+  drop: { counted: 'dropped', rcode: Rcode.REFUSED, source: 'silence', code: 15 },
+} as const;
 
 function matcherOf({ types: listed, networks }: AclPolicy): (query: Query) => boolean {
   const isSource = networkMatcher(networks);

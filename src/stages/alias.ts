@@ -1,5 +1,5 @@
 import { andThen, type MaybeAsync } from '../base/maybe-async.js';
-import { type Answer, failure, makeAnswer, remakeAnswer, type Source } from '../wire/answer.js';
+import { type Answer, failure, makeAnswer, mapAnswer, remakeAnswer, type Source } from '../wire/answer.js';
 import type { ResourceRecord } from '../wire/message.js';
 import type { Name } from '../wire/name.js';
 import { Flag, Rcode, Type } from '../wire/protocol.js';
@@ -41,7 +41,7 @@ export function behindAlias(
 export function lookUpTarget(query: Query, name: Name, lookUp: Resolver): MaybeAsync<Answer> {
   if (query.depth >= MAX_ALIAS_DEPTH) return failure(Rcode.SERVFAIL, 'alias', LOOP);
   const derived = query.derive(name);
-  return andThen(lookUp(derived), (target) => {
+  return mapAnswer(lookUp(derived), (target) => {
     const isRefusedType = query.type === Type.AAAA && !target.conclusive && target.error === undefined;
     const isDoubtful = target.rcode === Rcode.NXDOMAIN || isRefusedType;
     const isForwarded = target.source === 'forward' || target.source === 'cache';
@@ -60,9 +60,9 @@ export function lookUpTarget(query: Query, name: Name, lookUp: Resolver): MaybeA
 export function followAlias(query: Query, cname: ResourceRecord, lookUp: Resolver, source: Source): MaybeAsync<Answer> {
   const alone = (): Answer => makeAnswer(spelledQuestion(query), Flag.AA, { answers: [cname] }, source);
   if (query.type === Type.CNAME || query.type === Type.ANY) return alone();
-  return andThen(lookUpTarget(query, targetOf(cname), lookUp), (target) => {
+  return mapAnswer(lookUpTarget(query, targetOf(cname), lookUp), (target) => {
     // This server has nowhere to ask; the client may have.
-    if (target.source === '') return alone();
+    if (target.source === 'server') return alone();
     if (target.error === LOOP) return failure(Rcode.SERVFAIL, source, LOOP);
     return behindAlias(query, [cname], target, source);
   });

@@ -1,7 +1,7 @@
-import { andThen, type MaybeAsync } from '../base/maybe-async.js';
+import type { MaybeAsync } from '../base/maybe-async.js';
 import type { AutopathConfig } from '../config/model.js';
 import { searchListOf } from '../config/resolv-conf.js';
-import { type Answer, failure } from '../wire/answer.js';
+import { type Answer, failure, mapAnswer } from '../wire/answer.js';
 import { isValidName, isWithin, isWithinAny, labelsBelow, type Name, overlapsAny, under } from '../wire/name.js';
 import { Rcode, Type } from '../wire/protocol.js';
 import type { Query } from '../wire/query.js';
@@ -36,8 +36,8 @@ function autopathStage({ zones, search, nodeSearch }: AutopathSpec, { tx, zone, 
 
     const tryFrom = (index: number, denial: Answer): MaybeAsync<Answer> => {
       if (index === candidates.length) return denial;
-      return andThen(next(query.derive(candidates[index])), (answer) => {
-        if (answer.rcode === Rcode.NXDOMAIN || answer.source === '') return tryFrom(index + 1, denial);
+      return mapAnswer(next(query.derive(candidates[index])), (answer) => {
+        if (answer.rcode === Rcode.NXDOMAIN || answer.source === 'server') return tryFrom(index + 1, denial);
         // The name may exist under this suffix, so a later suffix must not answer for it.
         if (!answer.conclusive) return failure(answer.rcode, answer.source, answer.error);
         successes.value++;
@@ -51,7 +51,7 @@ function autopathStage({ zones, search, nodeSearch }: AutopathSpec, { tx, zone, 
         );
       });
     };
-    return andThen(next(query), (answer) => (answer.rcode === Rcode.NXDOMAIN ? tryFrom(0, answer) : answer));
+    return mapAnswer(next(query), (answer) => (answer.rcode === Rcode.NXDOMAIN ? tryFrom(0, answer) : answer));
   };
 }
 

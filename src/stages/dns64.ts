@@ -1,7 +1,6 @@
 import { ipToBytes } from '../base/address.js';
-import { andThen } from '../base/maybe-async.js';
 import type { Dns64Config } from '../config/model.js';
-import { type Answer, remakeAnswer, SILENCE } from '../wire/answer.js';
+import { type Answer, mapAnswer, remakeAnswer } from '../wire/answer.js';
 import type { Bytes } from '../wire/bytes.js';
 import { Flag, Rcode, Type } from '../wire/protocol.js';
 import type { Query } from '../wire/query.js';
@@ -45,16 +44,16 @@ export const dns64: StageDescriptor<Dns64Config> = {
     const translated = tx.metrics.counter('coredns_dns64_requests_translated_total', help, { server });
     const stands = (answer: Answer): boolean =>
       answer.rcode === Rcode.NXDOMAIN ||
-      answer.source === SILENCE ||
+      answer.source === 'silence' ||
       (!translateAll && answer.decode().answers.some(({ type }) => type === Type.AAAA));
 
     return (next) => (query) => {
       if (query.type !== Type.AAAA || (query.client.family === 4 && !allowIpv4)) return next(query);
-      return andThen(next(query), (original) => {
+      return mapAnswer(next(query), (original) => {
         if (stands(original)) return original;
         translated.value++;
         const ipv4 = lookUp(query.derive(query.spelledName, Type.A));
-        return andThen(ipv4, (found) => synthesize(query, prefix, original, found));
+        return mapAnswer(ipv4, (found) => synthesize(query, prefix, original, found));
       });
     };
   },

@@ -10,5 +10,5 @@ export const emptyBlock: StageDescriptor<object> = {
   plan: (zone) =>
     zone.forwards.length === 0 && dataDigest(zone) === dataDigest(bareZone(zone.name, zone.listener)) ? [{}] : [],
   mayAnswerIn: () => false,
-  build: () => () => () => failure(Rcode.REFUSED, ''),
+  build: () => () => () => failure(Rcode.REFUSED, 'server'),
 };

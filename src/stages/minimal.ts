@@ -1,5 +1,4 @@
-import { andThen } from '../base/maybe-async.js';
-import { type Answer, remakeAnswer } from '../wire/answer.js';
+import { type Answer, mapAnswer, remakeAnswer } from '../wire/answer.js';
 import { Rcode, Type } from '../wire/protocol.js';
 import type { Query } from '../wire/query.js';
 import { spelledQuestion } from './alias.js';
@@ -10,9 +9,7 @@ function trim(query: Query, answer: Answer): Answer {
   const { flags, answers, authority } = answer.decode();
   // Behind an alias, an SOA record says for how long the target's lack of records may be cached.
   const sections = { answers, authority: authority.filter(({ type }) => type === Type.SOA), additional: [] };
-  const trimmed = remakeAnswer(answer, spelledQuestion(query), flags, sections);
-  trimmed.late = answer.late?.then((late) => late && trim(query, late));
-  return trimmed;
+  return remakeAnswer(answer, spelledQuestion(query), flags, sections);
 }
 
 /** Leaves the authority and additional sections out of successful answers. */
@@ -20,5 +17,5 @@ export const minimal: StageDescriptor<object> = {
   name: 'minimal',
   plan: (zone) => (zone.minimal ? [{}] : []),
   mayAnswerIn: () => false,
-  build: () => (next) => (query) => andThen(next(query), (answer) => trim(query, answer)),
+  build: () => (next) => (query) => mapAnswer(next(query), (answer) => trim(query, answer)),
 };

@@ -12,4 +12,5 @@ export type Stage = (next: Resolver) => Resolver;
 export const passOn: Stage = (next) => next;
 
 /** What follows a zone's last stage. */
-export const nobodyAnswers: Resolver = () => failure(Rcode.SERVFAIL, '', 'no stage of this zone answers the name');
+export const nobodyAnswers: Resolver = () =>
+  failure(Rcode.SERVFAIL, 'server', 'no stage of this zone answers the name');

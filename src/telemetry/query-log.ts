@@ -7,7 +7,7 @@ import {
   splitLogFormat,
 } from '../config/log-format.js';
 import type { LogClass, LogRule } from '../config/model.js';
-import type { Answer } from '../wire/answer.js';
+import { type Answer, pluginOf } from '../wire/answer.js';
 import { isWithinAny } from '../wire/name.js';
 import { classes, Flag, MAX_MESSAGE_BYTES, Rcode, rcodes, types } from '../wire/protocol.js';
 import type { Query } from '../wire/query.js';
@@ -108,7 +108,7 @@ export class QueryLog implements Observer {
       remote: query.client.address,
       local: site.address || '::',
       duration: Number((reply.durationMs / 1000).toFixed(9)),
-      source: answer.source,
+      source: pluginOf(answer.source),
       ...Object.fromEntries(labels.map((label) => [label, site.metadata?.(label, query, answer)])),
     };
   }

@@ -1,4 +1,4 @@
-import type { Answer, Source } from '../wire/answer.js';
+import { type Answer, pluginOf, type Source } from '../wire/answer.js';
 import { rcodes, Type, types } from '../wire/protocol.js';
 import type { Protocol, Query } from '../wire/query.js';
 import { type Histogram, type Labels, type Metrics, type MetricValue, TIME_BUCKETS } from './metrics.js';
@@ -97,7 +97,7 @@ export class RequestMetrics implements Observer {
   private responseCell(rcode: number, source: Source): MetricValue {
     const known = this.responses[rcode];
     for (let index = 0; index < known.length; index++) if (known[index].source === source) return known[index].cell;
-    const labels = { ...this.labels, rcode: rcodes.name(rcode), plugin: source };
+    const labels = { ...this.labels, rcode: rcodes.name(rcode), plugin: pluginOf(source) };
     const cell = this.metrics.counter('coredns_dns_responses_total', 'Replies sent.', labels);
     known.push({ source, cell });
     return cell;

@@ -1,5 +1,5 @@
 import type { Clock } from '../base/clock.js';
-import type { Answer, Source } from '../wire/answer.js';
+import { type Answer, pluginOf } from '../wire/answer.js';
 import { isWithin, type Name } from '../wire/name.js';
 import { rcodes, types } from '../wire/protocol.js';
 import type { Protocol, Query } from '../wire/query.js';
@@ -19,7 +19,7 @@ export interface TailEvent {
   readonly name: Name;
   readonly type: string;
   readonly rcode: string;
-  readonly source: Source;
+  readonly source: string;
   readonly stale: boolean;
   readonly via?: string | undefined;
   readonly error?: string | undefined;
@@ -67,7 +67,7 @@ export class Tail implements Observer {
         name: query.name,
         type: types.name(query.type),
         rcode: rcodes.name(rcode),
-        source: answer.source,
+        source: pluginOf(answer.source),
         stale: answer.stale,
         via: answer.via,
         error: answer.error,

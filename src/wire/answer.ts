@@ -1,4 +1,5 @@
 import { NONE } from '../base/lists.js';
+import { andThen, type MaybeAsync } from '../base/maybe-async.js';
 import { type Bytes, bytes16, read16 } from './bytes.js';
 import { decodeMessage } from './decode.js';
 import { encodeMessage } from './encode.js';
@@ -6,11 +7,41 @@ import type { Message, Question, ResourceRecord, Sections } from './message.js';
 import { Flag, isConclusive, RCODE_MASK } from './protocol.js';
 import type { Stamp } from './stamps.js';
 
-/** The name of the stage that produced an answer, or '' for the server itself. */
-export type Source = string;
+/** What produced an answer. Most sources are named after a stage. */
+export type Source =
+  | 'acl'
+  | 'any'
+  | 'autopath'
+  | 'cache'
+  | 'cancel'
+  | 'chaos'
+  | 'dns64'
+  | 'file'
+  | 'forward'
+  | 'hosts'
+  | 'k8s_external'
+  | 'kubernetes'
+  | 'local'
+  | 'push'
+  | 'rewrite'
+  | 'template'
+  | 'whoami'
+  /** A chain of aliases is too long. */
+  | 'alias'
+  /** Our own probe for loops has come back. */
+  | 'loop'
+  /** Too many clients are waiting for the cache's misses. */
+  | 'overload'
+  /** No stage answered, so the server did. */
+  | 'server'
+  /** The answer is not sent at all. */
+  | 'silence';
 
-/** The source of an answer that is not sent at all. */
-export const SILENCE: Source = 'silence';
+/** A source as metrics, logs and commands show it. As in CoreDNS, the server's own answers have no plugin. */
+export function pluginOf(source: Source): string {
+  if (source === 'overload') return 'cache';
+  return source === 'server' ? '' : source;
+}
 
 /** What a stage returns: a message that belongs to no client yet. Rendering makes it one client's reply. */
 export class Answer {
@@ -27,7 +58,7 @@ export class Answer {
   extendedError: Bytes | undefined = undefined;
   /** It stands in for an answer that could not be had, such as the first upstream's, so it is cached only briefly. */
   provisional = false;
-  /** A better answer may still come. This gives it, or nothing once the wait is over. */
+  /** A better answer may still come. This gives it, or nothing once the wait is over. `mapAnswer` carries it along. */
   late: Promise<Answer | undefined> | undefined = undefined;
 
   /** @param wire A message without OPT whose question is the query's; or a bare header. */
@@ -94,6 +125,26 @@ export function withWire(original: Answer, wire: Bytes, source = original.source
   answer.extendedError = original.extendedError;
   answer.provisional = original.provisional;
   return answer;
+}
+
+/** An answer from further down may be shared with other clients, so only a copy of it may be changed. */
+export function copyAnswer(original: Answer): Answer {
+  const answer = withWire(original, original.wire);
+  answer.age = original.age;
+  return answer;
+}
+
+/** Changes an answer from further down, and the late one that may come after it. It makes no promise for a hit. */
+export function mapAnswer(
+  result: MaybeAsync<Answer>,
+  change: (answer: Answer) => MaybeAsync<Answer>,
+): MaybeAsync<Answer> {
+  return andThen(result, (answer) => {
+    if (!answer.late) return change(answer);
+    // Nobody may be waiting for the late answer, so a fault in it must not become an unhandled rejection.
+    const late = answer.late.then((better) => better && change(better)).catch(() => undefined);
+    return andThen(change(answer), (changed) => Object.assign(copyAnswer(changed), { late }));
+  });
 }
 
 export function remakeAnswer(

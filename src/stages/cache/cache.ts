@@ -96,7 +96,9 @@ class Cache {
     if (stale && waitMs <= 0) return this.staleHit(stale);
     if (!this.options.flights.join(flight)) {
       this.counters.tooManyWaiters.value++;
-      return stale ? this.staleHit(stale) : this.miss(failure(Rcode.REFUSED, 'cache', 'too many clients are waiting'));
+      return stale
+        ? this.staleHit(stale)
+        : this.miss(failure(Rcode.REFUSED, 'overload', 'too many clients are waiting'));
     }
     if (!stale) {
       this.counters.misses.value++;
@@ -190,6 +192,8 @@ class Cache {
     if (answer.conclusive && !answer.provisional) flights.measure(clock.now() - flight.startedAt);
     flight.resolve(this.storeAnswer(flight.query, answer));
     if (answer.late) this.awaitLate(flight, answer, answer.late);
+    // The late answer ends here, so the stages in front need not work on it.
+    answer.late = undefined;
   }
 
   private awaitLate(flight: Flight, answer: Answer, late: Promise<Answer | undefined>): void {

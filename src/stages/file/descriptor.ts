@@ -1,13 +1,13 @@
 import { OperatorError } from '../../base/errors.js';
 import { MISSING_FILE } from '../../base/files.js';
-import { andThen, type MaybeAsync } from '../../base/maybe-async.js';
+import type { MaybeAsync } from '../../base/maybe-async.js';
 import { inSlices } from '../../base/slices.js';
 import { Diagnostics, formatDiagnostic } from '../../config/diagnostics.js';
 import type { FileSnapshot } from '../../config/facts.js';
 import type { ZoneFileConfig } from '../../config/model.js';
 import { parseZoneFile } from '../../config/zone-file.js';
 import type { ResourceKind } from '../../resources/resources.js';
-import { type Answer, failure, makeAnswer, remakeAnswer } from '../../wire/answer.js';
+import { type Answer, failure, makeAnswer, mapAnswer, remakeAnswer } from '../../wire/answer.js';
 import { isWithin, isWithinAny, type Name, overlaps } from '../../wire/name.js';
 import { RCODE_MASK, Rcode } from '../../wire/protocol.js';
 import type { Query } from '../../wire/query.js';
@@ -41,7 +41,7 @@ const servedZones: ResourceKind<Pick<ZoneFileConfig, 'path' | 'origin'>, { zone?
 function respond(query: Query, { flags, leaving, ...sections }: ZoneLookup, lookUp: Resolver): MaybeAsync<Answer> {
   const question = spelledQuestion(query);
   if (!leaving) return makeAnswer(question, flags, sections, 'file');
-  return andThen(followAlias(query, leaving, lookUp, 'file'), (followed) => {
+  return mapAnswer(followAlias(query, leaving, lookUp, 'file'), (followed) => {
     const rest = followed.decode();
     if (rest.answers.length === 0) return followed;
     const answers = [...(sections.answers ?? []).slice(0, -1), ...rest.answers];

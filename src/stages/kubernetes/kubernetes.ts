@@ -1,9 +1,8 @@
-import { andThen } from '../../base/maybe-async.js';
 import type { Lookup, RecordEngine } from '../../cluster/engine.js';
 import { clusterSoa } from '../../cluster/soa.js';
 import type { RecordSource } from '../../cluster/source.js';
 import type { KubernetesConfig } from '../../config/model.js';
-import { type Answer, failure, makeAnswer, withWire } from '../../wire/answer.js';
+import { type Answer, copyAnswer, failure, makeAnswer, mapAnswer } from '../../wire/answer.js';
 import { isWithinAny, longestZone } from '../../wire/name.js';
 import { Flag, Rcode, Type } from '../../wire/protocol.js';
 import type { Query } from '../../wire/query.js';
@@ -32,9 +31,7 @@ const isLarge = ({ candidates, answers, stamps }: Lookup): boolean =>
   candidates >= MIN_LARGE_RECORDS && answers.length > 0 && stamps.length > 0;
 
 function stamped(answer: Answer, lookup: Lookup): Answer {
-  // An answer from further down may be shared with other clients.
-  const copy = withWire(answer, answer.wire);
-  copy.age = answer.age;
+  const copy = copyAnswer(answer);
   copy.stamps = joinStamps(lookup.stamps, answer.stamps);
   return copy;
 }
@@ -73,12 +70,12 @@ export function kubernetesStage({ config, source, engine, rotate, lookUp }: Kube
     if (isLarge(lookup)) return large.keep(query, zone, lookup, fromRecords(query, lookup));
     if (lookup.alias !== undefined) {
       const cname = nameRecord(lookup.name, Type.CNAME, lookup.ttl, lookup.alias);
-      return andThen(followAlias(query, cname, lookUp, 'kubernetes'), (answer) => stamped(answer, lookup));
+      return mapAnswer(followAlias(query, cname, lookUp, 'kubernetes'), (answer) => stamped(answer, lookup));
     }
     if (lookup.exists || !isWithinAny(query.name, config.fallthrough)) return fromRecords(query, lookup);
     // With no stage after this one to answer, the name simply does not exist.
-    return andThen(next(query), (answer) =>
-      answer.source === '' ? fromRecords(query, lookup) : stamped(answer, lookup),
+    return mapAnswer(next(query), (answer) =>
+      answer.source === 'server' ? fromRecords(query, lookup) : stamped(answer, lookup),
     );
   };
 }

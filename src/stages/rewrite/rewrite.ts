@@ -1,7 +1,7 @@
-import { andThen, type MaybeAsync } from '../../base/maybe-async.js';
+import type { MaybeAsync } from '../../base/maybe-async.js';
 import { Pattern } from '../../base/pattern.js';
 import type { NameMatch, RewriteRule } from '../../config/model.js';
-import { type Answer, failure, mapSections, remakeAnswer } from '../../wire/answer.js';
+import { type Answer, failure, mapAnswer, mapSections, remakeAnswer } from '../../wire/answer.js';
 import type { ResourceRecord } from '../../wire/message.js';
 import { isValidName, isWithin, type Name, overlaps } from '../../wire/name.js';
 import { Flag, RCODE_MASK, Rcode, Type } from '../../wire/protocol.js';
@@ -121,7 +121,7 @@ function redirect(query: Query, answer: Answer, replacers: readonly Replacer[], 
     const chain = [...answers.slice(0, index), nameRecord(record.name, Type.CNAME, record.ttl, target)];
     if (query.type === Type.CNAME)
       return remakeAnswer(answer, query.question, flags & ~Flag.AD, { answers: chain, authority: [], additional: [] });
-    return andThen(lookUpTarget(query, target, lookUp), (found) =>
+    return mapAnswer(lookUpTarget(query, target, lookUp), (found) =>
       behindAlias(query, chain, found, 'rewrite', flags & Flag.AA),
     );
   }
@@ -145,9 +145,9 @@ export function rewriteStage(rules: readonly RewriteRule[], lookUp: Resolver): S
     const { name, type, edits, rcodes, targets } = rewriting;
     const isSameQuestion = name === query.name && type === query.type;
     if (isSameQuestion && edits.length + rcodes.length + targets.length === 0) return next(query);
-    if (!isValidName(name)) return failure(Rcode.SERVFAIL, '', `rewrite: ${name} is not a valid name`);
+    if (!isValidName(name)) return failure(Rcode.SERVFAIL, 'server', `rewrite: ${name} is not a valid name`);
     const asked = isSameQuestion ? query : query.derive(name, type);
-    const redirected = andThen(next(asked), (answer) => redirect(asked, answer, targets, lookUp));
-    return andThen(redirected, (answer) => restore(query, answer, rewriting));
+    const redirected = mapAnswer(next(asked), (answer) => redirect(asked, answer, targets, lookUp));
+    return mapAnswer(redirected, (answer) => restore(query, answer, rewriting));
   };
 }

@@ -1,10 +1,10 @@
 import { messageOf } from '../../base/errors.js';
-import { andThen, type MaybeAsync } from '../../base/maybe-async.js';
+import type { MaybeAsync } from '../../base/maybe-async.js';
 import { Pattern, type PatternMatch } from '../../base/pattern.js';
 import type { TemplateConfig } from '../../config/model.js';
 import { compileRecordTemplate } from '../../config/record-template.js';
 import type { Metrics } from '../../telemetry/metrics.js';
-import { type Answer, failure, makeAnswer, remakeAnswer } from '../../wire/answer.js';
+import { type Answer, failure, makeAnswer, mapAnswer, remakeAnswer } from '../../wire/answer.js';
 import type { Sections } from '../../wire/message.js';
 import { isWithinAny, longestZone, type Name } from '../../wire/name.js';
 import { Class, classes, Flag, Rcode, Type, types } from '../../wire/protocol.js';
@@ -87,7 +87,7 @@ export function templateStage({ config, server, metrics, lookUp }: TemplateOptio
     const flags = Flag.AA | config.rcode;
     if (first?.type !== Type.CNAME || second || !wantsAddress) return makeAnswer(question, flags, records, 'template');
     // As in CoreDNS, the target adds its records, and the template's rcode and other sections stand.
-    return andThen(followAlias(query, first, lookUp, 'template'), (followed) => {
+    return mapAnswer(followAlias(query, first, lookUp, 'template'), (followed) => {
       const { answers, authority } = followed.decode();
       if (answers.length === 0) return followed;
       const sections = { ...records, answers, authority: records.authority.length > 0 ? records.authority : authority };
