@@ -54,6 +54,36 @@ export const systemClock: Clock = {
   },
 };
 
+/** A timer that can be started again. It holds one action at a time. */
+export class Timer {
+  private cancel: Cancel | undefined = undefined;
+
+  constructor(private readonly clock: Clock) {}
+
+  get isSet(): boolean {
+    return this.cancel !== undefined;
+  }
+
+  /** Runs the action once, in place of whatever was set before. */
+  set(delayMs: number, action: () => void): void {
+    this.cancel?.();
+    this.cancel = this.clock.after(delayMs, () => {
+      this.cancel = undefined;
+      action();
+    });
+  }
+
+  /** Runs the action until the timer is cleared. A timer that is already set goes on as it was. */
+  repeat(periodMs: number, action: () => void): void {
+    this.cancel ??= this.clock.every(periodMs, action);
+  }
+
+  clear(): void {
+    this.cancel?.();
+    this.cancel = undefined;
+  }
+}
+
 export function sleep(clock: Clock, delayMs: number): Promise<void> {
   return new Promise((resolve) => clock.after(delayMs, resolve));
 }

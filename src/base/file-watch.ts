@@ -1,5 +1,5 @@
 import { statSync } from 'node:fs';
-import type { Cancel, Clock } from './clock.js';
+import { type Clock, Timer } from './clock.js';
 import { codeOf } from './errors.js';
 
 const POLL_MS = 500;
@@ -22,9 +22,9 @@ function signature(path: string): string {
  */
 export class FileWatch {
   private readonly seen = new Map<string, string>();
-  private stopPolling: Cancel | undefined;
+  private readonly polling = new Timer(this.clock);
   private closed = false;
-  private stopSettling: Cancel | undefined;
+  private readonly settling = new Timer(this.clock);
 
   constructor(
     private readonly clock: Clock,
@@ -34,7 +34,7 @@ export class FileWatch {
   /** Call this before reading the file, so that no change falls between the two. */
   add(path: string): void {
     if (this.closed) return;
-    this.stopPolling ??= this.clock.every(POLL_MS, () => this.poll());
+    this.polling.repeat(POLL_MS, () => this.poll());
     if (!this.seen.has(path)) this.seen.set(path, signature(path));
   }
 
@@ -44,17 +44,16 @@ export class FileWatch {
 
   close(): void {
     this.closed = true;
-    this.stopPolling?.();
-    this.stopSettling?.();
+    this.polling.clear();
+    this.settling.clear();
   }
 
   private poll(): void {
-    if (!this.stopSettling && this.refresh()) this.settle();
+    if (!this.settling.isSet && this.refresh()) this.settle();
   }
 
   private settle(): void {
-    this.stopSettling = this.clock.after(SETTLE_MS, () => {
-      this.stopSettling = undefined;
+    this.settling.set(SETTLE_MS, () => {
       if (this.refresh()) this.settle();
       else this.onChange();
     });

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { dirname } from 'node:path';
-import type { Cancel } from '../base/clock.js';
+import { type Cancel, Timer } from '../base/clock.js';
 import { messageOf } from '../base/errors.js';
 import { serial } from '../base/serial.js';
 import { inSlices, pauseIfDue } from '../base/slices.js';
@@ -48,7 +48,7 @@ export class ApiSource extends RecordSource {
   /** When the restored records were current, or else when we started. */
   private baselineAt = 0;
   private cancelSave: Cancel | undefined;
-  private stopResaving: Cancel | undefined;
+  private readonly resaving = new Timer(this.runtime.clock);
   private readonly pace: WritePace;
   private saveFault = '';
 
@@ -86,14 +86,14 @@ export class ApiSource extends RecordSource {
     });
     for (const reflector of this.reflectors)
       reflector.run(this.abort.signal).catch((error) => reportPanic(runtime, error));
-    this.stopResaving = runtime.clock.every(RESAVE_MS, () => this.live && this.scheduleSave());
+    this.resaving.repeat(RESAVE_MS, () => this.live && this.scheduleSave());
   }
 
   close(): void {
     this.options.peers?.delete(this);
     this.abort.abort();
     this.cancelSave?.();
-    this.stopResaving?.();
+    this.resaving.clear();
   }
 
   override readonly save = serial(async () => {

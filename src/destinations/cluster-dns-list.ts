@@ -1,6 +1,6 @@
 import { DNS_PORT, type Endpoint, formatEndpoint } from '../base/address.js';
 import { Backoff } from '../base/backoff.js';
-import type { Cancel } from '../base/clock.js';
+import { Timer } from '../base/clock.js';
 import { messageOf } from '../base/errors.js';
 import { serial } from '../base/serial.js';
 import type { Server } from '../config/model.js';
@@ -53,7 +53,7 @@ export class ClusterDnsList extends ServerDiscovery {
   private known: readonly KnownService[] = [];
   /** Changes come in bursts, so the pause between lookups is short after one, and then grows. */
   private readonly pauses = new Backoff(1000, 30_000);
-  private stopWaiting: Cancel | undefined;
+  private readonly nextLookup = new Timer(this.runtime.clock);
   private closed = false;
 
   constructor(
@@ -92,7 +92,7 @@ export class ClusterDnsList extends ServerDiscovery {
 
   override close(): void {
     this.closed = true;
-    this.stopWaiting?.();
+    this.nextLookup.clear();
   }
 
   private readonly refresh = serial(async () => {
@@ -109,8 +109,7 @@ export class ClusterDnsList extends ServerDiscovery {
     if (this.closed) return;
     const hasChanged = JSON.stringify(found) !== JSON.stringify(this.known);
     if (hasChanged) this.pauses.reset();
-    this.stopWaiting?.();
-    this.stopWaiting = runtime.clock.after(this.pauses.next(), () => void this.refresh());
+    this.nextLookup.set(this.pauses.next(), () => void this.refresh());
     if (!hasChanged) return;
     this.adopt(found);
     await saveKnownServices(lookup.savedPath, found, runtime.clock.wallNow()).catch((error) =>

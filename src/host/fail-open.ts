@@ -1,5 +1,5 @@
 import { type Endpoint, formatEndpoint } from '../base/address.js';
-import type { Cancel } from '../base/clock.js';
+import { Timer } from '../base/clock.js';
 import { messageOf, OperatorError } from '../base/errors.js';
 import type { NativeSockets } from '../base/native.js';
 import type { Runtime } from '../telemetry/runtime.js';
@@ -47,7 +47,7 @@ export class FailOpen {
   private readonly selfTest: SelfTest;
   private readonly packets: PacketWatch;
   private readonly syncIptables: (() => Promise<void>) | undefined;
-  private readonly stopIptables: Cancel | undefined;
+  private readonly iptablesTimer = new Timer(this.runtime.clock);
   private plan: () => readonly PlannedListener[] = () => [];
   private mode: HostMode = 'unconfigured';
   private sockets: readonly { endpoint: Endpoint; udp: LeaseHolder }[] = [];
@@ -78,7 +78,7 @@ export class FailOpen {
     this.selfTest = new SelfTest(clusterDomain, () => void this.updateLease(), runtime);
     this.packets = new PacketWatch(runtime);
     this.syncIptables = iptables && iptablesKeeper(() => this.plan().map(({ listener }) => listener), runtime);
-    this.stopIptables = iptables && runtime.clock.every(iptables.periodMs, () => void this.syncIptables?.());
+    if (iptables) this.iptablesTimer.repeat(iptables.periodMs, () => void this.syncIptables?.());
     runtime.metrics.onRefresh(() => this.keeper.recount());
     exportHostMetrics(runtime.metrics, () => this.status());
   }
@@ -143,7 +143,7 @@ export class FailOpen {
 
   /** Stops renewing, and resolves once the kernel has noticed. The link and the rules stay. */
   async release(): Promise<void> {
-    this.stopIptables?.();
+    this.iptablesTimer.clear();
     // While the lease runs out, one more test shows the kernel which fallbacks are silent now.
     this.selfTest.makeDue();
     void this.selfTest.runIfDue(this.keeper.table.installed);

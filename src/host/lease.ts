@@ -1,4 +1,4 @@
-import { type Cancel, sleep } from '../base/clock.js';
+import { sleep, Timer } from '../base/clock.js';
 import type { MetricValue } from '../telemetry/metrics.js';
 import type { Runtime } from '../telemetry/runtime.js';
 import { LEASE_MS } from './table/rules/state.js';
@@ -23,7 +23,7 @@ export class Lease {
   private droppedUntil = Number.NEGATIVE_INFINITY;
   private readonly lapses: MetricValue;
   private refused = false;
-  private stopRenewing: Cancel | undefined;
+  private readonly renewal = new Timer(this.runtime.clock);
 
   constructor(
     private readonly mayRenew: () => boolean,
@@ -49,8 +49,8 @@ export class Lease {
     const isSame = holders.length === this.holders.length && holders.every((holder) => this.holders.includes(holder));
     this.holders = holders;
     if (!isSame) {
-      this.stopRenewing?.();
-      this.stopRenewing = holders.length > 0 ? clock.every(RENEW_MS, () => this.renew()) : undefined;
+      this.renewal.clear();
+      if (holders.length > 0) this.renewal.repeat(RENEW_MS, () => this.renew());
       this.renew();
     }
     if (this.droppedUntil > clock.now()) await sleep(clock, this.droppedUntil - clock.now());

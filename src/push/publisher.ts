@@ -1,4 +1,4 @@
-import type { Cancel } from '../base/clock.js';
+import { type Cancel, Timer } from '../base/clock.js';
 import type { FairShare, Slot } from '../base/fair-share.js';
 import { KIB, MIB } from '../base/units.js';
 import type { RecordSourceSpec } from '../cluster/open.js';
@@ -77,13 +77,14 @@ export class Publisher {
   private readonly groups = new Set<Group>();
   /** The groups that are owed an update, with the longest wait first. */
   private readonly due = new Set<Group>();
-  private readonly stops: Cancel[];
+  private readonly stopWatching: Cancel;
+  private readonly heartbeat = new Timer(this.runtime.clock);
   private arrivals = 0;
   private burstEndsAt = Number.NEGATIVE_INFINITY;
   private restEndsAt = Number.NEGATIVE_INFINITY;
   private snapshot: Snapshot | undefined;
-  private cancelUpdate: Cancel | undefined;
-  private cancelAdmission: Cancel | undefined;
+  private readonly nextUpdate = new Timer(this.runtime.clock);
+  private readonly nextAdmission = new Timer(this.runtime.clock);
 
   constructor(
     private readonly source: RecordSource,
@@ -91,10 +92,8 @@ export class Publisher {
     private readonly slots: FairShare,
     private readonly runtime: Runtime,
   ) {
-    this.stops = [
-      source.store.digests.watch((subject) => this.note(subject)),
-      runtime.clock.every(HEARTBEAT_MS, () => this.beat()),
-    ];
+    this.stopWatching = source.store.digests.watch((subject) => this.note(subject));
+    this.heartbeat.repeat(HEARTBEAT_MS, () => this.beat());
   }
 
   get size(): number {
@@ -131,9 +130,10 @@ export class Publisher {
   }
 
   close(): void {
-    for (const stop of this.stops) stop();
-    this.cancelUpdate?.();
-    this.cancelAdmission?.();
+    this.stopWatching();
+    this.heartbeat.clear();
+    this.nextUpdate.clear();
+    this.nextAdmission.clear();
     for (const { channel } of this.all) channel.close();
   }
 
@@ -158,9 +158,8 @@ export class Publisher {
   }
 
   private scheduleAdmission(delayMs: number): void {
-    if (this.waiting.size === 0) return;
-    this.cancelAdmission ??= this.runtime.clock.after(delayMs, () => {
-      this.cancelAdmission = undefined;
+    if (this.waiting.size === 0 || this.nextAdmission.isSet) return;
+    this.nextAdmission.set(delayMs, () => {
       const isBackedUp = this.totalBacklog() > MAX_TOTAL_BACKLOG_BYTES;
       if (!isBackedUp) this.admitSome();
       this.scheduleAdmission(isBackedUp ? BACKLOG_POLL_MS : 0);
@@ -208,12 +207,11 @@ export class Publisher {
 
   private scheduleUpdate(): void {
     const [group] = this.due;
-    if (!group) return;
+    if (!group || this.nextUpdate.isSet) return;
     const { clock } = this.runtime;
     const gatherMs = Math.min(this.size * GATHER_MS_PER_SUBSCRIBER, MAX_GATHER_MS);
     const dueAt = Math.max(group.sentAt + gatherMs, this.restEndsAt);
-    this.cancelUpdate ??= clock.after(Math.max(dueAt - clock.now(), 0), () => {
-      this.cancelUpdate = undefined;
+    this.nextUpdate.set(Math.max(dueAt - clock.now(), 0), () => {
       this.update(group);
       const now = clock.now();
       if (now < this.burstEndsAt) this.restEndsAt = now + REST_FACTOR * (now - group.sentAt);

@@ -1,6 +1,6 @@
 import type { Endpoint } from '../base/address.js';
 import { Backoff } from '../base/backoff.js';
-import type { Cancel } from '../base/clock.js';
+import { type Cancel, Timer } from '../base/clock.js';
 import type { FairShare } from '../base/fair-share.js';
 import { unpredictable16 } from '../base/random.js';
 import { nextEpoch, type StampTable } from '../cluster/subjects.js';
@@ -56,7 +56,7 @@ export class Subscription implements StampTable {
   private readonly busy: BusySubjects;
   private heardAt: number | undefined;
   private hangUp: Cancel | undefined;
-  private stopTimer: Cancel | undefined;
+  private readonly timer = new Timer(this.runtime.clock);
   private readonly afterLoss = new Backoff(200, 10_000);
   private readonly afterRefusal = new Backoff(2000, 60_000);
 
@@ -96,7 +96,7 @@ export class Subscription implements StampTable {
 
   close(): void {
     this.hangUp?.();
-    this.stopTimer?.();
+    this.timer.clear();
   }
 
   private connect(): void {
@@ -109,7 +109,7 @@ export class Subscription implements StampTable {
       this.retry('connecting', this.afterLoss);
     };
     const onMessage = (message: Bytes): void => {
-      this.wait(SILENCE_MS, lose);
+      this.timer.set(SILENCE_MS, lose);
       if (phase === 'greeted') {
         if (isAcceptance(message, id)) phase = 'accepted';
         else this.retry('unsupported', this.afterRefusal);
@@ -122,18 +122,13 @@ export class Subscription implements StampTable {
     };
     this.incoming = undefined;
     this.hangUp = this.dial(encodeSubscribe(id, this.domain), onMessage, lose);
-    this.wait(SILENCE_MS, lose);
-  }
-
-  private wait(delayMs: number, action: () => void): void {
-    this.stopTimer?.();
-    this.stopTimer = this.runtime.clock.after(delayMs, action);
+    this.timer.set(SILENCE_MS, lose);
   }
 
   private retry(state: SubscriptionState, backoff: Backoff): void {
     this.hangUp?.();
     this.enter(state);
-    this.wait(backoff.next(), () => this.connect());
+    this.timer.set(backoff.next(), () => this.connect());
   }
 
   private apply(update: Update): boolean {

@@ -1,6 +1,6 @@
 import { createServer, type Server, type Socket } from 'node:net';
 import { type Endpoint, unmapped } from '../base/address.js';
-import type { Cancel } from '../base/clock.js';
+import { Timer } from '../base/clock.js';
 import { FairShare } from '../base/fair-share.js';
 import { MIB } from '../base/units.js';
 import { overflowCounter, type Runtime } from '../telemetry/runtime.js';
@@ -16,7 +16,7 @@ export class TcpClients {
   private readonly all = new Set<TcpClient>();
   private readonly slots: FairShare;
   private buffered = 0;
-  private stopSweeping: Cancel | undefined;
+  private readonly sweeper = new Timer(this.runtime.clock);
 
   constructor(
     maxConnections: number,
@@ -36,7 +36,7 @@ export class TcpClients {
   add(client: TcpClient): void {
     this.all.add(client);
     this.slots.take(client);
-    this.stopSweeping ??= this.runtime.clock.every(SWEEP_MS, () => this.sweep());
+    this.sweeper.repeat(SWEEP_MS, () => this.sweep());
   }
 
   remove(client: TcpClient): void {
@@ -56,9 +56,7 @@ export class TcpClients {
   private sweep(): void {
     const now = this.runtime.clock.now();
     for (const client of this.all) if (client.deadline <= now) this.cutOff(client, 'tcp_idle');
-    if (this.all.size > 0) return;
-    this.stopSweeping?.();
-    this.stopSweeping = undefined;
+    if (this.all.size === 0) this.sweeper.clear();
   }
 
   private cutOff(client: TcpClient, limit: string): void {

@@ -1,7 +1,7 @@
 import type * as Http2 from 'node:http2';
 import type { Socket } from 'node:net';
 import { formatEndpoint } from '../base/address.js';
-import type { Cancel, Clock } from '../base/clock.js';
+import { type Cancel, type Clock, Timer } from '../base/clock.js';
 import { require } from '../base/package.js';
 import type { HttpsOptions, Server } from '../config/model.js';
 import type { MetricValue } from '../telemetry/metrics.js';
@@ -30,7 +30,7 @@ interface Connection {
   wanted: number;
   /** When the first query since its last reply was sent. */
   silentSince: number | undefined;
-  stopIdleTimer?: Cancel;
+  readonly idleTimer: Timer;
 }
 
 const MEDIA_TYPE = 'application/dns-message';
@@ -96,7 +96,14 @@ export class HttpsTransport implements Transport {
     const session = this.http2.connect(this.origin, { createConnection: () => socket, settings });
     // Each query learns of a failure through its own stream.
     session.on('error', () => undefined);
-    this.current = { session, socket, openedAt: now, wanted: 0, silentSince: undefined };
+    this.current = {
+      session,
+      socket,
+      openedAt: now,
+      wanted: 0,
+      silentSince: undefined,
+      idleTimer: new Timer(this.clock),
+    };
     return this.current;
   }
 
@@ -107,10 +114,10 @@ export class HttpsTransport implements Transport {
   }
 
   private closeIfUnused(connection: Connection): void {
-    connection.stopIdleTimer?.();
+    connection.idleTimer.clear();
     if (connection.wanted > 0) return;
     if (connection === this.current && !this.closed) {
-      connection.stopIdleTimer = this.clock.after(this.options.idleMs, () => this.retire());
+      connection.idleTimer.set(this.options.idleMs, () => this.retire());
       return;
     }
     connection.session.destroy();
@@ -136,7 +143,7 @@ export class HttpsTransport implements Transport {
     let headers: Http2.IncomingHttpHeaders | undefined;
     let body = '';
     let isOver = false;
-    connection.stopIdleTimer?.();
+    connection.idleTimer.clear();
     connection.wanted++;
     connection.silentSince ??= this.clock.now();
     const finish = (outcome?: Outcome): void => {

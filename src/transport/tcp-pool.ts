@@ -1,6 +1,6 @@
 import type { Duplex } from 'node:stream';
 import { jitter } from '../base/backoff.js';
-import type { Cancel, Clock } from '../base/clock.js';
+import { type Cancel, type Clock, Timer } from '../base/clock.js';
 import { appended, NONE } from '../base/lists.js';
 import type { MetricValue } from '../telemetry/metrics.js';
 import type { Request } from '../wire/request.js';
@@ -78,8 +78,8 @@ export class TcpPool implements Transport {
   private answeredAt = Number.NEGATIVE_INFINITY;
   private roundTripMs = 0;
   private connectTimeoutMs: number | undefined;
-  private stopWatching: Cancel | undefined;
-  private stopSweeping: Cancel | undefined;
+  private readonly checker = new Timer(this.clock);
+  private readonly sweeper = new Timer(this.clock);
   private closed = false;
 
   constructor(
@@ -124,7 +124,7 @@ export class TcpPool implements Transport {
     job.looks = 0;
     job.copies = appended(job.copies, connection);
     connection.send(job);
-    this.stopWatching ??= this.clock.every(WATCH_MS, () => this.watch());
+    this.checker.repeat(WATCH_MS, () => this.watch());
   }
 
   private allowedResends(): number {
@@ -208,9 +208,7 @@ export class TcpPool implements Transport {
     const now = this.clock.now();
     const busy = this.live().filter(({ idle }) => !idle);
     for (const connection of busy) if (!connection.closed && !this.relieve(connection, now)) break;
-    if (busy.length > 0) return;
-    this.stopWatching?.();
-    this.stopWatching = undefined;
+    if (busy.length === 0) this.checker.clear();
   }
 
   /**
@@ -258,7 +256,7 @@ export class TcpPool implements Transport {
       onOutcome: this.onOutcome,
     });
     this.connections.push(connection);
-    this.stopSweeping ??= this.clock.every(SWEEP_MS, () => this.sweep());
+    this.sweeper.repeat(SWEEP_MS, () => this.sweep());
     return connection;
   }
 
@@ -296,8 +294,6 @@ export class TcpPool implements Transport {
       const idleMs = Math.min(this.options.idleMs, index < KEPT_CONNECTIONS ? Number.POSITIVE_INFINITY : SWEEP_MS);
       return now >= retireAt || now - progressAt >= idleMs;
     });
-    if (this.live().length > 0) return;
-    this.stopSweeping?.();
-    this.stopSweeping = undefined;
+    if (this.live().length === 0) this.sweeper.clear();
   }
 }

@@ -1,4 +1,4 @@
-import type { Cancel, Clock } from '../base/clock.js';
+import { type Cancel, type Clock, Timer } from '../base/clock.js';
 import type { Outcome, Transport } from '../transport/transport.js';
 import type { Message } from '../wire/message.js';
 import { Flag, OWN_UDP_BYTES } from '../wire/protocol.js';
@@ -45,7 +45,7 @@ export class Attempt {
   /** An error reply or a part of the answer, to give if nothing better comes. */
   private kept: Received | undefined = undefined;
   private stopQuery: Cancel;
-  private stopTimer: Cancel | undefined = undefined;
+  private readonly timer = new Timer(this.context.clock);
 
   constructor(
     private readonly plan: AttemptPlan,
@@ -59,7 +59,7 @@ export class Attempt {
 
   cancel(): void {
     this.stopQuery();
-    this.stopTimer?.();
+    this.timer.clear();
   }
 
   private send(protocol: Protocol, request: Request): void {
@@ -67,8 +67,7 @@ export class Attempt {
     this.request = request;
     this.triedTcp ||= protocol === 'tcp';
     this.stopQuery = this.context.transports[protocol].send(request, this.onOutcome);
-    if (this.kept || this.largerSize())
-      this.stopTimer = this.context.clock.after(FALLBACK_MS, () => this.onOutcome(TRUNCATED));
+    if (this.kept || this.largerSize()) this.timer.set(FALLBACK_MS, () => this.onOutcome(TRUNCATED));
   }
 
   private readonly onOutcome = (outcome: Outcome): void => {

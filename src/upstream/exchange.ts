@@ -1,4 +1,4 @@
-import type { Cancel, Clock } from '../base/clock.js';
+import { type Clock, Timer } from '../base/clock.js';
 import { appended, NONE } from '../base/lists.js';
 import type { MetricValue } from '../telemetry/metrics.js';
 import { RCODE_MASK } from '../wire/protocol.js';
@@ -95,7 +95,7 @@ export class Exchange {
   private readonly deadline: number;
   private nextIndex = 0;
   private nextAt = 0;
-  private stopTimer: Cancel | undefined = undefined;
+  private readonly timer = new Timer(this.clock);
   /** What to give if nothing better comes. */
   private fallback: Reply | string | undefined = undefined;
   /** Set while the exchange, though done, waits for a late reply. */
@@ -112,7 +112,7 @@ export class Exchange {
   }
 
   cancel(): void {
-    this.stopTimer?.();
+    this.timer.clear();
     for (const leg of this.legs) close(leg);
   }
 
@@ -163,7 +163,7 @@ export class Exchange {
       if (leg.reply) this.endLateWait({ reply: leg.reply, provisional: this.isProvisional(leg) });
       else if (!this.legs.some(isOpen)) this.endLateWait(undefined);
     } else if (leg.reply && this.legs.length === 1) {
-      this.stopTimer?.();
+      this.timer.clear();
       this.plan.done({ reply: leg.reply, provisional: this.isProvisional(leg) });
     } else {
       if (!leg.reply && leg === this.legs.at(-1)) this.nextAt = 0;
@@ -230,11 +230,8 @@ export class Exchange {
 
   private wake(now: number, at: number): void {
     const dueAt = Math.min(at, this.deadline);
-    this.stopTimer?.();
     // Whole milliseconds let Node keep all these timers in a few lists. Its timers may fire a little early.
-    this.stopTimer = this.clock.after(Math.max(Math.round(dueAt - now), 0), () =>
-      this.advance(Math.max(this.clock.now(), dueAt)),
-    );
+    this.timer.set(Math.max(Math.round(dueAt - now), 0), () => this.advance(Math.max(this.clock.now(), dueAt)));
   }
 
   /** @param better The legs whose reply, if it still came, would be better than this one. */
@@ -254,9 +251,8 @@ export class Exchange {
       leg.queries = leg.queries.slice(0, 1);
     }
     this.legs = kept;
-    this.stopTimer?.();
     const leftMs = Math.ceil(this.deadline + LATE_MS - this.clock.now());
-    this.stopTimer = this.clock.after(leftMs, () => this.endLateWait(undefined));
+    this.timer.set(leftMs, () => this.endLateWait(undefined));
     const late = new Promise<ExchangeResult | undefined>((resolve) => {
       this.settleLate = resolve;
     });

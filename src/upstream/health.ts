@@ -1,4 +1,4 @@
-import type { Cancel, Clock } from '../base/clock.js';
+import { type Cancel, type Clock, Timer } from '../base/clock.js';
 import type { HealthCheck } from '../config/model.js';
 import type { Outcome } from '../transport/transport.js';
 import { CLASS_IN, Type } from '../wire/protocol.js';
@@ -27,7 +27,9 @@ export class Health {
   private heardAt = Number.NEGATIVE_INFINITY;
   private trials = 0;
   private nextTrialAt = 0;
-  private stop: Cancel | undefined;
+  /** The timer is set for as long as checks go on: to a check's deadline, or to the next check. */
+  private readonly timer = new Timer(this.clock);
+  private cancelCheck: Cancel | undefined;
   private closed = false;
 
   constructor(
@@ -41,12 +43,12 @@ export class Health {
   }
 
   suspect(): void {
-    if (!this.stop && !this.closed && this.config.maxFails > 0) this.check();
+    if (!this.timer.isSet && !this.closed && this.config.maxFails > 0) this.check();
   }
 
   /** A query has long gone unanswered. That counts like a failed check, unless the server has answered another since. */
   onSilenceSince(askedAt: number): void {
-    if (this.stop && this.heardAt <= askedAt) this.countFailure();
+    if (this.timer.isSet && this.heardAt <= askedAt) this.countFailure();
   }
 
   /** For a server that is down: how long this query may wait for it, or nothing if it is not to be asked. */
@@ -62,7 +64,7 @@ export class Health {
 
   confirm(): void {
     this.heardAt = this.clock.now();
-    if (!this.stop) return;
+    if (!this.timer.isSet) return;
     const wasDown = this.down;
     this.pause();
     this.failures = 0;
@@ -83,8 +85,9 @@ export class Health {
   }
 
   private pause(): void {
-    this.stop?.();
-    this.stop = undefined;
+    this.cancelCheck?.();
+    this.cancelCheck = undefined;
+    this.timer.clear();
   }
 
   private check(): void {
@@ -94,18 +97,14 @@ export class Health {
       this.pause();
       this.hooks.onFailedCheck();
       this.countFailure();
-      this.stop = this.clock.after(Math.max(nextAt - this.clock.now(), 0), () => this.check());
+      this.timer.set(Math.max(nextAt - this.clock.now(), 0), () => this.check());
     };
     const request = {
       question: { name: domain, type: Type.NS, class: CLASS_IN },
       edns: false,
       noRecursion: !recursion,
     };
-    const cancelQuery = this.hooks.send(request, (outcome) => (outcome instanceof Error ? fail() : this.confirm()));
-    const cancelTimer = this.clock.after(CHECK_TIMEOUT_MS, fail);
-    this.stop = () => {
-      cancelQuery();
-      cancelTimer();
-    };
+    this.cancelCheck = this.hooks.send(request, (outcome) => (outcome instanceof Error ? fail() : this.confirm()));
+    this.timer.set(CHECK_TIMEOUT_MS, fail);
   }
 }
