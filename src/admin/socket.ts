@@ -1,10 +1,10 @@
 import { lstatSync, openSync, readdirSync, readlinkSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { fingerprint } from '../base/digest.js';
+import { ADMIN_SOCKET } from '../base/state-files.js';
 
 // Every server has a socket of its own in the state directory, which the pods of a rolling update share.
 
-const SOCKET_NAME = /^admin-(\w+)-(\w+)\.sock$/;
 const MAX_SOCKET_PATH_BYTES = 100;
 
 /** Tells this container's processes from another's. */
@@ -42,7 +42,8 @@ export function isPrivate(directory: string): boolean {
 }
 
 export function newSocketPath(directory: string, startedAt: number): string {
-  return socketPath(directory, `admin-${containerId()}-${startedAt.toString(36)}${process.pid.toString(36)}.sock`);
+  const time = startedAt.toString(36).padStart(8, '0');
+  return socketPath(directory, `admin-${containerId()}-${time}${process.pid.toString(36)}.sock`);
 }
 
 /** Lists this container's sockets first, and newer ones before older. Throws if the directory cannot be read. */
@@ -50,7 +51,7 @@ export function findSockets(directory: string): { path: string; own: boolean }[]
   const own = containerId();
   return readdirSync(directory)
     .flatMap((name) => {
-      const [, container, started] = SOCKET_NAME.exec(name) ?? [];
+      const [, container, started] = ADMIN_SOCKET.exec(name) ?? [];
       return container ? [{ path: socketPath(directory, name), own: container === own, started }] : [];
     })
     .sort((a, b) => Number(b.own) - Number(a.own) || (a.started < b.started ? 1 : -1));

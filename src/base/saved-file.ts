@@ -4,6 +4,7 @@ import { basename, dirname, join } from 'node:path';
 import { codeOf } from './errors.js';
 import { randomToken } from './random.js';
 import { pauseIfDue } from './slices.js';
+import { TEMPORARY_ENDING } from './state-files.js';
 import { LineReader } from './text.js';
 import { KIB, MIB } from './units.js';
 
@@ -71,7 +72,7 @@ export async function save(
 /** A process killed while saving leaves its temporary file. A recent one may belong to an overlapping agent. */
 async function removeAbandoned(path: string): Promise<void> {
   for (const name of await readdir(dirname(path))) {
-    if (!name.startsWith(`${basename(path)}.`) || !name.endsWith('.tmp')) continue;
+    if (!TEMPORARY_ENDING.test(name) || name.replace(TEMPORARY_ENDING, '') !== basename(path)) continue;
     const leftover = join(dirname(path), name);
     const info = await stat(leftover).catch(() => undefined);
     if (info && Date.now() - info.mtimeMs > ABANDONED_AFTER_MS) await rm(leftover, { force: true });

@@ -1,11 +1,10 @@
 import { existsSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { type Cancel, Timer } from '../base/clock.js';
+import { Timer } from '../base/clock.js';
 import { messageOf } from '../base/errors.js';
-import { serial } from '../base/serial.js';
+import { SAVED_BYTES_PER_SECOND, Saver } from '../base/saver.js';
 import { inSlices, pauseIfDue } from '../base/slices.js';
 import { plural } from '../base/text.js';
-import { SAVED_BYTES_PER_SECOND, WritePace } from '../base/write-pace.js';
 import type { Api } from '../kube/client.js';
 import type { ListPart } from '../kube/list.js';
 import { Reflector } from '../kube/reflector.js';
@@ -47,10 +46,8 @@ export class ApiSource extends RecordSource {
   private reflectors: Reflector[] = [];
   /** When the restored records were current, or else when we started. */
   private baselineAt = 0;
-  private cancelSave: Cancel | undefined;
   private readonly resaving = new Timer(this.runtime.clock);
-  private readonly pace: WritePace;
-  private saveFault = '';
+  private readonly saver: Saver;
 
   constructor(
     private readonly options: ApiSourceOptions,
@@ -58,7 +55,9 @@ export class ApiSource extends RecordSource {
   ) {
     super(runtime);
     options.peers?.add(this);
-    this.pace = new WritePace(runtime.clock, () => SAVED_BYTES_PER_SECOND.records / (options.peers?.size || 1));
+    const bytesPerSecond = () => SAVED_BYTES_PER_SECOND.records / (options.peers?.size || 1);
+    const file = { what: 'the cluster records', path: options.savePath, delayMs: SAVE_DELAY_MS, bytesPerSecond };
+    this.saver = new Saver({ ...file, write: () => this.write() }, runtime);
   }
 
   get live(): boolean {
@@ -86,29 +85,27 @@ export class ApiSource extends RecordSource {
     });
     for (const reflector of this.reflectors)
       reflector.run(this.abort.signal).catch((error) => reportPanic(runtime, error));
-    this.resaving.repeat(RESAVE_MS, () => this.live && this.scheduleSave());
+    this.resaving.repeat(RESAVE_MS, () => this.live && this.saver.changed());
   }
 
   close(): void {
     this.options.peers?.delete(this);
     this.abort.abort();
-    this.cancelSave?.();
+    this.saver.close();
     this.resaving.clear();
   }
 
-  override readonly save = serial(async () => {
-    if (this.state !== 'synced') return;
+  override save(): Promise<void> {
+    // The file's age is out of date even if its records are not.
+    if (this.state === 'synced') this.saver.changed();
+    return this.saver.flush();
+  }
+
+  private async write(): Promise<void> {
     const { savePath, formerPaths = [] } = this.options;
-    const { clock, log } = this.runtime;
-    try {
-      this.pace.spend(await saveRecords(savePath, this.store, clock.wallNow() - this.ageSeconds * 1000));
-      await removeUnusedRecords(dirname(savePath), formerPaths);
-    } catch (error) {
-      if (messageOf(error) !== this.saveFault)
-        log.warn(`cannot save the cluster records in ${savePath}: ${messageOf(error)}`);
-      this.saveFault = messageOf(error);
-    }
-  });
+    await saveRecords(savePath, this.store, this.runtime.clock.wallNow() - this.ageSeconds * 1000);
+    await removeUnusedRecords(dirname(savePath), formerPaths);
+  }
 
   private async restore(): Promise<void> {
     const { savePath, formerPaths = [], kinds } = this.options;
@@ -185,17 +182,6 @@ export class ApiSource extends RecordSource {
 
   private changed(): void {
     this.touch();
-    this.scheduleSave();
-  }
-
-  private scheduleSave(): void {
-    if (this.abort.signal.aborted) return;
-    const { clock } = this.runtime;
-    this.cancelSave ??= clock.after(Math.max(SAVE_DELAY_MS, this.pace.waitMs), () => {
-      this.cancelSave = undefined;
-      // A save that was under way when this one was scheduled has moved the time on.
-      if (this.pace.waitMs > 0) this.scheduleSave();
-      else void this.save();
-    });
+    if (this.state === 'synced') this.saver.changed();
   }
 }

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { isFields } from '../base/fields.js';
 import { load, type SavedFormat, save } from '../base/saved-file.js';
 import { pauseIfDue } from '../base/slices.js';
+import { RECORDS_FILE } from '../base/state-files.js';
 import { type ClusterObject, KINDS, keyOf } from './objects.js';
 import type { RecordStore } from './store.js';
 
@@ -12,21 +13,17 @@ const OBJECTS_PER_STEP = 200;
 /** Older records would send clients to addresses that have long since gone to other pods. */
 export const MAX_RECORD_AGE_MS = 24 * 3_600_000;
 
-/**
- * Returns the size of the file.
- * @param currentAt When the records were last known to be current, in wall-clock time.
- */
-export async function saveRecords(path: string, store: RecordStore, currentAt: number): Promise<number> {
+/** @param currentAt When the records were last known to be current, in wall-clock time. */
+export async function saveRecords(path: string, store: RecordStore, currentAt: number): Promise<void> {
   // Objects are never changed in place, so these references are a consistent snapshot.
   const lists = KINDS.map((kind) => [...store.ofKind(kind).values()]);
   await save(path, FORMAT, currentAt, ([] as ClusterObject[]).concat(...lists));
-  return (await stat(path)).size;
 }
 
 /** Removes the files that have been superseded, and those of other sources that are too old to be served. */
 export async function removeUnusedRecords(directory: string, superseded: readonly string[]): Promise<void> {
   for (const name of await readdir(directory)) {
-    if (!/^records(-\w+)?\.jsonl$/.test(name)) continue;
+    if (!RECORDS_FILE.test(name)) continue;
     const path = join(directory, name);
     const info = await stat(path).catch(() => undefined);
     if (superseded.includes(path) || (info && Date.now() - info.mtimeMs > MAX_RECORD_AGE_MS))

@@ -120,6 +120,11 @@ export class Applier {
     return this.resources.all(publishers).reduce((sum, { size }) => sum + size, 0);
   }
 
+  /** Writes the records and the members of cluster DNS, without waiting for their turns on the disk. */
+  async save(): Promise<void> {
+    await Promise.all([...this.sources, ...this.resources.all(serverDiscoveries)].map((state) => state.save()));
+  }
+
   /** Gives the kernel this plan's fallbacks, and serves nothing. The first plan that is applied replaces it. */
   async applyUnconfigured(plan: Plan): Promise<void> {
     await this.resources.transact(async (tx) =>

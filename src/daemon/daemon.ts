@@ -13,7 +13,7 @@ import type { Settings } from '../plan/settings.js';
 import { exportProcessMetrics } from '../telemetry/process-metrics.js';
 import type { Runtime } from '../telemetry/runtime.js';
 import { Applier } from './apply.js';
-import { CacheSaver } from './cache-saver.js';
+import { CacheFile } from './cache-file.js';
 import { placeholderPlan } from './placeholder.js';
 import type { Platform } from './platform.js';
 import { exportReadiness, type NotReady } from './readiness.js';
@@ -28,7 +28,7 @@ const SAVE_DEADLINE_MS = 3000;
 export class Daemon implements Administered {
   readonly applier: Applier;
   private readonly reloader: Reloader;
-  private readonly cacheSaver: CacheSaver;
+  private readonly cacheFile: CacheFile;
   private admin: Server | undefined;
   private phase: 'starting' | 'running' | 'stopping' = 'starting';
 
@@ -39,7 +39,7 @@ export class Daemon implements Administered {
   ) {
     this.applier = new Applier(settings, platform, runtime);
     this.reloader = new Reloader(settings, (plan) => this.apply(plan), runtime);
-    this.cacheSaver = new CacheSaver(this.applier, settings, runtime);
+    this.cacheFile = new CacheFile(this.applier, settings, runtime);
     exportProcessMetrics(runtime);
     exportReadiness(runtime.metrics, () => this.notReady());
     runtime.metrics.gauge('neardns_io_path', 'How UDP is served.', { path: platform.io.path }).value = 1;
@@ -99,11 +99,8 @@ export class Daemon implements Administered {
     if (host) await httpSockets.drain();
     await host?.release();
     await dnsSockets.drain();
-    const saves = [
-      this.cacheSaver.close(),
-      this.reloader.save(),
-      ...this.applier.sources.map((source) => source.save()),
-    ];
+    this.cacheFile.saver.close();
+    const saves = [this.saveCache(), this.reloader.save(), this.applier.save()];
     if (!(await within(clock, SAVE_DEADLINE_MS, Promise.all(saves))))
       log.warn('the disk is slow, so the state directory keeps what was saved earlier');
     await httpSockets.drain();
@@ -113,7 +110,7 @@ export class Daemon implements Administered {
   }
 
   saveCache(): Promise<void> {
-    return this.cacheSaver.save();
+    return this.cacheFile.saver.flush();
   }
 
   whyNotReady(): string[] {
@@ -202,11 +199,8 @@ export class Daemon implements Administered {
     const before = this.plan;
     // Without the link nothing fails open, so waiting for a better file would only hide the fault.
     if (plan.placeholder === 'not ready') this.platform.host?.requireReachable([]);
-    await this.applier.apply(plan, before ? undefined : (next) => this.cacheSaver.restore(next.savedZones()));
-    if (!before) {
-      this.cacheSaver.schedule();
-      await this.openAdmin();
-    }
+    await this.applier.apply(plan, before ? undefined : (next) => this.cacheFile.restore(next.savedZones()));
+    if (!before) await this.openAdmin();
     this.announce(plan, before);
   }
 

@@ -1,9 +1,6 @@
-import { type Cancel, within } from '../base/clock.js';
-import { messageOf } from '../base/errors.js';
-import { sizeOf } from '../base/files.js';
+import { within } from '../base/clock.js';
 import { load, type SavedFormat, save } from '../base/saved-file.js';
-import { serial } from '../base/serial.js';
-import { SAVED_BYTES_PER_SECOND, WritePace } from '../base/write-pace.js';
+import { SAVED_BYTES_PER_SECOND, Saver } from '../base/saver.js';
 import type { SourceItem } from '../config/sources.js';
 import type { Runtime } from '../telemetry/runtime.js';
 
@@ -30,40 +27,27 @@ export function loadLastGood(path: string): Promise<{ savedAt: number; items: So
 /** A disk that is slower than this does not hold up the reload. The save goes on behind it. */
 const MAX_WAIT_MS = 250;
 
-/** Keeps the newest good configuration on disk. Any failure is a warning. */
-export class LastGoodSaver {
-  private unsaved: readonly SourceItem[] | undefined;
-  private readonly pace: WritePace;
-  private cancelSave: Cancel | undefined;
+/** Keeps the newest good configuration on disk. */
+export class LastGoodFile {
+  private items: readonly SourceItem[] = [];
+  readonly saver = new Saver(
+    {
+      what: 'the configuration',
+      path: this.path,
+      bytesPerSecond: () => SAVED_BYTES_PER_SECOND.configuration,
+      write: () => saveLastGood(this.path, this.items, this.runtime.clock.wallNow()),
+    },
+    this.runtime,
+  );
 
   constructor(
     readonly path: string,
     private readonly runtime: Runtime,
-  ) {
-    this.pace = new WritePace(runtime.clock, () => SAVED_BYTES_PER_SECOND.configuration);
-  }
+  ) {}
 
   async keep(items: readonly SourceItem[]): Promise<void> {
-    const { clock } = this.runtime;
-    const { waitMs } = this.pace;
-    this.unsaved = items;
-    if (waitMs === 0) await within(clock, MAX_WAIT_MS, this.save());
-    else this.cancelSave ??= clock.after(waitMs, () => void this.save());
+    this.items = items;
+    this.saver.changed();
+    if (this.saver.hasRoom) await within(this.runtime.clock, MAX_WAIT_MS, this.saver.flush());
   }
-
-  /** Writes what is unsaved, without waiting for its turn. */
-  readonly save = serial(async () => {
-    const { path, unsaved } = this;
-    const { clock, log } = this.runtime;
-    this.cancelSave?.();
-    this.cancelSave = undefined;
-    this.unsaved = undefined;
-    if (!unsaved) return;
-    try {
-      await saveLastGood(path, unsaved, clock.wallNow());
-      this.pace.spend(sizeOf(path));
-    } catch (error) {
-      log.warn(`cannot save the configuration in ${path}: ${messageOf(error)}`);
-    }
-  });
 }

@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import type { Status } from '../admin/status.js';
 import { FairShare } from '../base/fair-share.js';
 import { loadNativeSockets } from '../base/native.js';
+import { CLUSTER_DNS_FILE } from '../base/state-files.js';
 import type { HttpRoute } from '../config/model.js';
 import type { FailOpen } from '../host/fail-open.js';
 import type { LeaseHolder } from '../host/lease.js';
@@ -59,7 +60,7 @@ export async function openPlatform(settings: Settings, readiness: Readiness, run
     clusterDnsLookup: {
       ask: (server, question) =>
         askOnce({ server, question, protocol: 'udp', timeoutMs: DISCOVERY_TIMEOUT_MS }, runtime.clock),
-      savedPath: join(settings.stateDir, 'cluster-dns.jsonl'),
+      savedPath: join(settings.stateDir, CLUSTER_DNS_FILE),
     },
     openDns: (endpoint, service) => Listener.open(endpoint, service, options),
     async openHttp(endpoint, routes) {

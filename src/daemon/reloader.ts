@@ -5,6 +5,7 @@ import { messageOf, OperatorError } from '../base/errors.js';
 import { FileWatch } from '../base/file-watch.js';
 import { serial } from '../base/serial.js';
 import { inSlices } from '../base/slices.js';
+import { configurationFile } from '../base/state-files.js';
 import { formatDiagnostic } from '../config/diagnostics.js';
 import type { Config, Mode } from '../config/model.js';
 import type { SourceItem } from '../config/sources.js';
@@ -18,7 +19,7 @@ import type { MetricValue } from '../telemetry/metrics.js';
 import type { Runtime } from '../telemetry/runtime.js';
 import { reportPanic } from '../telemetry/runtime.js';
 import { readFacts } from './facts.js';
-import { LastGoodSaver, loadLastGood } from './last-good.js';
+import { LastGoodFile, loadLastGood } from './last-good.js';
 import { placeholderConfig } from './placeholder.js';
 
 const LOG_LEVELS = { warning: 'WARNING', notice: 'INFO' } as const;
@@ -51,7 +52,7 @@ export class Reloader {
   private closed = false;
   private started: Promise<void> | undefined;
   private readonly failures: MetricValue;
-  private readonly saver: LastGoodSaver;
+  private readonly lastGoodFile: LastGoodFile;
 
   /** @param apply Must throw, and leave the old plan serving, if it cannot serve the new one. */
   constructor(
@@ -61,7 +62,7 @@ export class Reloader {
   ) {
     const { metrics, clock } = runtime;
     this.watch = new FileWatch(clock, () => void this.reload());
-    this.saver = new LastGoodSaver(join(settings.stateDir, `${settings.role}-configuration.jsonl`), runtime);
+    this.lastGoodFile = new LastGoodFile(join(settings.stateDir, configurationFile(settings.role)), runtime);
     this.failures = metrics.counter('coredns_reload_failed_total', 'Configurations that were refused.');
     metrics.computed('coredns_reload_version_info', 'The hash of the configuration that is serving.', () => [
       [{ hash: 'sha256', value: this.hash }, 1],
@@ -95,12 +96,13 @@ export class Reloader {
   close(): Promise<void> {
     this.closed = true;
     this.watch.close();
+    this.lastGoodFile.saver.close();
     return this.reload();
   }
 
   /** Writes the last good configuration, if it is still waiting for its turn on the disk. */
   save(): Promise<void> {
-    return this.saver.save();
+    return this.lastGoodFile.saver.flush();
   }
 
   private async serveFirst(): Promise<void> {
@@ -213,17 +215,17 @@ export class Reloader {
     this.hash = hash;
     if (placeholder || substitute || isDeepStrictEqual(items, this.lastGood)) return;
     this.lastGood = items;
-    await this.saver.keep(items);
+    await this.lastGoodFile.keep(items);
   }
 
   /** Returns when the last good configuration was saved, if there is one. */
   private async readSaved(): Promise<number | undefined> {
     try {
-      const saved = await loadLastGood(this.saver.path);
+      const saved = await loadLastGood(this.lastGoodFile.path);
       this.lastGood = saved?.items ?? [];
       return saved?.savedAt;
     } catch (error) {
-      this.runtime.log.warn(`ignoring the configuration saved in ${this.saver.path}: ${messageOf(error)}`);
+      this.runtime.log.warn(`ignoring the configuration saved in ${this.lastGoodFile.path}: ${messageOf(error)}`);
       return undefined;
     }
   }

@@ -2,6 +2,7 @@ import { DNS_PORT, type Endpoint, formatEndpoint } from '../base/address.js';
 import { Backoff } from '../base/backoff.js';
 import { Timer } from '../base/clock.js';
 import { messageOf } from '../base/errors.js';
+import { SAVED_BYTES_PER_SECOND, Saver } from '../base/saver.js';
 import { serial } from '../base/serial.js';
 import type { Server } from '../config/model.js';
 import type { Runtime } from '../telemetry/runtime.js';
@@ -55,6 +56,15 @@ export class ClusterDnsList extends ServerDiscovery {
   private readonly pauses = new Backoff(1000, 30_000);
   private readonly nextLookup = new Timer(this.runtime.clock);
   private closed = false;
+  private readonly saver = new Saver(
+    {
+      what: 'the list of cluster DNS',
+      path: this.lookup.savedPath,
+      bytesPerSecond: () => SAVED_BYTES_PER_SECOND.clusterDns,
+      write: () => saveKnownServices(this.lookup.savedPath, this.known, this.runtime.clock.wallNow()),
+    },
+    this.runtime,
+  );
 
   constructor(
     private readonly spec: ClusterDnsSpec,
@@ -90,13 +100,18 @@ export class ClusterDnsList extends ServerDiscovery {
     void this.refresh();
   }
 
+  override save(): Promise<void> {
+    return this.saver.flush();
+  }
+
   override close(): void {
+    this.saver.close();
     this.closed = true;
     this.nextLookup.clear();
   }
 
   private readonly refresh = serial(async () => {
-    const { spec, lookup, runtime } = this;
+    const { spec, lookup } = this;
     const servers = usable([...this.servers, ...spec.given], spec.listeners);
     const find = ({ address: given }: Endpoint) =>
       findService(
@@ -112,9 +127,7 @@ export class ClusterDnsList extends ServerDiscovery {
     this.nextLookup.set(this.pauses.next(), () => void this.refresh());
     if (!hasChanged) return;
     this.adopt(found);
-    await saveKnownServices(lookup.savedPath, found, runtime.clock.wallNow()).catch((error) =>
-      runtime.log.warn(`cannot save the list of cluster DNS in ${lookup.savedPath}: ${messageOf(error)}`),
-    );
+    this.saver.changed();
   });
 
   private adopt(known: readonly KnownService[]): void {

@@ -24,6 +24,9 @@ export class ServerDiscovery {
     return () => this.watchers.delete(onChange);
   }
 
+  /** Writes whatever should outlive the process. */
+  async save(): Promise<void> {}
+
   close(): void {}
 
   protected replace(servers: readonly Server[]): void {

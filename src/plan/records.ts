@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { dataDigest } from '../base/digest.js';
+import { recordsFile } from '../base/state-files.js';
 import { format1RecordFiles } from '../cluster/format-1.js';
 import type { Kind } from '../cluster/objects.js';
 import { defaultKubernetes } from '../config/defaults.js';
@@ -54,7 +55,7 @@ export function planRecords(zones: readonly ZoneConfig[], settings: Settings, fa
     const kinds: Kind[] = ['Namespace', 'Service'];
     if (config.endpoints) kinds.push('EndpointSlice');
     if (config.pods === 'verified') kinds.push('Pod');
-    const name = `records-${dataDigest([clusterOf(config), kinds, filter]).slice(0, 16)}.jsonl`;
+    const name = recordsFile(dataDigest([clusterOf(config), kinds, filter]));
     const formerNames = format1RecordFiles(config).filter((former) => formerUsers.get(former)?.size === 1);
     return {
       kind: 'api',

@@ -4,9 +4,8 @@ import { dataDigest, dataDigestSteps, fingerprint, fingerprintSteps } from '../.
 import { readPieces, readText } from '../../src/base/files.js';
 import { atOnce, inSlices } from '../../src/base/slices.js';
 import { decodePieces, decodeText } from '../../src/base/text.js';
-import { SAVED_BYTES_PER_SECOND, WritePace } from '../../src/base/write-pace.js';
 import { FileSnapshot } from '../../src/config/facts.js';
-import { FakeClock, settle } from '../support/fake-clock.js';
+import { settle } from '../support/fake-clock.js';
 import { holds } from '../support/properties.js';
 import { testLab } from '../support/servers.js';
 import { timePassesWith } from '../support/slices.js';
@@ -56,19 +55,6 @@ test('a file that is read in pieces is refused for the same reasons as one that 
     const error = await FileSnapshot.ofPieces(path, readPieces(path, 2 ** 20)).catch((thrown) => thrown);
     expect(() => readText(path, 2 ** 20)).toThrow(error.message);
   }
-});
-
-test.each([100, 50_000, 20_000_000])('files of %i bytes that change every second write under 1 GiB a day', (bytes) => {
-  const clock = new FakeClock();
-  const paces = Object.values(SAVED_BYTES_PER_SECOND).map((rate) => new WritePace(clock, () => rate));
-  let written = 0;
-  for (; clock.time < 86_400_000; clock.time += 1000) {
-    for (const pace of paces.filter(({ waitMs }) => waitMs === 0)) {
-      pace.spend(bytes);
-      written += bytes + 16_384;
-    }
-  }
-  expect(written / 2 ** 30).toSatisfy((gibibytes) => gibibytes > 0.85 && gibibytes < 1);
 });
 
 test.each([

@@ -181,7 +181,7 @@ test('at one change a second, large records are saved at a rate of under 1 GiB a
   await reply(page(numbered(0, 2000)));
   await until('the list', () => source.state === 'synced');
   const stream = await reply();
-  const save = vi.spyOn(source, 'save');
+  const save = vi.spyOn(source.saver, 'flush');
   const seconds = 300;
   for (let second = 0; second < seconds; second++) {
     stream.write(event('MODIFIED', service('a/s0', `10.0.1.${second % 2}`), '11'));

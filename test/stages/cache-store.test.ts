@@ -42,7 +42,7 @@ test('closing 1,000 zones takes one pass over the cache, in slices, and spares t
   const scopes = Array.from({ length: 1001 }, () => new CacheScope(store, 'zone', {}));
   for (let key = 0; key < 10_010; key++) store.put(key, new Entry(scopes[key % 1001], '', 0, 'success', 0, 30));
   const passes = vi.spyOn(store, 'all');
-  timePassesWith(() => store.revision);
+  timePassesWith(() => 10_010 - store.size);
   for (const scope of scopes.slice(1)) scope.close();
   const sizes = [store.size];
   for (let turn = 0; turn < 50; turn++) sizes.push(await settle().then(() => store.size));

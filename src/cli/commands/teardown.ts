@@ -1,7 +1,6 @@
-import { existsSync, readdirSync, rmSync } from 'node:fs';
-import { join } from 'node:path';
 import { canonicalIp } from '../../base/address.js';
 import { sleep, systemClock } from '../../base/clock.js';
+import { purgeStateFiles } from '../../base/state-files.js';
 import { plural } from '../../base/text.js';
 import { DEFAULT_LINK } from '../../host/link.js';
 import { refuseBesideNodeService } from '../../host/presence.js';
@@ -12,8 +11,6 @@ import { paint, printJson, printLines } from '../output.js';
 import { stateDirOf } from '../state-dir.js';
 
 const RECHECK_MS = 1000;
-/** Only these are ours, in case the state directory is shared: saved files, half-written ones, and admin sockets. */
-const STATE_FILE = /\.jsonl($|\.)|^admin.*\.sock$/;
 
 /** Each change is one line, so that the last line of every node's log makes up the cluster's list. */
 async function waitUntilUnused(link: string): Promise<void> {
@@ -27,9 +24,8 @@ async function waitUntilUnused(link: string): Promise<void> {
 }
 
 function purge(stateDir: string): string[] {
-  const files = existsSync(stateDir) ? readdirSync(stateDir).filter((name) => STATE_FILE.test(name)) : [];
-  for (const name of files) rmSync(join(stateDir, name), { force: true });
-  return files.length > 0 ? [`${plural(files.length, 'file')} from ${stateDir}`] : [];
+  const count = purgeStateFiles(stateDir);
+  return count > 0 ? [`${plural(count, 'file')} from ${stateDir}`] : [];
 }
 
 export async function run(flags: FlagsOf<'teardown'>): Promise<number> {

@@ -103,8 +103,8 @@ export function keyOf(scope: CacheScope, query: Query): number {
 
 /** Every zone's entries, under one byte budget. Expiry lives in the entry, since stale ones must be kept. */
 export class CacheStore {
-  /** Grows with every change, so that an unchanged cache is not saved again. */
-  revision = 0;
+  /** This is called whenever an entry comes or goes, so that an unchanged cache is not saved again. */
+  onChange: (() => void) | undefined = undefined;
   /** Every entry, in no order. Walking lru-cache's own list would hold up queries, and it cannot be done in slices. */
   private readonly list: Entry[] = [];
   private arrivals = 0;
@@ -131,7 +131,7 @@ export class CacheStore {
         }
         entry.scope.entries[entry.type]--;
         if (reason === 'evict') entry.scope.evictions[entry.type]++;
-        this.revision++;
+        this.onChange?.();
       },
     });
   }
@@ -187,7 +187,7 @@ export class CacheStore {
     this.lru.set(key, entry);
     const { length } = this.shortcuts;
     if (length < 4 * this.lru.size && length < MAX_SHORTCUTS) this.shortcuts = new Array(2 * length).fill(undefined);
-    this.revision++;
+    this.onChange?.();
   }
 
   remove(key: number): void {
