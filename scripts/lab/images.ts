@@ -7,14 +7,16 @@ import { CACHE, isCi, NODE_24, pathOfTool } from '../tools.js';
 import { debianRoot } from './debian.js';
 import type { Lab } from './lab.js';
 
+const { version }: { version: string } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+
 export const IMAGES = {
-  neardns: 'localhost/neardns:0.1.0',
+  neardns: `localhost/neardns:${version}`,
   pause: 'localhost/pause:lab',
   client: 'localhost/client:lab',
   coredns: 'localhost/coredns:lab',
 };
 
-/** It stands in for node:24-trixie-slim. */
+/** This image stands in for node:24-trixie-slim. */
 const BASE = 'localhost/base:lab';
 const CA_BUNDLE = '/etc/ssl/certs/ca-certificates.crt';
 

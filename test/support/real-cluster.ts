@@ -167,20 +167,15 @@ export function realCluster(options) {
     expect(await cluster.node.run(['ls', '-A', '/var/lib/neardns'])).toBe('');
   }
 
-  /** Returns a directory with the last release's manifests. They name today's image, since the tag is the same. */
+  /** Returns a directory with the last release's manifests. The tag that they name is given to today's image. */
   async function releasedManifests() {
     const directory = lab.directory();
-    await lab.run([
-      'git',
-      '-C',
-      repoPath('.'),
-      'archive',
-      '--output',
-      `${directory}/release.tar`,
-      RELEASE,
-      'manifests',
-    ]);
-    await lab.run(['tar', '-C', directory, '-xf', `${directory}/release.tar`]);
+    const archive = `${directory}/release.tar`;
+    await lab.run(['git', '-C', repoPath('.'), 'archive', '--output', archive, RELEASE, 'manifests', 'package.json']);
+    await lab.run(['tar', '-C', directory, '-xf', archive]);
+    const { version } = JSON.parse(readFileSync(`${directory}/package.json`, 'utf8'));
+    const released = IMAGES.neardns.replace(/[^:]+$/, version);
+    await cluster.node.run(['ctr', '-n', 'k8s.io', 'images', 'tag', '--force', IMAGES.neardns, released]);
     return `${directory}/manifests`;
   }
 
