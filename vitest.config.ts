@@ -8,14 +8,14 @@ const filesOf = (tier: string) => `test/**/*.${tier}.test.ts`;
 export default defineConfig({
   test: {
     projects: Object.entries(TIERS).map(
-      ([name, { workers, globalSetup, testSeconds = 300, hookSeconds = 300 }], index) => ({
+      ([name, { workers, needsRoot, globalSetup = [], testSeconds = 300, hookSeconds = 300 }], index) => ({
         test: {
           name,
           include: [name === 'unit' ? 'test/**/*.test.ts' : filesOf(name)],
           exclude: name === 'unit' ? Object.keys(TIERS).map(filesOf) : [],
           testTimeout: testSeconds * 1000 * FUZZ_FACTOR,
           hookTimeout: hookSeconds * 1000,
-          globalSetup,
+          globalSetup: [needsRoot ? 'scripts/test/require-enclosure.ts' : [], globalSetup].flat(),
           maxWorkers: workers,
           sequence: { groupOrder: index },
         },

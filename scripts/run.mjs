@@ -1,4 +1,4 @@
-// `npm test`, and `npm run bench`, `chaos` and `fuzz`: installs and builds, then runs that script with the remaining arguments.
+// Installs and builds, then runs the main.ts of the folder that the first argument names, with the remaining arguments.
 import { build, install } from './setup.mjs';
 
 install();

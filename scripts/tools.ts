@@ -1,13 +1,16 @@
 // The programs that tests and benchmarks need, and how to get the missing ones.
 import { spawnSync } from 'node:child_process';
-import { existsSync } from 'node:fs';
+import { createHash } from 'node:crypto';
+import { existsSync, lstatSync, mkdirSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { delimiter, join } from 'node:path';
+import { delimiter, dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 
 export const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'neardns');
 const CONDA = join(CACHE, 'tools');
 /** The image's Node is kept apart, so that it does not replace the one that runs the tests. */
 export const NODE_24 = join(CACHE, 'node24');
+const INSTALLED_PACKAGES = '/var/lib/dpkg/status';
 
 const DEBIAN: Record<string, string> = {
   ip: 'iproute2',
@@ -41,8 +44,9 @@ const DEBIAN: Record<string, string> = {
   cpio: 'cpio',
   ipvsadm: 'ipvsadm',
   ipset: 'ipset',
-  '/lib/systemd/systemd': 'systemd',
-  '/lib/systemd/system/dbus.service': 'dbus',
+  '/usr/lib/systemd/systemd': 'systemd',
+  '/usr/lib/systemd/systemd-resolved': 'systemd-resolved',
+  '/usr/lib/systemd/system/dbus.service': 'dbus',
   'qemu-aarch64': 'qemu-user',
   'aarch64-linux-gnu-gcc': 'gcc-aarch64-linux-gnu',
   '/usr/aarch64-linux-gnu/include/stdio.h': 'libc6-dev-arm64-cross',
@@ -62,14 +66,22 @@ process.env.PATH = [...new Set([...path, '/usr/sbin', '/sbin', join(CONDA, 'bin'
 export const isRoot = process.getuid?.() === 0;
 export const isCi = !['', '0', 'false'].includes(process.env.CI ?? '');
 
-export function locate(program: string): string | undefined {
-  if (program === 'node24') return [join(NODE_24, 'bin/node')].find(existsSync);
-  if (program.startsWith('/')) return [program].find(existsSync);
-  return (process.env.PATH ?? '')
-    .split(delimiter)
-    .map((directory) => join(directory, program))
-    .find(existsSync);
+/**
+ * The directory of Debian's unpacked tools, which the enclosure lays over /usr and /etc. The layer holds only what the
+ * machine lacks, so its name changes with the machine's packages.
+ */
+export function debianLayer(): string {
+  const installed = existsSync(INSTALLED_PACKAGES) ? readFileSync(INSTALLED_PACKAGES) : '';
+  return join(CACHE, 'debian', createHash('sha256').update(installed).digest('hex').slice(0, 12));
 }
+
+function placesOf(program: string): string[] {
+  if (program === 'node24') return [join(NODE_24, 'bin/node')];
+  if (program.startsWith('/')) return [program];
+  return (process.env.PATH ?? '').split(delimiter).map((directory) => join(directory, program));
+}
+
+export const locate = (program: string): string | undefined => placesOf(program).find(existsSync);
 
 /** Returns the path of a program that must be there. */
 export function pathOfTool(program: string): string {
@@ -79,27 +91,15 @@ export function pathOfTool(program: string): string {
 }
 
 function attempt(program: string, args: string[]): void {
-  const result = spawnSync(program, args, {
-    encoding: 'utf8',
-    maxBuffer: 2 ** 28,
-    env: { ...process.env, DEBIAN_FRONTEND: 'noninteractive' },
-  });
+  const result = spawnSync(program, args, { encoding: 'utf8', maxBuffer: 2 ** 28 });
   if (result.status !== 0) console.error(`${program} ${args.join(' ')} failed:\n${result.stderr?.slice(-2000)}`);
 }
 
-function installDebian(packages: string[]): void {
-  console.log(`Installing from Debian: ${packages.join(', ')}`);
-  attempt('apt-get', ['update']);
-  // Several of these packages would start a DNS server on this machine. At run level 1 they do not.
-  attempt('env', [
-    'RUNLEVEL=1',
-    'SYSTEMD_OFFLINE=1',
-    'apt-get',
-    'install',
-    '-y',
-    '--no-install-recommends',
-    ...packages,
-  ]);
+function unpackDebian(layer: string, packages: string[]): void {
+  console.log(`Unpacking from Debian into ${layer}: ${packages.join(', ')}`);
+  mkdirSync(dirname(layer), { recursive: true });
+  const script = fileURLToPath(new URL('lab/unpack-tools.sh', import.meta.url));
+  attempt('flock', [dirname(layer), 'bash', script, layer, ...packages]);
 }
 
 function installConda(prefix: string, packages: string[]): void {
@@ -108,11 +108,17 @@ function installConda(prefix: string, packages: string[]): void {
   attempt('micromamba', [verb, '-y', '-q', '-p', prefix, '-c', 'conda-forge', ...packages]);
 }
 
-/** Installs what it can, and says what. Returns why each program that is still missing could not be had. */
+/**
+ * Fetches the missing programs into the cache, and returns why each one that is still missing could not be had. Call
+ * this before the enclosure starts, because a running enclosure does not see the layer grow.
+ */
 export function provide(programs: string[]): string[] {
-  const missing = () => [...new Set(programs)].filter((program) => !locate(program));
+  const layer = namespaceObstacle() ? undefined : debianLayer();
+  // A link in the layer may name a path that exists only in the enclosure, so links are not followed.
+  const isUnpacked = (place: string) => layer && lstatSync(join(layer, place), { throwIfNoEntry: false });
+  const missing = () => [...new Set(programs)].filter((name) => !locate(name) && !placesOf(name).some(isUnpacked));
   const from = (table: Record<string, string>) => [...new Set(missing().flatMap((program) => table[program] ?? []))];
-  if (from(DEBIAN).length > 0 && isRoot && locate('apt-get')) installDebian(from(DEBIAN));
+  if (from(DEBIAN).length > 0 && layer && locate('apt-get')) unpackDebian(layer, from(DEBIAN));
   if (locate('micromamba')) {
     if (from(CONDA_FORGE).length > 0) installConda(CONDA, from(CONDA_FORGE));
     if (missing().includes('node24')) installConda(NODE_24, ['nodejs=24']);

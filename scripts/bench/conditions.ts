@@ -1,9 +1,7 @@
 // The agent beside CoreDNS at everyday rates: what misses leave in conntrack, and latency when it has other work or little CPU.
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { askAgent } from '../../src/admin/client.js';
-import { joining, makeCgroups } from '../lab/cgroups.js';
-import { Host, type Lab, sleep } from '../lab/lab.js';
+import { Cgroup } from '../lab/cgroups.js';
+import { type Lab, sleep } from '../lab/lab.js';
 import { type LoadResult, queryFile, runLoad, startLoad } from '../lab/load.js';
 import { inTurns, LISTENER, METRICS, type Running, type Servers, startServers, US } from './peers.js';
 import {
@@ -91,13 +89,10 @@ async function fullCacheRow(lab: Lab, servers: Servers, rounds: number): Promise
 
 /** The server has the agent's CPU request, and busy pods have requested the rest of its core. */
 async function saturatedRow(lab: Lab, servers: Servers, rounds: number): Promise<Row> {
-  const request = (group: string, millicores: number) =>
-    writeFileSync(join(group, 'cpu.shares'), String(Math.floor(millicores * 1.024)));
-  for (const { cpuGroup } of Object.values(servers)) request(cpuGroup, SHIPPED.millicores);
+  for (const { cpuGroup } of Object.values(servers)) cpuGroup.requestCpu(SHIPPED.millicores);
   const busyPods = [0, 1].map(() => {
-    const [group] = makeCgroups(lab, { controller: 'cpu' });
-    request(group, (1000 - SHIPPED.millicores) / 2);
-    return new Host(lab, joining([group])).start(['busybox', 'sh', '-c', 'while :; do :; done'], SERVER_CPU);
+    const group = new Cgroup(lab).requestCpu((1000 - SHIPPED.millicores) / 2);
+    return group.around(lab).start(['busybox', 'sh', '-c', 'while :; do :; done'], SERVER_CPU);
   });
   const file = everyday(lab);
   const row = await latencyRow('p99 at 200 a second, on a saturated node, µs', 2, servers, rounds, ({ pod }) =>

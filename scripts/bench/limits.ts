@@ -1,10 +1,8 @@
 // Each input at its documented limit and at a tenth of it: how the cost grows, and the longest pause.
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { hasCgroups, joining, makeCgroups } from '../lab/cgroups.js';
+import { Cgroup, cgroupObstacle } from '../lab/cgroups.js';
 import { ask, freeAddress } from '../lab/client.js';
-import { Host, Lab, listeningOnlyOn, type Server, until } from '../lab/lab.js';
+import { type Host, Lab, listeningOnlyOn, type Server, until } from '../lab/lab.js';
 import { startUpstream, usageOf } from '../lab/load.js';
 import { pathOfTool } from '../tools.js';
 import { INPUTS, type Input, type Trial } from './inputs.js';
@@ -24,10 +22,8 @@ async function longestPause(server: Server): Promise<number> {
 }
 
 function confined(lab: Lab, mebibytes: number | undefined): Host {
-  if (mebibytes === undefined || !hasCgroups()) return lab;
-  const [group] = makeCgroups(lab, { controller: 'memory' });
-  writeFileSync(join(group, 'memory.limit_in_bytes'), `${mebibytes}M`);
-  return new Host(lab, joining([group]));
+  if (mebibytes === undefined || cgroupObstacle(['memory'])) return lab;
+  return new Cgroup(lab).limitMemory(mebibytes * 2 ** 20).around(lab);
 }
 
 async function measure({ run }: Input, size: number, upstream: string) {

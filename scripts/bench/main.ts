@@ -3,6 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
+import { continueEnclosed } from '../lab/enclosure.js';
 import { Lab } from '../lab/lab.js';
 import { buildCommit, historyObstacle } from '../lab/releases.js';
 import { ROOT } from '../setup.mjs';
@@ -66,13 +67,19 @@ if (values.baseline !== undefined) {
   options.only?.push(BASELINE);
 }
 
+const parts = new Map<string, Part>();
+for (const name of positionals.length > 0 ? positionals : PARTS) {
+  const part: Part = await import(`./${name}.js`);
+  const obstacle = (PAGES[name] ? undefined : namespaceObstacle()) ?? provide(part.TOOLS).join('; ');
+  if (obstacle) refuse(obstacle);
+  parts.set(name, part);
+}
+await continueEnclosed('bench');
+
 // Every server that a part starts inherits the image's options.
 process.env.NODE_OPTIONS = `${SHIPPED.nodeOptions} ${process.env.NODE_OPTIONS ?? ''}`;
 
-for (const part of positionals.length > 0 ? positionals : PARTS) {
-  const { TOOLS, run }: Part = await import(`./${part}.js`);
-  const obstacle = (PAGES[part] ? undefined : namespaceObstacle()) ?? provide(TOOLS).join('; ');
-  if (obstacle) refuse(obstacle);
+for (const [part, { run }] of parts) {
   const lab = new Lab();
   const result = await run(lab, options).finally(() => lab.close());
   console.log(`\n${result.text}\n`);

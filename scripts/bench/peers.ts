@@ -1,8 +1,6 @@
 // Each server, set up to do the same job as well as it can: one thread, a cache that holds the whole load, no query log.
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { joining, makeCgroups } from '../lab/cgroups.js';
-import { Host, type Lab, type Process, until } from '../lab/lab.js';
+import { Cgroup } from '../lab/cgroups.js';
+import { type Host, type Lab, type Process, until } from '../lab/lab.js';
 import { startUpstream } from '../lab/load.js';
 import { ADDRESS, buildNode, type NodeNetwork } from '../lab/netns.js';
 import { BIN } from '../setup.mjs';
@@ -24,14 +22,14 @@ const NOTRACK = `table ip bench {
 const GATHER_PORTS =
   'table ip bench { chain prerouting { type filter hook prerouting priority raw; udp dport 2001-29999 udp dport set 2000; }; }';
 
-type Start = (node: Host) => Promise<Process>;
+type Start = (node: Host, group: Cgroup) => Promise<Process>;
 
 /**
  * The agent as installed: Node 24, the memory limit, host set-up, failing open and metrics. The limit for each client is
  * checked for every packet, but is set too high to be reached.
  */
 function agent(bin: string, ...extra: string[]): Start {
-  return (node) => {
+  return (node, group) => {
     const { lab } = node;
     const config = lab.file('localdnsconfig.json', {
       mode: 'Required',
@@ -41,17 +39,13 @@ function agent(bin: string, ...extra: string[]): Start {
         'tcp.example': { forwardDestination: 'VnetDNS', protocol: 'ForceTCP' },
       },
     });
-    const [group] = makeCgroups(lab, { controller: 'memory' });
-    writeFileSync(join(group, 'memory.limit_in_bytes'), String(SHIPPED.limitMib * 2 ** 20));
+    group.limitMemory(SHIPPED.limitMib * 2 ** 20);
     const flags = ['--config', config, '--cluster-dns', UPSTREAM, '--upstream', UPSTREAM];
-    return new Host(lab, [...joining([group]), ...node.prefix]).serve(
-      ['agent', ...flags, '--client-rate-limit', 5_000_000, ...extra],
-      {
-        ...SERVER_CPU,
-        bin,
-        node: pathOfTool('node24'),
-      },
-    );
+    return node.serve(['agent', ...flags, '--client-rate-limit', 5_000_000, ...extra], {
+      ...SERVER_CPU,
+      bin,
+      node: pathOfTool('node24'),
+    });
   };
 }
 
@@ -166,7 +160,7 @@ export const SERVERS: Record<string, Start> = {
 export interface Running extends NodeNetwork {
   /** Only an agent has a state directory. */
   process: Process & { stateDir?: string };
-  cpuGroup: string;
+  cpuGroup: Cgroup;
 }
 
 export type Servers = Record<string, Running>;
@@ -185,8 +179,8 @@ export async function startServers(lab: Lab, only?: string[], baseline?: string)
     const network = await buildNode(lab);
     await network.pod.nft(GATHER_PORTS);
     await startUpstream(network.outside, UPSTREAM, LOAD_CPU);
-    const [cpuGroup] = makeCgroups(lab, { controller: 'cpu' });
-    const process = await start(new Host(lab, [...joining([cpuGroup]), ...network.node.prefix]));
+    const cpuGroup = new Cgroup(lab);
+    const process = await start(cpuGroup.around(network.node), cpuGroup);
     servers[name] = { ...network, process, cpuGroup };
     await until(name, async () => (await network.pod.dig(LISTENER, 'up.example')).length > 0);
   }

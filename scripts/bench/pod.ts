@@ -1,5 +1,6 @@
 // What the agent's whole pod costs on a real kubelet, read from its control group.
 import { join } from 'node:path';
+import { isVersion2 } from '../lab/cgroup-home.js';
 import { buildImages } from '../lab/images.js';
 import { startKubernetes } from '../lab/kubernetes.js';
 import { type Lab, sleep, until } from '../lab/lab.js';
@@ -26,8 +27,11 @@ export async function run(lab: Lab): Promise<Figures> {
     system('get', 'pods', '-l', 'k8s-app=node-local-dns', '-o', 'jsonpath={.items[0].metadata.uid}'),
   );
   const read = (controller: string, file: string) =>
-    node.run(['cat', `/sys/fs/cgroup/${controller}/pods/kubepods/burstable/pod${uid}/${file}`]);
-  const cpuNanos = async () => Number(await read('cpuacct', 'cpuacct.usage'));
+    node.run(['cat', `/sys/fs/cgroup/${isVersion2() ? '' : controller}/pods/kubepods/burstable/pod${uid}/${file}`]);
+  const cpuNanos = async () =>
+    isVersion2()
+      ? 1000 * Number(/^usage_usec (\d+)/m.exec(await read('cpu', 'cpu.stat'))?.[1])
+      : Number(await read('cpuacct', 'cpuacct.usage'));
   const scrape = () => node.run(['busybox', 'wget', '-qO', '/dev/null', `http://${METRICS}/metrics`]);
 
   progress(`pod: idle for ${SETTLE_SECONDS + IDLE_SECONDS}s`);
@@ -37,7 +41,7 @@ export async function run(lab: Lab): Promise<Figures> {
   await scrape();
   await sleep(IDLE_SECONDS * 1000);
   const millicores = ((await cpuNanos()) - before) / IDLE_SECONDS / 1e6;
-  const privateMib = Number(/^total_rss (\d+)/m.exec(await read('memory', 'memory.stat'))?.[1]) / 2 ** 20;
+  const privateMib = Number(/^(?:total_rss|anon) (\d+)/m.exec(await read('memory', 'memory.stat'))?.[1]) / 2 ** 20;
   return {
     text: markdownTable(
       ['The idle pod', 'Measured', 'Target', '', 'Requested'],

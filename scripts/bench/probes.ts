@@ -1,9 +1,8 @@
 // What kubelet's probes cost, and whether they answer in time on a saturated node.
-import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { hasCgroups, joining, makeCgroups } from '../lab/cgroups.js';
+import { Cgroup, cgroupObstacle } from '../lab/cgroups.js';
 import { freeAddress } from '../lab/client.js';
-import { Host, type Lab, listeningOnlyOn, type Server, sleep } from '../lab/lab.js';
+import { type Host, type Lab, listeningOnlyOn, type Server, sleep } from '../lab/lab.js';
 import { usageOf } from '../lab/load.js';
 import { ROOT } from '../setup.mjs';
 import { pathOfTool } from '../tools.js';
@@ -15,8 +14,6 @@ export const TOOLS = ['cc', 'node24'];
 const PROBE = join(ROOT, 'build/neardns-probe');
 const PROBES = 300;
 const SATURATED_SECONDS = 6;
-/** Kubelet gives 1,024 shares for each core that is requested. */
-const SHARES = { agent: Math.floor(SHIPPED.millicores * 1.024), others: 2048 };
 
 async function startAgent(place: Host): Promise<Server> {
   const [dns, http, upstream] = [await freeAddress(), await freeAddress(), await freeAddress()];
@@ -40,10 +37,10 @@ async function cost(lab: Lab): Promise<Row> {
 }
 
 async function saturated(lab: Lab): Promise<Row> {
-  const [node] = makeCgroups(lab, { controller: 'cpu', children: Object.keys(SHARES) });
-  const [pod, others] = Object.keys(SHARES).map((name) => new Host(lab, joining([join(node, name)])));
+  const group = new Cgroup(lab);
+  const [pod, others] = [group.around(lab), new Cgroup(lab).requestCpu(2000).around(lab)];
   const agent = await startAgent(pod);
-  for (const [name, shares] of Object.entries(SHARES)) writeFileSync(join(node, name, 'cpu.shares'), String(shares));
+  group.requestCpu(SHIPPED.millicores);
   const spin = `while (process.uptime() < ${SATURATED_SECONDS});`;
   const busy = [0, 1].map((cpu) => others.start([process.execPath, '-e', spin], { cpu }));
   const delays: number[] = [];
@@ -64,7 +61,8 @@ async function saturated(lab: Lab): Promise<Row> {
 }
 
 export async function run(lab: Lab): Promise<Figures> {
-  if (!hasCgroups()) progress('skipped the saturated node: it needs cgroup v1');
-  const rows = [await cost(lab), ...(hasCgroups() ? [await saturated(lab)] : [])];
+  const obstacle = cgroupObstacle(['cpu']);
+  if (obstacle) progress(`skipped the saturated node: ${obstacle}`);
+  const rows = [await cost(lab), ...(obstacle ? [] : [await saturated(lab)])];
   return { text: markdownTable(['Probes', 'Measured', 'Target', ''], rows) };
 }

@@ -1,7 +1,8 @@
 // `npm run chaos`: runs each fault in network namespaces, and prints what a pod lost. docs/development.md lists the flags.
 import { parseArgs } from 'node:util';
 import { markdownTable, median, progress, type Row, verdict, writeToDocs } from '../bench/report.js';
-import { hasCgroups } from '../lab/cgroups.js';
+import { cgroupObstacle } from '../lab/cgroups.js';
+import { continueEnclosed } from '../lab/enclosure.js';
 import { Lab } from '../lab/lab.js';
 import type { LoadResult } from '../lab/load.js';
 import { FAMILIES, PLANES, type PlaneName } from '../lab/planes.js';
@@ -81,8 +82,9 @@ async function overloadRows(lab: Lab): Promise<Row[]> {
       judged(share(result) >= 99.5 && result.diverted === 0),
     ]);
   }
-  if (!hasCgroups()) progress('skipped the CPU limit: it needs cgroup v1');
-  for (const millicores of hasCgroups() ? [50, 20] : []) {
+  const noLimit = cgroupObstacle(['cpu']);
+  if (noLimit) progress(`skipped the CPU limit: ${noLimit}`);
+  for (const millicores of noLimit ? [] : [50, 20]) {
     const result = await throttle(scene, millicores, { rate: 50, seconds: 20 });
     // At 20m one full garbage collection outlasts the lease. The row shows where the promise ends.
     const promise = millicores === 20 ? ['none', ''] : ['0 handed on', judged(result.diverted === 0)];
@@ -158,6 +160,7 @@ const tables = chosen('--only', values.only ?? (isPartial ? 'outages' : undefine
 if (values.write && isPartial) refuse('--write needs every row and plane');
 const obstacle = namespaceObstacle() ?? provide(['ip', 'nft', 'conntrack', 'cc']).join('; ');
 if (obstacle) refuse(obstacle);
+await continueEnclosed('chaos');
 
 for (const name of tables.filter((table) => table !== 'soak' || minutes > 0)) {
   const table = await TABLES[name]();

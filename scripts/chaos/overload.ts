@@ -1,8 +1,6 @@
 // One node under more load than it should get, or with less CPU or memory than it needs.
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { joining, makeCgroups } from '../lab/cgroups.js';
-import { type Command, Host, type Lab, type LaunchOptions, sleep } from '../lab/lab.js';
+import { Cgroup } from '../lab/cgroups.js';
+import { type Command, type Host, type Lab, type LaunchOptions, sleep } from '../lab/lab.js';
 import { type LoadSettings, queryFile, runLoad, startLoad, startUpstream, usageOf } from '../lab/load.js';
 import { ADDRESS, buildNode } from '../lab/netns.js';
 import { configure, RATE } from './faults.js';
@@ -40,15 +38,10 @@ export async function startScene(lab: Lab, flags: Command = []) {
 
 type Scene = Awaited<ReturnType<typeof startScene>>;
 
-/** Ends the agent. `start` runs the next one in a new control group, whose limits `limit` sets. */
-export async function confine(scene: Scene, controller: string) {
-  const [group] = makeCgroups(scene.lab, { controller });
+/** Replaces the agent by one that runs in this control group. */
+export async function confine(scene: Scene, group: Cgroup): Promise<void> {
   await scene.agent.stop('SIGKILL');
-  const limit = (file: string, value: number) => writeFileSync(join(group, file), String(value));
-  const start = async () => {
-    scene.agent = await scene.startAgent({}, new Host(scene.lab, [...joining([group]), ...scene.node.prefix]));
-  };
-  return { limit, start };
+  scene.agent = await scene.startAgent({}, group.around(scene.node));
 }
 
 /** Also counts the packets that are handed on to cluster DNS meanwhile. */
@@ -77,12 +70,12 @@ export async function flood(scene: Scene, line: string, seconds: number) {
 
 /** The first full garbage collections come about 9 s after the start, so `seconds` should cover that. */
 export async function throttle(scene: Scene, millicores: number, { rate, seconds }: { rate: number; seconds: number }) {
-  const { limit, start } = await confine(scene, 'cpu');
-  await start();
+  const group = new Cgroup(scene.lab);
+  await confine(scene, group);
   await scene.during(() => sleep(2500));
-  limit('cpu.cfs_quota_us', millicores * 100);
+  group.limitCpu(millicores);
   const result = await watchingFallback(scene, () => sleep(seconds * 1000), { rate });
-  limit('cpu.cfs_quota_us', -1);
+  group.limitCpu();
   return result;
 }
 

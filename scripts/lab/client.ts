@@ -1,4 +1,5 @@
 // A DNS and HTTP client that shares no code with the product.
+import { randomInt } from 'node:crypto';
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { connect, createServer, Socket } from 'node:net';
@@ -179,11 +180,10 @@ export async function metric(server: string, name: string, labels?: Labels): Pro
 }
 
 // Each process has a loopback address of its own where there are many, so parallel tests cannot take each other's ports.
+// The address is random, because processes in different enclosures have the same numbers.
 const OWN_LOOPBACK =
-  process.platform === 'linux'
-    ? `127.${64 + ((process.pid >> 16) & 63)}.${(process.pid >> 8) & 255}.${process.pid & 255}`
-    : '127.0.0.1';
-let nextPort = 20_000 + (process.pid % 100) * 100;
+  process.platform === 'linux' ? `127.${randomInt(64, 128)}.${randomInt(256)}.${randomInt(1, 255)}` : '127.0.0.1';
+let nextPort = 20_000 + randomInt(100) * 100;
 
 /** A loopback address and port that nothing listens on. */
 export async function freeAddress(host = OWN_LOOPBACK): Promise<string> {

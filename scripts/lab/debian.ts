@@ -1,4 +1,5 @@
 // Debian's files in directories of their own. Nothing here is installed on this machine.
+import { randomUUID } from 'node:crypto';
 import { chmodSync, existsSync, mkdirSync, readdirSync, renameSync, rmSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { CACHE, pathOfTool } from '../tools.js';
@@ -8,7 +9,7 @@ import type { Lab } from './lab.js';
 export async function cachedDirectory(name: string, fill: (directory: string) => Promise<unknown>): Promise<string> {
   const directory = join(CACHE, name);
   if (existsSync(directory)) return directory;
-  const partial = `${directory}.partial-${process.pid}`;
+  const partial = `${directory}.partial-${randomUUID()}`;
   mkdirSync(partial, { recursive: true });
   try {
     await fill(partial);
@@ -34,7 +35,7 @@ export async function unpackPackages(lab: Lab, packages: string[], directory: st
 
 function bootstrap(lab: Lab, name: string, ...options: string[]): Promise<string> {
   const mirror = 'deb http://deb.debian.org/debian trixie main';
-  // It runs in a mount namespace of its own, so that a failure leaves nothing mounted.
+  // mmdebstrap runs in a mount namespace of its own, so that a failure leaves nothing mounted.
   return cachedDirectory(name, (root) =>
     lab.run([
       'unshare',
@@ -49,7 +50,7 @@ function bootstrap(lab: Lab, name: string, ...options: string[]): Promise<string
   );
 }
 
-/** Debian 13, set up as its slim container image is. It is the image's base, and the home of a newer nft. */
+/** Debian 13, set up as its slim container image is. This root is the image's base, and holds a newer nft. */
 export function debianRoot(lab: Lab): Promise<string> {
   const excluded = ['doc', 'info', 'locale', 'man'].map((folder) => `path-exclude=/usr/share/${folder}/*`);
   const dpkgOptions = ['force-unsafe-io', ...excluded, 'path-include=/usr/share/doc/*/copyright'];

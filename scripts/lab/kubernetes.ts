@@ -1,11 +1,9 @@
-// A real Kubernetes of one node or two, with running pods, in private namespaces. It needs root and cgroup v1.
-import { readFileSync } from 'node:fs';
+// A real Kubernetes of one node or two, with running pods, in private namespaces.
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { NEW_CERTIFICATE } from './certificate.js';
-import { joining, makeHeavyCgroups } from './cgroups.js';
 import { IMAGES } from './images.js';
-import { type Command, Host, type Lab, until } from './lab.js';
+import { startNode } from './isolation.js';
+import { type Command, type Lab, until } from './lab.js';
 import { ADDRESS, Namespace, startNsd } from './netns.js';
 
 export const NODE_IP = '192.0.2.10';
@@ -54,35 +52,7 @@ async function makeNode(lab: Lab, spec: NodeSpec) {
     network.ip(`address add ${address6}/64 dev eth0 nodad`, 'route add ::/0 dev eth0');
     await network.run(['sysctl', '-qw', 'net.ipv6.conf.all.forwarding=1', 'net.bridge.bridge-nf-call-ip6tables=1']);
   }
-  const groups = makeHeavyCgroups(lab, { children: ['node', 'pods'] });
-  const unshare = [
-    'unshare',
-    '--mount',
-    '--pid',
-    '--fork',
-    '--kill-child',
-    '--mount-proc',
-    '--uts',
-    '--ipc',
-    '--cgroup',
-  ];
-  const script = fileURLToPath(new URL('node-init.sh', import.meta.url));
-  const outer = await new Host(lab, [...joining(groups), ...network.prefix])
-    .start([...unshare, 'bash', script, state, spec.name])
-    .waitFor(/ready/);
-  const init = readFileSync(`/proc/${outer.pid}/task/${outer.pid}/children`, 'utf8').trim();
-  const node = new Host(lab, [
-    ...joining(groups.map((path) => join(path, 'node'))),
-    'nsenter',
-    '-t',
-    init,
-    '-m',
-    '-n',
-    '-p',
-    '-u',
-    '-i',
-    '-C',
-  ]);
+  const { node } = await startNode(network, 'node-init.sh', [state, spec.name]);
   return { ...spec, state, network, node };
 }
 

@@ -1,5 +1,5 @@
 // Owns what a test or benchmark starts, and removes all of it again.
-import { type ChildProcessWithoutNullStreams, type SpawnSyncReturns, spawn, spawnSync } from 'node:child_process';
+import { type ChildProcessWithoutNullStreams, type SpawnSyncReturns, spawnSync } from 'node:child_process';
 import { mkdirSync, mkdtempSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
@@ -8,6 +8,7 @@ import { fileURLToPath } from 'node:url';
 import { BIN } from '../setup.mjs';
 import '../tools.js';
 import { buildRunner } from './call.js';
+import { spawnGroup } from './process-group.js';
 
 export { sleep };
 
@@ -66,7 +67,7 @@ export const messageOf = (error: unknown): string => (error instanceof Error ? e
 process.on('exit', () => {
   for (const lab of open) lab.close();
 });
-for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(130));
+for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.once(signal, () => process.exit(130));
 
 /** Polls until the check returns something true, and returns that. A check that throws is tried again. */
 export async function until<T>(
@@ -91,13 +92,13 @@ export async function until<T>(
   }
 }
 
-/** A program that this lab started. */
+/** A program that this lab started, in a process group of its own. */
 export class Process {
   stdout = '';
   stderr = '';
   readonly child: ChildProcessWithoutNullStreams;
-  /** It is NaN if the program could not be started. */
-  readonly pid: number;
+  /** Kills the program and every process of its group. */
+  readonly end: () => void;
   readonly exited: Promise<ExitStatus>;
 
   constructor(command: string[], { env, input, cwd }: StartOptions = {}) {
@@ -106,8 +107,9 @@ export class Process {
     const inherited = Object.entries(process.env).filter(
       ([name]) => !/^(NEARDNS_|KUBE|NODE_LOCAL_|NODE_EXTRA_CA_CERTS$|(https?|all)_proxy$)/i.test(name),
     );
-    this.child = spawn(command[0], command.slice(1), { cwd, env: { ...Object.fromEntries(inherited), ...env } });
-    this.pid = this.child.pid ?? Number.NaN;
+    const { leader, end } = spawnGroup(command, 'pipe', { cwd, env: { ...Object.fromEntries(inherited), ...env } });
+    this.child = leader as ChildProcessWithoutNullStreams;
+    this.end = end;
     for (const stream of ['stdout', 'stderr'] as const) {
       this.child[stream].setEncoding('utf8').on('data', (chunk) => {
         if (this[stream].length > 2 * MAX_OUTPUT_LENGTH) this[stream] = this[stream].slice(-MAX_OUTPUT_LENGTH);
@@ -131,8 +133,15 @@ export class Process {
     return this.child.exitCode === null && this.child.signalCode === null;
   }
 
+  /** The number of a program that has ended may be another's, so asking for it then is an error. */
+  get pid(): number {
+    if (this.running && this.child.pid !== undefined) return this.child.pid;
+    throw new Error(`the program has ended:\n${this.output.slice(-2000)}`);
+  }
+
   signal(name: NodeJS.Signals): void {
-    this.child.kill(name);
+    // Node would send the signal for a child that it failed to start to process 0, which is this whole group.
+    if (this.child.pid !== undefined) this.child.kill(name);
   }
 
   stop(signal: NodeJS.Signals = 'SIGTERM'): Promise<ExitStatus> {
@@ -164,7 +173,7 @@ export class Host {
   start(command: Command, options: StartOptions = {}): Process {
     const pinning = options.cpu === undefined ? [] : ['taskset', '-c', String(options.cpu)];
     const started = new Process([...this.prefix, ...pinning, ...command.map(String)], options);
-    this.lab.defer(() => started.signal('SIGKILL'));
+    this.lab.defer(started.end);
     return started;
   }
 

@@ -2,6 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
+import { requireEnclosure } from './enclosure.js';
 import { Host, type Lab, type Process, until } from './lab.js';
 
 export class Namespace extends Host {
@@ -9,10 +10,13 @@ export class Namespace extends Host {
   readonly resolvConf: string;
 
   constructor(lab: Lab, role: string) {
+    requireEnclosure();
     const name = `neardns-${role}-${randomBytes(3).toString('hex')}`;
     const resolvConf = lab.file(`${name}.resolv.conf`, 'nameserver 127.0.0.1\n');
     // Each program in turn replaces itself with the next, so the process that we start is the one that we signal.
-    const script = 'mount --bind "$0" /etc/resolv.conf && exec "$@"';
+    // The enclosure covers the network's settings, which here are the namespace's own.
+    const uncover = '[ -w /proc/sys/net/ipv4/ip_forward ] || /bin/umount /proc/sys/net';
+    const script = `${uncover} && mount --bind "$0" /etc/resolv.conf && exec "$@"`;
     super(lab, ['nsenter', `--net=/run/netns/${name}`, 'unshare', '--mount', 'sh', '-c', script, resolvConf]);
     this.name = name;
     this.resolvConf = resolvConf;
@@ -25,7 +29,7 @@ export class Namespace extends Host {
     execFileSync('ip', ['-n', this.name, '-batch', '-'], { input: commands.join('\n') });
   }
 
-  /** In place, so that running programs see it. */
+  /** The file is rewritten in place, so that running programs see the change. */
   setResolvConf(text: string): void {
     writeFileSync(this.resolvConf, text);
   }
@@ -132,17 +136,7 @@ zone:
   name: "."
   zonefile: "${lab.file(`${directory}/root.zone`, zoneText)}"
 `;
-  // nsd forks. As the first process of a PID namespace, it takes its children with it when it is killed.
-  const nsd = place.start([
-    'unshare',
-    '--pid',
-    '--fork',
-    '--kill-child',
-    'nsd',
-    '-d',
-    '-c',
-    lab.file(`${directory}/nsd.conf`, config),
-  ]);
+  const nsd = place.start(['nsd', '-d', '-c', lab.file(`${directory}/nsd.conf`, config)]);
   await until('nsd', async () => (await place.dig(addresses[0], '.', 'SOA')).length > 0);
   return nsd;
 }

@@ -1,6 +1,7 @@
 #!/bin/bash
-# The first process of a node of the lab, in its new namespaces. When it ends, the kernel ends every server and container.
+# The first process of a Kubernetes node, which isolate.sh starts. When it ends, the kernel ends every server and container.
 set -euo pipefail
+[ $$ = 1 ]
 state=$1
 
 hostname "$2"
@@ -12,16 +13,8 @@ for directory in lib log; do
   mount --bind "$state/$directory" "/var/$directory"
 done
 
-umount --lazy /sys
-mount -t sysfs sysfs /sys
-mount -t tmpfs tmpfs /sys/fs/cgroup
-while IFS=: read -r _ controllers _; do
-  [ -n "$controllers" ] || continue
-  options=$controllers
-  [[ $controllers != name=* ]] || options=none,$controllers
-  mkdir "/sys/fs/cgroup/${controllers#name=}"
-  mount -t cgroup -o "$options" cgroup "/sys/fs/cgroup/${controllers#name=}"
-done </proc/self/cgroup
+# kubelet needs its `cgroupRoot` in every hierarchy.
+for leaf in /sys/fs/cgroup/{,*/}init.scope; do [ ! -d "$leaf" ] || mkdir -p "${leaf%/*}/pods"; done
 
 # kubelet writes these machine-wide settings unless they already read as it wants, so it is shown copies.
 for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \

@@ -1,10 +1,10 @@
 // What happens inside the virtual machine of the kernel tier. A boot and a start cost much there, so one boot runs
 // every case, and the test file judges what each one saw.
-import { mkdirSync, readdirSync, renameSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { askAgent } from '../../src/admin/client.js';
 import type { Status } from '../../src/admin/status.js';
-import { joining } from './cgroups.js';
+import { Cgroup } from './cgroups.js';
 import { whoAnswers } from './cluster-dns.js';
 import { Host, Lab, messageOf, type Server, until } from './lab.js';
 import { ADDRESS, buildNode, type NodeNetwork } from './netns.js';
@@ -119,10 +119,9 @@ async function startIpvs({ node }: NodeNetwork): Promise<void> {
 /** The memory limit is on the parent of the agent's control group, as when only the pod has one. */
 async function withEveryModule(node: Node) {
   const { lab, network } = node;
-  writeFileSync('/sys/fs/cgroup/cgroup.subtree_control', '+memory');
-  mkdirSync('/sys/fs/cgroup/pod/agent', { recursive: true });
-  writeFileSync('/sys/fs/cgroup/pod/memory.max', String(148 * 2 ** 20));
-  const confined = new Host(lab, [...joining(['/sys/fs/cgroup/pod/agent']), ...network.node.prefix]);
+  const pod = new Cgroup(lab).limitMemory(148 * 2 ** 20);
+  mkdirSync(join(pod.paths[0], 'agent'));
+  const confined = new Host(lab, [...pod.joining('agent'), ...network.node.prefix]);
   const agent = await node.startAgent('Required', confined);
   const seen = await observe(node, agent);
   const showLink = () => network.node.run(['ip', '-details', 'address', 'show', 'nodelocaldns']);

@@ -1,18 +1,18 @@
 #!/bin/bash
-# The first process of a node that boots systemd, in its new namespaces. The root is in memory. It shows this machine's
-# /usr under an overlay, and the rest is the node's own.
+# The first process of a node that boots systemd. isolate.sh starts it, without CAP_SYS_BOOT and with a masked
+# /proc/sysrq-trigger. The root is in memory. It shows the enclosure's /usr, and the rest is the node's own.
 set -euo pipefail
-state=$1 packages=$2 project=$3 node=$4
+[ $$ = 1 ]
+state=$1 project=$2 node=$3
 root=$state/root
 
 mkdir -p "$root"
 mount -t tmpfs -o mode=755 tmpfs "$root"
 cd "$root"
-mkdir -p dev etc proc run sys tmp usr var opt/{node,neardns} .overlay/{upper,work}
+mkdir -p dev etc proc run sys tmp usr var opt/{node,neardns}
 find / -maxdepth 1 -type l -lname 'usr/*' -exec cp --no-dereference {} . \;
-mount -t overlay -o "lowerdir=/usr,upperdir=$root/.overlay/upper,workdir=$root/.overlay/work" overlay usr
+mount --bind -o ro /usr usr
 mount --bind "$state/etc" etc
-tar -C "$packages" -c --exclude=./etc . | tar -x --keep-directory-symlink
 mount --bind -o ro "$node" opt/node
 mount --bind -o ro "$project" opt/neardns
 mount -t tmpfs -o mode=755 tmpfs usr/local
@@ -20,16 +20,10 @@ mkdir usr/local/bin
 ln -s /opt/node/bin/node /opt/neardns/dist/bin/neardns.cjs usr/local/bin/
 mv usr/local/bin/neardns{.cjs,}
 
-# With /sys and /proc/sys read-only, and no real device, systemd can change nothing of this machine.
-mount -t proc proc proc
-mount --bind -o ro proc/sys proc/sys
-mount -t sysfs -o ro sysfs sys
-mount -t tmpfs -o mode=755 tmpfs sys/fs/cgroup
-for options in none,name=systemd memory pids; do
-  mkdir "sys/fs/cgroup/${options#*=}"
-  mount -t cgroup -o "$options" cgroup "sys/fs/cgroup/${options#*=}"
-done
-mount -o remount,ro sys/fs/cgroup
+# The guards of isolate.sh come along with /proc and /sys. systemd would also change the lab's network settings.
+mount --rbind /proc proc
+mount -o remount,bind,ro proc/sys/net
+mount --rbind /sys sys
 mount -t tmpfs -o mode=755 tmpfs dev
 cp -a /dev/{null,zero,full,random,urandom,tty} dev/
 mkdir dev/pts
@@ -40,6 +34,5 @@ mkdir .old
 pivot_root . .old
 umount --lazy /.old
 mount --make-rshared /
-echo booting
-exec setpriv --bounding-set -sys_module,-sys_time,-sys_rawio,-syslog,-audit_control,-audit_read \
-  env -i container=lab /lib/systemd/systemd
+echo ready
+exec setpriv --bounding-set -syslog,-audit_control,-audit_read env -i container=lab /lib/systemd/systemd

@@ -5,6 +5,7 @@ import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, symlink
 import { join } from 'node:path';
 import { pathOfTool } from '../tools.js';
 import { cachedDirectory, unpackPackages, updatePackageLists } from './debian.js';
+import { ENCLOSURE_MARKER } from './enclosure.js';
 import type { Lab } from './lab.js';
 
 const KERNEL_PACKAGE = 'linux-image-amd64';
@@ -62,8 +63,10 @@ export async function callInVm<Result>(lab: Lab, module: string, name: string, .
   const kernel = await unpackedKernel(lab);
   const [release] = readdirSync(join(kernel, 'lib/modules'));
   const command = [process.execPath, await lab.runnerOf(module), name].map(quoted).join(' ');
+  // The virtual machine is an enclosure in itself.
   // The result goes to the second serial port, and everything else to the console. Setting a port waits until it drains.
   const job = `export PATH=${quoted(process.env.PATH ?? '')} HOME=/run
+touch ${ENCLOSURE_MARKER}
 ln -s /proc/self/fd /dev/fd
 ln -s /proc/self/fd/0 /dev/stdin
 mkdir -p /lib/modules && mount --bind ${quoted(join(kernel, 'lib/modules'))} /lib/modules

@@ -1,21 +1,20 @@
 // `npm test`: runs every tier that can run here. Name tiers to run only those; other arguments go to vitest.
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { hasCgroups, joining, makeHeavyCgroups } from '../lab/cgroups.js';
-import { Lab } from '../lab/lab.js';
-import { ROOT } from '../setup.mjs';
+import { memoryBudget, runEnclosed } from '../lab/enclosure.js';
 import { TIERS } from '../tiers.js';
-import { isCi, provide } from '../tools.js';
+import { isCi, namespaceObstacle, provide } from '../tools.js';
+import { planLanes } from './lanes.js';
 
 const args = process.argv.slice(2);
 const isTier = (arg: string) => Object.hasOwn(TIERS, arg);
 const named = args.filter(isTier);
 
+// The budget is read first, because on a systemd host the check for control groups moves this process to a new one.
+const budget = memoryBudget();
 const runnable: string[] = [];
 const skipped: string[] = [];
-for (const [name, { tools, obstacle }] of Object.entries(TIERS)) {
+for (const [name, { tools, needsRoot, obstacle }] of Object.entries(TIERS)) {
   if (named.length > 0 && !named.includes(name)) continue;
-  const reason = obstacle?.() ?? provide(tools).join('; ');
+  const reason = (needsRoot ? namespaceObstacle() : undefined) ?? obstacle?.() ?? provide(tools).join('; ');
   if (reason) skipped.push(`SKIPPED the ${name} tier: ${reason}`);
   else runnable.push(name);
 }
@@ -28,18 +27,12 @@ for (const name of runnable) TIERS[name].prepare?.();
 const rest = args.filter((arg) => !isTier(arg));
 
 // A filter goes to one vitest, which can then tell if it matches no file.
-const apart = runnable.filter((name) => TIERS[name].runsBeside && rest.length === 0);
-const together = runnable.filter((name) => !apart.includes(name));
-const lanes = [together, ...apart.map((name) => [name])].filter((tiers) => tiers.length > 0);
+const lanes = rest.length > 0 ? [runnable] : planLanes(runnable, budget);
 
-async function passes(tiers: string[]): Promise<boolean> {
-  // Lanes get equal shares of the CPU, so that one with many processes cannot starve a cluster.
-  const groups = lanes.length > 1 && hasCgroups() ? makeHeavyCgroups(new Lab(), { controller: 'cpu' }) : [];
+function runLane(tiers: string[]): Promise<number> {
   const vitest = ['node_modules/vitest/vitest.mjs', 'run', ...tiers.map((name) => `--project=${name}`), ...rest];
-  const [program, ...words] = [...joining(groups), process.execPath, ...vitest];
-  const [status] = await once(spawn(program, words, { cwd: ROOT, stdio: 'inherit' }), 'exit');
-  return status === 0;
+  return runEnclosed([process.execPath, ...vitest], Math.floor(budget / lanes.length));
 }
 
-const results = await Promise.all(lanes.map(passes));
-process.exit(results.every(Boolean) ? 0 : 1);
+const statuses = await Promise.all(lanes.map(runLane));
+process.exit(statuses.every((status) => status === 0) ? 0 : 1);

@@ -21,9 +21,9 @@ test("the probe reports on this container's agent, and on no other", async () =>
   expect(await probe()).toMatchObject({ status: 0, stdout: 'ready\n' });
   expect((await probe('--lively')).status).toBe(2);
 
-  process.kill(agent.pid, 'SIGSTOP');
+  agent.signal('SIGSTOP');
   const frozen = await probe('--live');
-  process.kill(agent.pid, 'SIGCONT');
+  agent.signal('SIGCONT');
   expect(frozen).toMatchObject({ status: 1, stderr: expect.stringContaining('frozen') });
 
   const [{ path }] = findSockets(stateDir);

@@ -1,19 +1,15 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { beforeAll, test } from 'vitest';
+import { test } from 'vitest';
 import { ADDRESS } from '../../scripts/lab/netns.js';
-import { systemdFiles } from '../../scripts/lab/systemd.js';
 import { repoPath } from '../support/fixtures.js';
-import { sharedLab, testLab } from '../support/servers.js';
+import { testLab } from '../support/servers.js';
 import { bootNode, eventually, nodeEtc } from '../support/systemd-node.js';
 
 const RESOLV_CONF = `# Written by DHCP\nsearch corp.example\nnameserver ${ADDRESS.outside}\noptions edns0`;
 const DAEMON_SET = ['agent', '--cluster-dns', ADDRESS.clusterDns];
 
 const dropping = (match) => `table inet fault { chain output { type filter hook output priority 0; ${match} drop; }; }`;
-
-const shared = sharedLab();
-beforeAll(() => systemdFiles(shared));
 
 test.concurrent.for([
   ['systemd-resolved', undefined],

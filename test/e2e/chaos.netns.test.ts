@@ -1,7 +1,7 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import { FAULTS } from '../../scripts/chaos/faults.js';
 import { confine, flood, METRICS, missStorm, startScene } from '../../scripts/chaos/overload.js';
-import { hasCgroups } from '../../scripts/lab/cgroups.js';
+import { Cgroup, cgroupObstacle } from '../../scripts/lab/cgroups.js';
 import { until } from '../../scripts/lab/lab.js';
 import { queryFile, runLoad } from '../../scripts/lab/load.js';
 import { ADDRESS } from '../../scripts/lab/netns.js';
@@ -52,18 +52,19 @@ describe('under overload', () => {
     await until('the count', async () => (await scene.node.metric(METRICS, 'neardns_rate_limited_packets_total')) > 0);
   });
 
-  test.runIf(hasCgroups())('under a memory limit the cache is sized to fit, and stays within it', async () => {
-    const { limit, start } = await confine(scene, 'memory');
-    limit('memory.limit_in_bytes', 100 * 2 ** 20);
-    await start();
-    const names = queryFile(lab, ['uuuuuuuu.demo.svc.cluster.local 28 u']);
-    const fill = async () => {
-      await runLoad(scene.pod, ADDRESS.clusterListener, names, { rate: 4000, seconds: 2 });
-      const { cache } = await scene.agent.status();
-      return cache.bytes > 0.99 * cache.maxBytes && cache;
-    };
-    const cache = await until('a full cache', fill, 60_000);
-    expect(cache.maxBytes).toBe(4 * 2 ** 20);
-    expect(cache.bytes).toBeLessThanOrEqual(cache.maxBytes);
-  });
+  test.skipIf(cgroupObstacle(['memory']))(
+    'under a memory limit the cache is sized to fit, and stays within it',
+    async () => {
+      await confine(scene, new Cgroup(lab).limitMemory(100 * 2 ** 20));
+      const names = queryFile(lab, ['uuuuuuuu.demo.svc.cluster.local 28 u']);
+      const fill = async () => {
+        await runLoad(scene.pod, ADDRESS.clusterListener, names, { rate: 4000, seconds: 2 });
+        const { cache } = await scene.agent.status();
+        return cache.bytes > 0.99 * cache.maxBytes && cache;
+      };
+      const cache = await until('a full cache', fill, 60_000);
+      expect(cache.maxBytes).toBe(4 * 2 ** 20);
+      expect(cache.bytes).toBeLessThanOrEqual(cache.maxBytes);
+    },
+  );
 });

@@ -45,7 +45,7 @@ export async function bootNode(lab, etc) {
   const sh = (script) => node.run(['sh', '-ec', script]);
   const systemctl = (...args) => node.run(['systemctl', ...args]);
   const property = (name) => systemctl('show', '--value', '-p', name, 'neardns');
-  // `kill $MainPID` would signal the tests' own process group while the service is down, because MainPID is then 0.
+  // systemd sends the signal, because MainPID is 0 while the service is down, and an earlier number may be reused.
   const signalAgent = (signal) => systemctl('kill', '--kill-whom=main', `--signal=${signal}`, 'neardns');
   const lookUp = async (name) => (await node.attempt(['getent', 'ahostsv4', name])).stdout.split(' ')[0];
   const configPath = join(etc, 'neardns/localdnsconfig.json');
