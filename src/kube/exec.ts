@@ -93,9 +93,9 @@ export class PodExec {
         signal.addEventListener('abort', onAbort);
         socket.on('error', reject).on('close', resolve);
         socket.on('unexpected-response', (_, response) => refusalOf(response).then(reject, reject));
-        socket.on('message', (message) => {
+        socket.on('message', (message: Buffer) => {
           try {
-            const busy = onMessage(Buffer.from(message));
+            const busy = onMessage(message);
             if (busy) socket.pause();
             busy?.then(() => socket.resume(), reject);
           } catch (error) {
