@@ -5,7 +5,7 @@ import { appended, NONE } from '../base/lists.js';
 import type { MetricValue } from '../telemetry/metrics.js';
 import type { Request } from '../wire/request.js';
 import { TcpConnection, type TcpQuery } from './tcp-connection.js';
-import type { Outcome, Transport } from './transport.js';
+import type { Outcome, SendBudget, Transport } from './transport.js';
 
 export interface PoolOptions {
   readonly connect: () => Duplex;
@@ -27,20 +27,19 @@ const SOLO = { queries: 16, perMs: 50 };
 const PROMPT_MS = 5;
 /** Once queries have been seen to hold each other up, sharing stops for this long. */
 const SHARING_PAUSE_MS = 100;
-const WATCH_MS = 10;
-/** How many looks may find a query behind another. Unlike a time, a count leaves out the pauses of our own process. */
-const HELD_UP_LOOKS = 6;
+const CHECK_MS = 10;
+/** A query is held up once this many checks find it behind another. Unlike a time, a count leaves out the pauses of our own process. */
+const HELD_UP_CHECKS = 6;
 /** A query that has had a connection to itself for this long is a slow one. */
 const SLOW_MS = 200;
 /** This stays well below the 1,024 open queries at which our resolver stops reading from a connection. */
 const MAX_PARKED = 512;
-/** Copies of one query that may be sent because it is held up. */
-const MAX_COPIES = 2;
 /**
- * A query whose connection is lost is sent again, often if the server has answered lately: a Service address keeps
- * leading to a dead pod for a while, and some servers close after a fixed number of queries.
+ * A query that is held up or whose connection is lost may be sent again this often. A server that has answered lately
+ * is worth many tries: a Service address keeps leading to a dead pod for a while, and some servers close after a fixed
+ * number of queries.
  */
-const RESENDS = { lately: 12, otherwise: 2 };
+const MAX_RESENDS = { lately: 12, otherwise: 4 };
 const LATELY_MS = 10_000;
 /** A connection that takes much longer to open than the last one has been sent to a lost node. */
 const MIN_CONNECT_TIMEOUT_MS = 150;
@@ -50,14 +49,17 @@ interface Job extends TcpQuery {
   /** The connections that its copies are on, newest last. */
   copies: readonly Connection[];
   sentAt: number;
-  /** How often its newest copy has been found behind another query. */
-  looks: number;
-  copiesLeft: number;
-  resends: number;
+  /** This many checks have found the newest copy behind another query. */
+  checks: number;
+  /** The query is slow, and has been moved behind others on purpose. */
+  isParked: boolean;
+  readonly budget: SendBudget;
   readonly done: (outcome: Outcome) => void;
 }
 
 type Connection = TcpConnection<Job>;
+
+const mayResend = (job: Job | undefined): boolean => job !== undefined && job.budget.spent < MAX_RESENDS.lately;
 
 function cancel(job: Job): void {
   for (const connection of job.copies) connection.cancel(job);
@@ -87,9 +89,9 @@ export class TcpPool implements Transport {
     private readonly clock: Clock,
   ) {}
 
-  send(request: Request, done: (outcome: Outcome) => void, again = false): Cancel {
+  send(request: Request, done: (outcome: Outcome) => void, again = false, budget = { spent: 0 }): Cancel {
     const now = this.clock.now();
-    const job: Job = { request, done, copies: NONE, sentAt: now, looks: 0, copiesLeft: MAX_COPIES, resends: 0 };
+    const job: Job = { request, done, copies: NONE, sentAt: now, checks: 0, isParked: false, budget };
     // A pod that is lost closes nothing, so after a silence the connections that have been quiet are suspect too.
     if (again) this.closeQuiet(now);
     const usual = again ? this.open(now) : this.shared(now);
@@ -109,7 +111,8 @@ export class TcpPool implements Transport {
     if (outcome instanceof Error) {
       job.copies = job.copies.filter((other) => other !== connection);
       if (job.copies.length > 0) return;
-      if (job.resends++ < this.allowedResends()) {
+      const isAlive = this.clock.now() - this.answeredAt < LATELY_MS;
+      if (job.budget.spent < (isAlive ? MAX_RESENDS.lately : MAX_RESENDS.otherwise)) {
         this.resend(job);
         return;
       }
@@ -121,14 +124,10 @@ export class TcpPool implements Transport {
   private put(job: Job, connection: Connection, now: number): void {
     if (connection.accepted || !connection.idle) this.options.counters.reused.value++;
     job.sentAt = now;
-    job.looks = 0;
+    job.checks = 0;
     job.copies = appended(job.copies, connection);
     connection.send(job);
-    this.checker.repeat(WATCH_MS, () => this.watch());
-  }
-
-  private allowedResends(): number {
-    return this.clock.now() - this.answeredAt < LATELY_MS ? RESENDS.lately : RESENDS.otherwise;
+    this.checker.repeat(CHECK_MS, () => this.check());
   }
 
   /**
@@ -137,8 +136,8 @@ export class TcpPool implements Transport {
    */
   private resend(job: Job): void {
     const now = this.clock.now();
-    const first = job.resends % 2 === 1 ? this.open(now) : (this.firstIdle(now) ?? this.live()[0]);
-    job.copiesLeft = MAX_COPIES;
+    const first = ++job.budget.spent % 2 === 1 ? this.open(now) : (this.firstIdle(now) ?? this.live()[0]);
+    job.isParked = false;
     this.put(job, first ?? this.unshared(now) ?? this.leastBusy(), now);
   }
 
@@ -185,7 +184,10 @@ export class TcpPool implements Transport {
   private parkSlowQuery(now: number): boolean {
     let freed: Connection | undefined;
     for (const connection of this.connections) {
-      const isSlow = connection.wanted === 1 && now - connection.progressAt >= SLOW_MS + 2 * this.roundTripMs;
+      const isSlow =
+        connection.wanted === 1 &&
+        connection.queries.some(mayResend) &&
+        now - connection.progressAt >= SLOW_MS + 2 * this.roundTripMs;
       if (isSlow && (!freed || connection.progressAt > freed.progressAt)) freed = connection;
     }
     let fullest: Connection | undefined;
@@ -198,13 +200,14 @@ export class TcpPool implements Transport {
     for (const job of freed.queries) {
       if (!job) continue;
       job.copies = job.copies.filter((connection) => connection !== freed);
-      job.copiesLeft = 0;
+      job.isParked = true;
+      job.budget.spent++;
       this.put(job, fullest, now);
     }
     return true;
   }
 
-  private watch(): void {
+  private check(): void {
     const now = this.clock.now();
     const busy = this.live().filter(({ idle }) => !idle);
     for (const connection of busy) if (!connection.closed && !this.relieve(connection, now)) break;
@@ -222,11 +225,11 @@ export class TcpPool implements Transport {
       const isBehind = position++ > 0;
       // A query that has been answered elsewhere is still waiting here.
       if (!job && isBehind) this.pausedUntil = now + SHARING_PAUSE_MS;
-      if (!job || job.copiesLeft === 0 || job.copies.at(-1) !== connection || connection.closed) continue;
+      if (!job || job.isParked || !mayResend(job) || job.copies.at(-1) !== connection || connection.closed) continue;
       const waitedMs = now - job.sentAt - 2 * this.roundTripMs;
       let other: Connection | undefined;
-      if (isBehind && waitedMs >= 0 && ++job.looks >= HELD_UP_LOOKS) {
-        const isFirstCopy = job.copiesLeft === MAX_COPIES;
+      if (isBehind && waitedMs >= 0 && ++job.checks >= HELD_UP_CHECKS) {
+        const isFirstCopy = job.copies.length === 1;
         other = (isFirstCopy && together) || this.unshared(now);
         if (!other) return false;
         if (isFirstCopy) together = other;
@@ -234,10 +237,9 @@ export class TcpPool implements Transport {
       } else if (!connection.accepted && waitedMs >= SLOW_MS) {
         // A server at its own limit leaves new connections in its listen queue.
         other = this.firstIdle(now);
-        if (other) job.copiesLeft = 1;
       }
       if (!other) continue;
-      job.copiesLeft--;
+      job.budget.spent++;
       this.put(job, other, now);
     }
     return true;

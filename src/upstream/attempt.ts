@@ -1,5 +1,5 @@
 import { type Cancel, type Clock, Timer } from '../base/clock.js';
-import type { Outcome, Transport } from '../transport/transport.js';
+import type { Outcome, SendBudget, Transport } from '../transport/transport.js';
 import type { Message } from '../wire/message.js';
 import { Flag, OWN_UDP_BYTES } from '../wire/protocol.js';
 import type { Protocol } from '../wire/query.js';
@@ -11,6 +11,7 @@ export interface AttemptPlan {
   readonly protocol: Protocol;
   /** How often this server has already been asked, and stayed silent. */
   readonly repeat: number;
+  readonly budget: SendBudget;
   /** The largest datagram that the client takes. */
   readonly clientUdpSize?: number;
 }
@@ -54,7 +55,7 @@ export class Attempt {
   ) {
     this.protocol = plan.protocol;
     this.request = context.edns.adapt(plan.request, plan.repeat);
-    this.stopQuery = context.transports[this.protocol].send(this.request, this.onOutcome, plan.repeat > 0);
+    this.stopQuery = context.transports[this.protocol].send(this.request, this.onOutcome, plan.repeat > 0, plan.budget);
   }
 
   cancel(): void {
@@ -66,7 +67,7 @@ export class Attempt {
     this.protocol = protocol;
     this.request = request;
     this.triedTcp ||= protocol === 'tcp';
-    this.stopQuery = this.context.transports[protocol].send(request, this.onOutcome);
+    this.stopQuery = this.context.transports[protocol].send(request, this.onOutcome, false, this.plan.budget);
     if (this.kept || this.largerSize()) this.timer.set(FALLBACK_MS, () => this.onOutcome(TRUNCATED));
   }
 

@@ -1,6 +1,7 @@
 import { type Clock, Timer } from '../base/clock.js';
 import { appended, NONE } from '../base/lists.js';
 import type { MetricValue } from '../telemetry/metrics.js';
+import type { SendBudget } from '../transport/transport.js';
 import { RCODE_MASK } from '../wire/protocol.js';
 import type { Protocol } from '../wire/query.js';
 import type { Request } from '../wire/request.js';
@@ -14,7 +15,7 @@ const REPEAT_MS = 1000;
 const MAX_REPEATS = 2;
 /** How long an upstream's silence holds back the replies of those after it. CoreDNS moves on after the same time. */
 const PATIENCE_MS = 2000;
-/** While a reply is held back, this is how often we look whether the upstreams before it have been marked down. */
+/** While a reply is held back, this is how often we check whether the upstreams before it have been marked down. */
 const RECHECK_MS = 100;
 /** How long after the timeout a reply is still of use to the cache. */
 const LATE_MS = 5000;
@@ -77,7 +78,8 @@ interface Leg {
   /** The queries in flight: the first, and its repeats. */
   queries: readonly Asked[];
   repeats: number;
-  /** When its silence was last looked at. */
+  readonly budget: SendBudget;
+  /** The leg's silence was last checked at this time. */
   chasedAt: number;
   reply: Reply | undefined;
 }
@@ -132,6 +134,7 @@ export class Exchange {
         patientUntil,
         queries: NONE,
         repeats: 0,
+        budget: { spent: 0 },
         chasedAt: now,
         reply: undefined,
       };
@@ -144,7 +147,8 @@ export class Exchange {
 
   private send(leg: Leg): void {
     const { request, protocol, clientUdpSize } = this.plan;
-    const query = leg.upstream.ask({ request, protocol, clientUdpSize, repeat: leg.repeats }, (result) => {
+    const { repeats: repeat, budget } = leg;
+    const query = leg.upstream.ask({ request, protocol, clientUdpSize, repeat, budget }, (result) => {
       leg.queries = leg.queries.length === 1 ? NONE : leg.queries.filter((other) => other !== query);
       // This query has failed, but another to the same upstream may still be answered.
       if (result instanceof Error && isOpen(leg)) return;

@@ -60,7 +60,7 @@ export class LoopGuard {
         );
     };
     const request = { question: { name, type: Type.HINFO, class: CLASS_IN }, edns: false };
-    const asked = upstream.ask({ request, protocol: this.protocol, repeat: 0 }, (result) =>
+    const asked = upstream.ask({ request, protocol: this.protocol, repeat: 0, budget: { spent: 0 } }, (result) =>
       finish(!(result instanceof Error)),
     );
     const cancelTimer = clock.after(PROBE_TIMEOUT_MS, () => finish(false));

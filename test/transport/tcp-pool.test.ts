@@ -7,6 +7,7 @@ import { ConnectionBudget } from '../../src/transport/connection-budget.js';
 import { TcpPool } from '../../src/transport/tcp-pool.js';
 import { FakeClock } from '../support/fake-clock.js';
 import { replyTo } from '../support/replies.js';
+import { World } from '../support/world.js';
 
 /** A Service address that leads each new connection to the next of these backends. */
 function behindService(backends) {
@@ -53,8 +54,35 @@ test('a Service address that still leads to a dead pod, or to a lost node, fails
   ]);
 });
 
-test('a server that has never answered is given up after three connections', async () => {
-  expect(await behindService(['dead', 'dead', 'dead', 'alive'])()).toBe('refused');
+test('a server that has never answered is given up after five connections', async () => {
+  expect(await behindService([...Array(5).fill('dead'), 'alive'])()).toBe('refused');
+});
+
+test('a query has one budget of sends for an upstream, however many layers try it again', async () => {
+  const world = new World();
+  let [sends, isClosing] = [0, false];
+  const connect = () =>
+    new Duplex({
+      read() {},
+      write(bytes, _, done) {
+        const query = dnsPacket.decode(bytes.subarray(2));
+        if (query.questions[0].name === 'lost.example') sends++;
+        // Each loss takes long enough for the repeats after silence to join in.
+        if (isClosing) world.clock.after(150, () => this.destroy());
+        else world.clock.after(0, () => this.push(framed(replyTo(query))));
+        done();
+      },
+    });
+  const counters = { reused: new MetricValue(), opened: new MetricValue(), ignored: new MetricValue() };
+  const pool = new TcpPool({ connect, idleMs: 1000, maxAgeMs: 0, counters }, world.clock);
+  world.openTransports = () => ({ udp: pool, tcp: pool });
+  await world.configure('. {\n forward . 10.0.0.1 {\n force_tcp\n }\n}');
+  expect((await world.ask('first.example')).rcode).toBe('NOERROR');
+  isClosing = true;
+  expect((await world.ask('lost.example')).rcode).toBe('SERVFAIL');
+  await world.clock.advance(20_000);
+  // The twelve resends come on top of at most three tries, each with and without EDNS.
+  expect(sends).toSatisfy((count) => count > 12 && count <= 12 + 3 * 2);
 });
 
 test('silent servers share one bound on connections, leave room for another server, and give it all back', async () => {
