@@ -47,8 +47,25 @@ const omitGeneratedClient: Plugin = {
   },
 };
 
+/** prom-client's index loads these parts, which we never call and which would cost 10 MiB on every node. */
+const omitUnusedMetrics: Plugin = {
+  name: 'omit-unused-metrics',
+  setup({ onResolve, onLoad }) {
+    const filter = /^\.\/lib\/(cluster|counter|defaultMetrics|histogram|pushgateway|summary)$/;
+    onResolve({ filter }, ({ path, importer }) =>
+      importer.includes('/prom-client/') ? { path, namespace: 'empty' } : undefined,
+    );
+    onLoad({ filter: /./, namespace: 'empty' }, () => ({ contents: '' }));
+  },
+};
+
 const results = await Promise.all([
-  build({ ...COMMON, entryPoints: ['src/cli/main.ts'], outfile: BIN, plugins: [separateKubeConfig] }),
+  build({
+    ...COMMON,
+    entryPoints: ['src/cli/main.ts'],
+    outfile: BIN,
+    plugins: [separateKubeConfig, omitUnusedMetrics],
+  }),
   build({
     ...COMMON,
     entryPoints: ['src/kube/kube-config.ts'],

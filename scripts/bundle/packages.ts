@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { ROOT } from '../setup.mjs';
 
 /** These libraries are installed beside the executable. Every other dependency is bundled into it. */
-export const EXTERNAL = ['commander', 'dns-packet', 'js-yaml', 'jsonc-parser', 'prom-client', 're2js'];
+export const EXTERNAL = ['commander', 'dns-packet', 'js-yaml', 'jsonc-parser', 're2js'];
 /** The build lists the bundled packages here. */
 export const BUNDLED_LIST = join(ROOT, 'dist/bundled.json');
 const PACKAGE_DIRECTORY = /^.*node_modules\/(@[^/]+\/)?[^/]+/;

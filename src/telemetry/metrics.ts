@@ -1,8 +1,6 @@
-import { require } from '../base/package.js';
 import { pauseIfDue } from '../base/slices.js';
 import { KIB } from '../base/units.js';
-
-// prom-client renders; it does not count. Its `inc` hashes the labels on every call, at forty times the cost of `++`.
+import { type Labels, type MetricHead, renderMetric, type Sample } from './exposition.js';
 
 export class MetricValue {
   value = 0;
@@ -26,31 +24,14 @@ export class Histogram {
   }
 }
 
-export type Labels = Readonly<Record<string, string>>;
 export type Reading = readonly [labels: Labels, value: number];
-type Kind = 'counter' | 'gauge' | 'histogram';
-
-interface Sample {
-  readonly metricName?: string;
-  readonly labels: Labels;
-  readonly value: number;
-}
-
-/** The part of prom-client's registry that renders one metric. Its published types leave this method out. */
-interface Renderer {
-  getMetricsAsString(metric: { get(): Pick<Family, 'name' | 'help' | 'type'> & { values: Sample[] } }): Promise<string>;
-}
-
 interface Series {
   readonly labels: Labels;
   readonly state: MetricValue | Histogram;
   readonly owners: Set<Metrics>;
 }
 
-interface Family {
-  readonly name: string;
-  readonly help: string;
-  readonly type: Kind;
+interface Family extends MetricHead {
   readonly series: Map<string, Series>;
   read?: () => Iterable<Reading>;
 }
@@ -90,6 +71,23 @@ function* samplesOf({ name, series, read }: Family): Generator<Sample[]> {
     if (![...owners].some(({ visible }) => visible)) continue;
     yield state instanceof MetricValue ? [{ labels, value: state.value }] : histogramSamples(name, labels, state);
   }
+}
+
+/** Renders a few samples at a time, with pauses for queries. A metric without samples is left out. */
+async function* linesOf(family: Family): AsyncGenerator<string> {
+  const waiting: Sample[] = [];
+  /** Only the first piece keeps the metric's description, which is this long. */
+  let skipped: number | undefined;
+  const render = async (): Promise<string> => {
+    await pauseIfDue();
+    return (await renderMetric(family, waiting.splice(0))).slice(skipped);
+  };
+  for (const samples of samplesOf(family)) {
+    if (waiting.push(...samples) < SAMPLES_PER_STEP) continue;
+    yield await render();
+    skipped ??= (await renderMetric(family, [])).length;
+  }
+  if (waiting.length > 0) yield await render();
 }
 
 /**
@@ -173,35 +171,19 @@ export class Metrics {
   /** Prometheus's text format, in pieces. Joining those of a large scrape would hold up queries. */
   async *render(): AsyncGenerator<string> {
     await this.refresh();
-    // The package's index also loads its cluster, push-gateway and OpenTelemetry support, which cost 10 MiB.
-    const registry = new (require('prom-client/lib/registry.js') as new () => Renderer)();
     let text = '';
-    let gap = '';
     for (const family of this.families.values()) {
-      const values: Sample[] = [];
-      let isFirst = true;
-      const renderValues = async (): Promise<void> => {
-        const { name, help, type } = family;
-        const metric = { get: () => ({ name, help, type, values: values.splice(0) }) };
-        const lines = await registry.getMetricsAsString(metric);
-        text += `${isFirst ? gap + lines : lines.replace(/^# HELP .*\n# TYPE .*\n/, '')}\n`;
-        isFirst = false;
-        gap = '\n';
-        await pauseIfDue();
-      };
-      for (const samples of samplesOf(family)) {
-        values.push(...samples);
-        if (values.length >= SAMPLES_PER_STEP) await renderValues();
+      for await (const lines of linesOf(family)) {
+        text += lines;
         if (text.length < PIECE_BYTES) continue;
         yield text;
         text = '';
       }
-      if (values.length > 0) await renderValues();
     }
     yield text;
   }
 
-  private family(name: string, help: string, type: Kind): Family {
+  private family(name: string, help: string, type: MetricHead['type']): Family {
     const family = this.families.get(name) ?? { name, help, type, series: new Map() };
     this.families.set(name, family);
     return family;

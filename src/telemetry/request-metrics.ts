@@ -1,7 +1,7 @@
 import { type Answer, pluginOf, type Source } from '../wire/answer.js';
 import { rcodes, Type, types } from '../wire/protocol.js';
 import type { Protocol, Query } from '../wire/query.js';
-import { type Histogram, type Labels, type Metrics, type MetricValue, TIME_BUCKETS } from './metrics.js';
+import { type Histogram, type Metrics, type MetricValue, TIME_BUCKETS } from './metrics.js';
 import { type Observer, rcodeOf, type SentReply } from './observer.js';
 
 // CoreDNS has 8291 where 8191 was meant, and dashboards now rely on that bucket.

@@ -25,7 +25,7 @@ test('one version number gives the package, the chart and an SBOM', async () => 
   const bundled = Array.from(notices.matchAll(/^==== (\S+ \S+)/gm), ([, library]) => library);
   expect(metadata.component.purl).toBe('pkg:npm/neardns@7.8.9-rc.1');
   expect(listed).toEqual(
-    expect.arrayContaining([...bundled, 'prom-client 15.1.3', expect.stringMatching(/^tdigest /)]),
+    expect.arrayContaining([...bundled, expect.stringMatching(/^prom-client /), expect.stringMatching(/^argparse /)]),
   );
   expect(listed.join()).not.toMatch(/vitest|esbuild/);
 });

@@ -25,7 +25,7 @@ test('a large scrape takes many turns, names each metric once, and keeps each hi
     '# HELP wait_seconds Waits.',
     '# TYPE wait_seconds histogram',
   ]);
-  expect(text).toMatch(/\d\n\n# HELP last The last.\n# TYPE last gauge\nlast 7\n$/);
+  expect(text).toMatch(/\d\n# HELP last The last.\n# TYPE last gauge\nlast 7\n$/);
   const valuesOf = (pattern) => samples.filter((line) => pattern.test(line)).map((line) => line.split(' ')[1]);
   expect(valuesOf(/le="0.00025"/)).toEqual(valuesOf(/_count/));
 });
