@@ -66,7 +66,7 @@ export const TIERS: Record<string, Tier> = {
     hookSeconds: 1200,
   },
   kernel: {
-    tools: [...NETWORK, ...VIRTUAL_MACHINE],
+    tools: [...NETWORK, ...VIRTUAL_MACHINE, ...SYSTEMD, 'node24'],
     runsBeside: true,
     needsRoot: true,
     workers: 1,

@@ -1,9 +1,9 @@
 // Debian's stock kernel under QEMU, for what this machine's own may lack: dummy links, IPVS, cgroup v2, and modules
-// that can be taken away. The machine is emulated in software and has no network device. It sees this machine's files
-// read-only, under an overlay in memory.
+// that can be taken away. The guest is emulated in software and has no network device. The guest sees this machine's
+// files read-only, under an overlay in memory.
 import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
-import { join } from 'node:path';
-import { pathOfTool } from '../tools.js';
+import { dirname, join } from 'node:path';
+import { CACHE, pathOfTool } from '../tools.js';
 import { cachedDirectory, unpackPackages, updatePackageLists } from './debian.js';
 import { ENCLOSURE_MARKER } from './enclosure.js';
 import type { Lab } from './lab.js';
@@ -65,7 +65,7 @@ export async function callInVm<Result>(lab: Lab, module: string, name: string, .
   const command = [process.execPath, await lab.runnerOf(module), name].map(quoted).join(' ');
   // The virtual machine is an enclosure in itself.
   // The result goes to the second serial port, and everything else to the console. Setting a port waits until it drains.
-  const job = `export PATH=${quoted(process.env.PATH ?? '')} HOME=/run
+  const job = `export PATH=${quoted(process.env.PATH ?? '')} HOME=/run XDG_CACHE_HOME=${quoted(dirname(CACHE))}
 touch ${ENCLOSURE_MARKER}
 ln -s /proc/self/fd /dev/fd
 ln -s /proc/self/fd/0 /dev/stdin
