@@ -4,7 +4,7 @@ import { TIERS } from './scripts/tiers.js';
 const FUZZ_FACTOR = Number(process.env.FUZZ_FACTOR ?? 1);
 const filesOf = (tier: string) => `test/**/*.${tier}.test.ts`;
 
-// The time limits only end a test that hangs. They are long, because a busy machine can be ten times slower.
+// The time limits only end a test that hangs. The limits are long, because a busy machine can be ten times slower.
 export default defineConfig({
   test: {
     projects: Object.entries(TIERS).map(

@@ -75,7 +75,7 @@ function makeRoomIn(group: string): void {
   });
 }
 
-/** Returns the parent for new groups in each hierarchy. It is this process's own, so that its limits still apply. */
+/** Returns the parent for new groups in each hierarchy: this process's own group, so that its limits still apply. */
 export function cgroupHome(): string[] {
   if (isVersion2() && basename(ownGroups()[0]) !== LEAF) {
     if (existsSync('/run/systemd/system')) moveToDelegatedScope();

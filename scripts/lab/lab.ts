@@ -267,7 +267,7 @@ export class Lab extends Host {
     return output;
   }
 
-  /** Returns the program that `call` runs for a module. It is built once. */
+  /** Returns the program that `call` runs for a module. Each program is built once. */
   runnerOf(module: string): Promise<string> {
     const runner = this.#runners.get(module) ?? buildRunner(module, this.directory());
     this.#runners.set(module, runner);

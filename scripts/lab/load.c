@@ -1,4 +1,4 @@
-// A load generator that checks every answer: load ADDRESS PORT FILE [key=value...]. It prints one JSON object.
+// A load generator that checks every answer: load ADDRESS PORT FILE [key=value...]. The result is one JSON object.
 //   seconds=N  how long to send          count=N   or stop after this many
 //   window=N   queries in flight         rate=N    or this many a second, whatever comes back
 //   tcp=N      over N connections        ports=1   a new source port for each lookup (IPv4; needs root)

@@ -1,4 +1,4 @@
-// Resolves names with the C library that it was linked with. It prints a line for each: its addresses, or the error.
+// Resolves names with the C library that is linked in, and prints a line for each name: its addresses, or the error.
 #include <netdb.h>
 #include <stdio.h>
 

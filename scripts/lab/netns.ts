@@ -83,7 +83,7 @@ export const ADDRESS = {
 
 export const POD_RESOLV_CONF = `search demo.svc.cluster.local svc.cluster.local cluster.local\nnameserver ${ADDRESS.clusterListener}\noptions ndots:5\n`;
 
-/** What kube-proxy does for two Services in front of cluster DNS. It also turns connection tracking on. */
+/** What kube-proxy does for two Services in front of cluster DNS. These rules also turn connection tracking on. */
 const SERVICES = `table inet services {
   chain services {
     ip daddr { ${ADDRESS.clusterDns}, ${ADDRESS.kubeDns} } dnat ip to ${ADDRESS.resolver}

@@ -7,7 +7,7 @@ import { ADDRESS, Namespace } from './netns.js';
 interface Plane {
   /** Netfilter translates Service addresses, as under kube-proxy. */
   netfilter: boolean;
-  /** The sender's socket translates them. It never sees an address that a netfilter rule writes later. */
+  /** The sender's socket translates them, and so never sees an address that a netfilter rule writes later. */
   socket: boolean;
   /** A packet for a pod skips the node's netfilter, unless the node itself sent or forwarded it. */
   direct: boolean;

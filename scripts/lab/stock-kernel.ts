@@ -103,7 +103,7 @@ async function withoutConntrack(node: Node) {
   return { ...seen, killed: await node.answers('pod', 'upstream', [ADDRESS.kubeDns]) };
 }
 
-/** What kube-proxy sets up in IPVS mode. It also masquerades the node's own queries, whose source is the Service. */
+/** What kube-proxy sets up in IPVS mode. kube-proxy also masquerades the node's own queries, whose source is the Service. */
 async function startIpvs({ node }: NodeNetwork): Promise<void> {
   const services = [ADDRESS.clusterDns, ADDRESS.kubeDns];
   await node.nft(`delete table inet services

@@ -1,6 +1,6 @@
 #!/bin/bash
 # The first process of a node that boots systemd. isolate.sh starts it, without CAP_SYS_BOOT and with a masked
-# /proc/sysrq-trigger. The root is in memory. It shows the enclosure's /usr, and the rest is the node's own.
+# /proc/sysrq-trigger. The node's root is in memory, and shares only /usr with the enclosure.
 set -euo pipefail
 [ $$ = 1 ]
 state=$1 project=$2 node=$3

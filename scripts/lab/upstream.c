@@ -1,4 +1,4 @@
-// A quick upstream for benchmarks: upstream ADDRESS PORT. It answers A and AAAA by the rules of dns-tool.h.
+// A quick upstream for benchmarks: upstream ADDRESS PORT. The program answers A and AAAA by the rules of dns-tool.h.
 #include "dns-tool.h"
 
 #define MAX_CONNECTIONS 1000

@@ -1,7 +1,7 @@
 import dnsPacket from 'dns-packet';
 import { replyTo } from './replies.js';
 
-// Ways in which real servers misbehave. A fault takes a query, its protocol and the right reply's parts. It returns
+// Ways in which real servers misbehave. A fault takes a query, its protocol and the right reply's parts, and returns
 // the parts to send instead, with `raw` for exact bytes and `close` to end the connection; or nothing, for silence.
 
 const TC = dnsPacket.TRUNCATED_RESPONSE;
