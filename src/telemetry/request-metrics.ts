@@ -1,6 +1,7 @@
 import { type Answer, pluginOf, type Source } from '../wire/answer.js';
 import { rcodes, Type, types } from '../wire/protocol.js';
 import type { Protocol, Query } from '../wire/query.js';
+import type { Labels } from './exposition.js';
 import { type Histogram, type Metrics, type MetricValue, TIME_BUCKETS } from './metrics.js';
 import { type Observer, rcodeOf, type SentReply } from './observer.js';
 
