@@ -1,26 +1,20 @@
-import { connect, type Socket } from 'node:net';
-import { codeOf, messageOf, OperatorError } from '../base/errors.js';
+import type { Socket } from 'node:net';
+import { codeOf, type ErrorCode, messageOf, OperatorError } from '../base/errors.js';
 import { LineReader } from '../base/text.js';
-import { findSockets, isPrivate, spareDirectory } from './socket.js';
+import type { AdminRequest } from './commands.js';
+import { connectTo, findSockets, isPrivate, spareDirectory } from './socket.js';
+import type { Status } from './status.js';
+import { refuseOlder } from './version.js';
 
-/** No server has a live socket in the state directory. */
-export class NoAgent extends OperatorError {}
-
-export interface AdminTarget {
+interface AdminTarget {
   readonly stateDir: string;
-  /** If this is set, another container's agent is never asked. */
+  /** With `ownOnly`, another container's agent is never asked. */
   readonly ownOnly?: boolean;
   /** The timeout applies to the first reply only. */
   readonly timeoutMs?: number;
 }
 
 const DEFAULT_TIMEOUT_MS = 5000;
-
-export function connectTo(path: string): Promise<Socket> {
-  return new Promise((resolve, reject) => {
-    const socket = connect(path, () => resolve(socket)).on('error', reject);
-  });
-}
 
 async function connectToAgent({ stateDir, ownOnly }: AdminTarget): Promise<Socket> {
   let fault: unknown;
@@ -38,25 +32,30 @@ async function connectToAgent({ stateDir, ownOnly }: AdminTarget): Promise<Socke
     }
   }
   if (fault)
-    throw new NoAgent(`cannot reach the agent through ${stateDir}: ${messageOf(fault)}. Run this as the agent's user`);
-  throw new NoAgent(
+    throw new OperatorError(
+      `cannot reach the agent through ${stateDir}: ${messageOf(fault)}. Run this as the agent's user`,
+      'unreachable',
+    );
+  throw new OperatorError(
     `no agent is running with the state directory ${stateDir}. To ask a cluster's agents, add --all-nodes or --node NAME; for an agent on this machine, give its --state-dir`,
+    'not-running',
   );
 }
 
 /** Sends one request, and yields each line that the agent sends back. */
-export async function* streamFromAgent<Reply>(target: AdminTarget, request: object): AsyncGenerator<Reply> {
+export async function* streamFromAgent<Reply>(target: AdminTarget, request: AdminRequest): AsyncGenerator<Reply> {
   const socket = await connectToAgent(target);
   const timeoutMs = target.timeoutMs ?? DEFAULT_TIMEOUT_MS;
-  socket.setTimeout(timeoutMs, () => socket.destroy(new Error(`no reply in ${timeoutMs} ms; it may be frozen`)));
+  const silence = `the agent did not answer: no reply in ${timeoutMs} ms; it may be frozen`;
+  socket.setTimeout(timeoutMs, () => socket.destroy(new OperatorError(silence, 'frozen')));
   socket.setEncoding('utf8').write(`${JSON.stringify(request)}\n`);
   const reader = new LineReader();
   try {
     for await (const chunk of socket) {
       socket.setTimeout(0);
       for (const line of reader.push(chunk)) {
-        const { result, error }: { result: Reply; error?: string } = JSON.parse(line);
-        if (error !== undefined) throw new OperatorError(error);
+        const { result, error, code }: { result: Reply; error?: string; code?: ErrorCode } = JSON.parse(line);
+        if (error !== undefined) throw new OperatorError(error, code);
         yield result;
       }
     }
@@ -67,7 +66,14 @@ export async function* streamFromAgent<Reply>(target: AdminTarget, request: obje
   }
 }
 
-export async function askAgent<Reply>(target: AdminTarget, request: object): Promise<Reply> {
+export async function askAgent<Reply>(target: AdminTarget, request: AdminRequest): Promise<Reply> {
   for await (const reply of streamFromAgent<Reply>(target, request)) return reply;
   throw new OperatorError('the agent closed the connection without an answer');
+}
+
+/** Every version's status names its version, so a command asks for this before anything that it must interpret. */
+export async function askStatus(target: AdminTarget): Promise<Status> {
+  const status = await askAgent<Status>(target, { command: 'status' });
+  refuseOlder(status.version);
+  return status;
 }

@@ -1,6 +1,9 @@
 import { localAddresses } from '../base/address.js';
 import { OperatorError } from '../base/errors.js';
+import { VERSION } from '../base/package.js';
 import { inSlices } from '../base/slices.js';
+import type { Config } from '../config/model.js';
+import type { Settings } from '../plan/settings.js';
 import { flush } from '../stages/cache/flush.js';
 import type { CacheStore } from '../stages/cache/store.js';
 import type { Activity, ActivitySnapshot } from '../telemetry/activity.js';
@@ -9,19 +12,25 @@ import type { Tail, TailEvent, TailFilter } from '../telemetry/tail.js';
 import { isValidName, type Name } from '../wire/name.js';
 import type { AdminCall, AdminHandler } from './server.js';
 import type { Status } from './status.js';
-import type { Traceable } from './trace.js';
-import { trace } from './trace.js';
+import { type Traceable, trace } from './trace.js';
 
 export type AdminRequest =
   | { readonly command: 'status' | 'ready' | 'save' }
+  | { readonly command: 'internals'; readonly version: string }
   | { readonly command: 'top'; readonly limit: number }
   | { readonly command: 'tail'; readonly filter: TailFilter }
   | { readonly command: 'flush'; readonly name: Name; readonly below: boolean }
-  | { readonly command: 'trace'; readonly name: Name; readonly type: number; readonly server?: string | undefined };
+  | { readonly command: 'trace'; readonly name: Name; readonly type: number; readonly server: string };
 
-export interface TopReport extends ActivitySnapshot, Pick<Status, 'upstreams'> {
-  /** The clients that are the node itself, or pods on its network. Release 0.1.0 does not report them. */
-  readonly ownAddresses?: readonly string[];
+/** `doctor` compiles a running agent's plan again from these. Their shape may change with any version. */
+export interface Internals {
+  readonly settings: Omit<Settings, 'origin'>;
+  readonly config: Config | undefined;
+}
+
+export interface TopReport extends ActivitySnapshot, Pick<Status, 'version' | 'upstreams'> {
+  /** These clients are the node itself, or pods on its network. */
+  readonly ownAddresses: readonly string[];
 }
 
 /** The first line only confirms that the stream has begun. `skipped` counts events lost to a slow reader. */
@@ -31,6 +40,7 @@ export interface TailLine {
 }
 
 export interface Administered {
+  readonly settings: Settings;
   readonly applier: {
     readonly store: CacheStore;
     readonly activity: Activity;
@@ -72,6 +82,9 @@ export function adminHandler(daemon: Administered, { clock, log, metrics }: Runt
       case 'status':
         await metrics.refresh();
         return daemon.status();
+      case 'internals':
+        if (request.version !== VERSION) throw new OperatorError(`the agent runs version ${VERSION}`, 'unsupported');
+        return { settings: daemon.settings, config: daemon.applier.serving?.plan.config } satisfies Internals;
       case 'ready':
         await metrics.refresh();
         return daemon.whyNotReady();
@@ -80,7 +93,12 @@ export function adminHandler(daemon: Administered, { clock, log, metrics }: Runt
       case 'top': {
         const snapshot = activity.snapshot(Math.min(request.limit, MAX_TOP_ROWS));
         const ownAddresses = localAddresses().filter((address) => snapshot.clients.some(({ key }) => key === address));
-        return { ...snapshot, upstreams: daemon.status().upstreams, ownAddresses } satisfies TopReport;
+        return {
+          version: VERSION,
+          ...snapshot,
+          upstreams: daemon.status().upstreams,
+          ownAddresses,
+        } satisfies TopReport;
       }
       case 'tail': {
         const { client, name, rcode }: TailFilter = Object(request.filter);
@@ -97,7 +115,7 @@ export function adminHandler(daemon: Administered, { clock, log, metrics }: Runt
         return removed;
       }
       default:
-        throw new OperatorError('this agent does not know the request; it may be of another version');
+        throw new OperatorError(`the agent runs version ${VERSION}, which does not know the request`, 'unsupported');
     }
   };
 }

@@ -1,11 +1,10 @@
 import { mkdirSync, rmdirSync, rmSync } from 'node:fs';
 import { createServer, type Server, type Socket } from 'node:net';
-import { codeOf, messageOf } from '../base/errors.js';
+import { codeOf, errorCodeOf, messageOf } from '../base/errors.js';
 import { KIB } from '../base/units.js';
 import { whenListening } from '../server/bind.js';
 import { overflowCounter, type Runtime } from '../telemetry/runtime.js';
-import { connectTo } from './client.js';
-import { findSockets, isPrivate, newSocketPath, spareDirectory } from './socket.js';
+import { connectTo, findSockets, isPrivate, newSocketPath, spareDirectory } from './socket.js';
 
 /** One operator's request in progress. */
 export interface AdminCall {
@@ -54,7 +53,9 @@ function serve(socket: Socket, handle: AdminHandler): void {
     if (received.length > MAX_REQUEST_LENGTH) socket.destroy();
     if (socket.destroyed || !received.includes('\n')) return;
     socket.off('data', read).setTimeout(0);
-    answer(received).catch((error) => socket.end(`${JSON.stringify({ error: messageOf(error) })}\n`));
+    answer(received).catch((error) =>
+      socket.end(`${JSON.stringify({ error: messageOf(error), code: errorCodeOf(error) })}\n`),
+    );
   });
 }
 

@@ -1,4 +1,5 @@
 import { lstatSync, openSync, readdirSync, readlinkSync } from 'node:fs';
+import { connect, type Socket } from 'node:net';
 import { join, resolve } from 'node:path';
 import { fingerprint } from '../base/digest.js';
 import { ADMIN_SOCKET } from '../base/state-files.js';
@@ -55,4 +56,10 @@ export function findSockets(directory: string): { path: string; own: boolean }[]
       return container ? [{ path: socketPath(directory, name), own: container === own, started }] : [];
     })
     .sort((a, b) => Number(b.own) - Number(a.own) || (a.started < b.started ? 1 : -1));
+}
+
+export function connectTo(path: string): Promise<Socket> {
+  return new Promise((resolve, reject) => {
+    const socket = connect(path, () => resolve(socket)).on('error', reject);
+  });
 }

@@ -1,58 +1,99 @@
-import { fingerprint } from '../base/digest.js';
-import type { RecordState } from '../cluster/source.js';
-import type { Config, ListenerRole, Server } from '../config/model.js';
-import type { SourceItem } from '../config/sources.js';
-import type { HostStatus } from '../host/status.js';
-import type { RouteOrigin } from '../plan/plan.js';
-import type { Settings } from '../plan/settings.js';
-import type { SubscriptionState } from '../push/subscription.js';
-import type { Latency } from '../telemetry/recent-latency.js';
-import type { UpstreamState } from '../upstream/forwarders.js';
+import type { ErrorCode } from '../base/errors.js';
 
-/** What `neardns status --json` prints. */
+// Scripts rely on what `status --json` prints, so these types borrow no internal one. docs/json-output.md explains each field.
+
+type TestResult = 'ok' | 'broken' | 'untested';
+
 export interface Status {
-  readonly version: string;
-  readonly role: Settings['role'];
-  readonly pid: number;
-  readonly uptimeSeconds: number;
-  readonly residentBytes: number;
-  readonly ready: boolean;
-  readonly whyNotReady: readonly string[];
-  readonly io: { readonly path: 'batched' | 'dgram'; readonly reason?: string };
-  readonly configuration: {
-    readonly file: string | undefined;
-    readonly hash: string;
-    readonly usingSaved: boolean;
-    readonly rejection: string | undefined;
-    /** The files that are serving, or else those that were refused. An agent of release 0.1.0 does not report them. */
-    readonly files?: readonly { readonly path: string; readonly digest: string }[];
-    readonly active: Config | undefined;
+  version: string;
+  role: 'agent' | 'resolver';
+  pid: number;
+  uptimeSeconds: number;
+  residentBytes: number;
+  ready: boolean;
+  whyNotReady: string[];
+  io: { path: 'batched' | 'dgram'; reason?: string };
+  configuration: {
+    file?: string;
+    mode?: 'Required' | 'Preferred' | 'Disabled';
+    hash: string;
+    usingSaved: boolean;
+    rejection?: string;
+    files: { path: string; digest: string }[];
   };
-  /** The command line, so that `doctor` can check a running agent without being told it again. */
-  readonly flags: Omit<Settings, 'origin'>;
-  readonly listeners: readonly {
-    readonly address: string;
-    readonly role: ListenerRole;
-    readonly zones: readonly string[];
+  flags: { clusterDomain: string; resolvConf: string };
+  listeners: { address: string; role: 'node' | 'cluster'; zones: string[] }[];
+  zones: {
+    name: string;
+    listeners: string[];
+    routedBy?: string;
+    records: boolean;
+    forwards: { from: string; to: string[]; transport: 'udp' | 'tcp' | 'client' }[];
+    cache?: { maxTtlSeconds: number; staleAfterMs?: number };
   }[];
-  readonly routes: readonly RouteOrigin[];
-  readonly cache: { readonly entries: number; readonly bytes: number; readonly maxBytes: number };
-  readonly upstreams: readonly (UpstreamState & { readonly latencyMs?: Latency })[];
-  /** Cluster DNS as it is known now: its Services, then the spares. */
-  readonly clusterDns: readonly Server[] | undefined;
-  readonly records: readonly {
-    readonly state: RecordState;
-    readonly live: boolean;
-    readonly ageSeconds: number;
-    readonly services: number;
-  }[];
-  readonly subscription:
-    | { readonly state: SubscriptionState; readonly lagSeconds: number | undefined; readonly localDenials: boolean }
-    | undefined;
-  readonly subscribers: number;
-  readonly host: HostStatus | undefined;
+  routes: { zones: string[]; names: string[]; to: string; from: string }[];
+  cache: { entries: number; bytes: number; maxBytes: number };
+  upstreams: { address: string; healthy: boolean; looping: boolean; latencyMs?: { p50: number; p99: number } }[];
+  clusterDns?: { address: string; port: number; spare?: 'pod' | 'kube-dns' }[];
+  records: { state: 'empty' | 'restored' | 'synced'; live: boolean; ageSeconds: number; services: number }[];
+  subscription?: {
+    state: 'connecting' | 'current' | 'behind' | 'unsupported';
+    lagSeconds?: number;
+    localDenials: boolean;
+  };
+  subscribers: number;
+  host?: {
+    leaseHeld: boolean;
+    notrack: boolean;
+    rulesFault?: string;
+    linkFault?: string;
+    missingFeatures: { feature: string; description: string }[];
+    podsBlocked: boolean;
+    limitedPackets: number;
+    divertedPackets: number;
+    blockedPackets: number;
+    overflowPackets: number;
+    listeners: {
+      listener: string;
+      fallback?: string;
+      fallbacks: { address: string; selfTest: TestResult }[];
+      obstacle?: string;
+      selfTest: TestResult;
+    }[];
+  };
 }
 
-export function fileDigests(items: readonly SourceItem[]): Status['configuration']['files'] {
-  return items.flatMap(([kind, path, content]) => (kind === 'file' ? [{ path, digest: fingerprint(content) }] : []));
+export interface Failure {
+  kind: ErrorCode;
+  reason: string;
+  version?: string;
+}
+
+export interface NodeStatus {
+  node: string;
+  namespace: string;
+  pod: string;
+  state: 'serving' | 'failing-open' | 'unknown';
+  ready: boolean;
+  faults: string[];
+  notes: string[];
+  uptake?: 'served' | 'pending' | 'refused' | 'unknown';
+  failure?: Failure;
+  status?: Status;
+}
+
+export interface FleetStatus {
+  wait?: 'served' | 'refused' | 'timeout';
+  counts: { nodes: number; serving: number; failingOpen: number; unknown: number; notReady: number };
+  versions: { version: string; nodes: string[] }[];
+  configurations: { hash: string; nodes: string[] }[];
+  upstreams: {
+    address: string;
+    up: number;
+    down: number;
+    latencyMs?: { p50: number; slowest: number; slowestNode: string };
+  }[];
+  withoutAgent: string[];
+  unchecked: { check: string; reason: string }[];
+  nodes: NodeStatus[];
 }

@@ -4,7 +4,7 @@ import { OperatorError } from '../base/errors.js';
 import type { ListenerRole } from '../config/model.js';
 import type { ListenerPlan, Plan } from '../plan/plan.js';
 import type { Service } from '../server/listener.js';
-import { type Answer, pluginOf } from '../wire/answer.js';
+import { pluginOf } from '../wire/answer.js';
 import { encodeMessage } from '../wire/encode.js';
 import type { Name } from '../wire/name.js';
 import { CLASS_IN } from '../wire/protocol.js';
@@ -33,46 +33,36 @@ export interface Traceable {
   readonly services: ReadonlyMap<string, Service>;
 }
 
-function findListener(listeners: readonly ListenerPlan[], server: string | undefined): ListenerPlan | undefined {
-  const asked = server === undefined ? undefined : parseEndpoint(server);
-  if (!asked) return listeners.find(({ role }) => role === (server ?? 'cluster'));
+function findListener(listeners: readonly ListenerPlan[], server: string): ListenerPlan | undefined {
+  const asked = parseEndpoint(server);
   return listeners.find(
     ({ endpoint }) =>
-      endpoint.port === asked.port && (endpoint.address === asked.address || isWildcard(endpoint.address)),
+      endpoint.port === asked?.port && (endpoint.address === asked.address || isWildcard(endpoint.address)),
   );
 }
 
-function cacheState(answer: Answer, hasCache: boolean): Trace['cache'] {
-  if (answer.source === 'cache') return answer.stale ? 'stale' : 'hit';
-  return hasCache ? 'miss' : 'off';
-}
-
-/**
- * Runs a query through a listener's stages, as a client's would go.
- * @param server The listener's address, or its role.
- */
+/** Runs a query through the stages of the listener at `server`, as a client's query would go. */
 export async function trace(
   serving: Traceable | undefined,
-  server: string | undefined,
+  server: string,
   name: Name,
   type: number,
   clock: Clock,
 ): Promise<Trace> {
   const listener = findListener(serving?.plan.listeners ?? [], server);
   const router = listener && serving?.services.get(formatEndpoint(listener.endpoint))?.router;
-  if (!listener || !router) throw new OperatorError(`this agent is not serving ${server ?? 'the cluster listener'}`);
+  if (!listener || !router) throw new OperatorError(`this agent is not serving ${server}`);
   const query = makeQuery({ name, type, class: CLASS_IN }, SELF, clock.now());
   const { zone, only, resolve } = router.route(query);
   const answer = await resolve(query);
+  const hasCache = listener.zones.some(({ config }) => config.name === zone && config.only === only && config.cache);
+  const cached = answer.stale ? 'stale' : 'hit';
   return {
     listener: formatEndpoint(listener.endpoint),
     role: listener.role,
     zone,
     routedBy: only?.file,
-    cache: cacheState(
-      answer,
-      listener.zones.some(({ config }) => config.name === zone && config.cache),
-    ),
+    cache: answer.source === 'cache' ? cached : hasCache ? 'miss' : 'off',
     ageSeconds: answer.age,
     source: pluginOf(answer.source),
     via: answer.via,

@@ -4,3 +4,10 @@ export const NONE: readonly never[] = [];
 export function appended<Item>(list: readonly Item[], item: Item): readonly Item[] {
   return list.length === 0 ? [item] : [...list, item];
 }
+
+/** Gathers the items that share a key, in the order in which the keys first appear. Node 20 has no `Map.groupBy`. */
+export function groupBy<Item>(items: Iterable<Item>, keyOf: (item: Item) => unknown): Item[][] {
+  const groups = new Map<unknown, Item[]>();
+  for (const item of items) if (!groups.get(keyOf(item))?.push(item)) groups.set(keyOf(item), [item]);
+  return [...groups.values()];
+}

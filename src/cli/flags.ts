@@ -21,7 +21,7 @@ export type Values<Table extends FlagTable> = {
 const value = <T>(usage: string, reader: read.Reader<T>, help: string) => ({ usage, help, read: reader });
 const toggle = (usage: string, help: string) => ({ usage, help });
 
-const json = toggle('--json', 'print JSON');
+export const json = toggle('--json', 'print JSON');
 export const stateDir = value(
   '--state-dir <DIR>',
   read.path,

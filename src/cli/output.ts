@@ -28,17 +28,16 @@ export function printJson(value: unknown): void {
 /** Returns one line for each row, with the columns aligned. */
 export function table(rows: readonly (readonly string[])[], indent = ''): string[] {
   const safe = rows.map((row) => row.map(printable));
-  const widthOf = (column: number): number =>
-    Math.max(...safe.map((row) => (column < row.length - 1 ? row[column].length : 0)));
-  return safe.map(
-    (row) =>
-      indent +
-      row
-        .map((cell, column) => cell.padEnd(widthOf(column)))
-        .join('  ')
-        .trimEnd(),
-  );
+  const widths: number[] = [];
+  for (const row of safe)
+    for (const [column, cell] of row.slice(0, -1).entries())
+      widths[column] = Math.max(widths[column] ?? 0, cell.length);
+  const padded = safe.map((row) => row.map((cell, column) => cell.padEnd(widths[column])));
+  return padded.map((row) => indent + row.join('  ').trimEnd());
 }
+
+export const section = (title: string, lines: readonly string[]): string[] =>
+  lines.length > 0 ? ['', paint('bold', title), ...lines] : [];
 
 export const mebibytes = (bytes: number): string => `${(bytes / MIB).toFixed(1)} MiB`;
 export const milliseconds = (ms: number): string => `${ms.toFixed(ms < 1 ? 2 : 1)} ms`;

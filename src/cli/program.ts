@@ -1,4 +1,5 @@
 import type * as Commander from 'commander';
+import { type ErrorCode, errorCodeOf, messageOf } from '../base/errors.js';
 import { require, VERSION } from '../base/package.js';
 import { printable } from '../base/text.js';
 import {
@@ -7,9 +8,11 @@ import {
   type FlagsOf,
   type FlagTable,
   fromEnvironment,
+  json,
   longName,
   readValue,
 } from './flags.js';
+import { jsonText, printLines } from './output.js';
 import { isKubectlPlugin } from './scope.js';
 
 const { Command, CommanderError, Option }: typeof Commander = require('commander');
@@ -133,7 +136,15 @@ function commandFirst(args: readonly string[]): readonly string[] {
   return index > 0 ? [args[index], ...args.toSpliced(index, 1)] : args;
 }
 
-export async function runProgram(args: readonly string[]): Promise<number> {
+/** Prints a failure for scripts, if the command was asked for JSON. The flags may not have been parsed that far. */
+function printFailure(args: readonly string[], code: ErrorCode, message: string): void {
+  const takesJson = Object.entries(FLAGS).some(([name, table]) => name === args[0] && 'json' in table);
+  if (takesJson && (args.includes('--json') || fromEnvironment({ json }).json))
+    printLines([jsonText({ error: { code, message } })]);
+}
+
+export async function runProgram(given: readonly string[]): Promise<number> {
+  const args = isKubectlPlugin() ? commandFirst(given) : given;
   let status = 0;
   const program = new Command(isKubectlPlugin() ? 'kubectl neardns' : 'neardns')
     .description('A node-local DNS cache for Kubernetes.')
@@ -150,10 +161,13 @@ export async function runProgram(args: readonly string[]): Promise<number> {
   // node-cache is listed here only for the help. main.ts runs it, since commander cannot read flags in Go's spelling.
   program.command('node-cache').description("the agent, under NodeLocal DNSCache's own flags (see node-cache -help)");
   try {
-    await program.parseAsync(isKubectlPlugin() ? commandFirst(args) : args, { from: 'user' });
+    await program.parseAsync(args, { from: 'user' });
   } catch (error) {
-    if (!(error instanceof CommanderError)) throw error;
-    return error.exitCode === 0 ? 0 : 2;
+    const isUsage = error instanceof CommanderError;
+    if (isUsage && error.exitCode === 0) return 0;
+    printFailure(args, isUsage ? 'usage' : errorCodeOf(error), messageOf(error));
+    if (isUsage) return 2;
+    throw error;
   }
   return status;
 }

@@ -1,43 +1,30 @@
 import type { Status } from '../admin/status.js';
 import { plural } from '../base/text.js';
-import type { Target, ZoneConfig } from '../config/model.js';
-import { formatServer } from '../config/server-address.js';
-import type { HostStatus, ListenerProtection } from '../host/status.js';
-import type { RouteOrigin } from '../plan/plan.js';
-import { describeUpstream, mebibytes, paint, shortHash, table } from './output.js';
+import { listSome } from '../fleet/node-groups.js';
+import { describeUpstream, mebibytes, paint, section, shortHash, table } from './output.js';
 
-function describeTarget(target: Target): string {
-  if (target.kind === 'server') return formatServer(target);
-  if (target.kind === 'resolvConf') return target.path;
-  return target.kind === 'node' ? "the node's upstreams" : 'cluster DNS';
-}
+type Host = NonNullable<Status['host']>;
 
-function zoneRow({ name, listener, forwards, kubernetes, cache }: ZoneConfig): string[] {
-  const where = typeof listener === 'string' ? listener : `${listener.bind.join(',')}:${listener.port}`;
-  const destinations = [
-    ...(kubernetes ? ['cluster records'] : []),
-    ...forwards.map(
-      ({ to, transport }) => `${to.map(describeTarget).join(', ')}${transport === 'tcp' ? ' over TCP' : ''}`,
-    ),
-  ];
-  const stale = cache?.stale ? `, stale after ${cache.stale.waitMs} ms` : '';
-  return [
-    where,
-    name,
-    destinations.join(', then ') || 'answered here',
-    cache ? `cache ${cache.success.maxTtl}s${stale}` : 'no cache',
-  ];
-}
-
-function describeProtection({ listener, fallback, fallbacks, obstacle, selfTest }: ListenerProtection): string {
-  if (!fallback) return `${listener} CANNOT fail open: ${obstacle}`;
-  const each = (fallbacks ?? [{ address: fallback, selfTest }]).map(
-    (server) => `${server.address} (${server.selfTest})`,
+function zoneRow({ name, listeners, routedBy, records, forwards, cache }: Status['zones'][number]): string[] {
+  const destinations = forwards.map(
+    ({ from, to, transport }) =>
+      `${from === '.' ? '' : `${from} to `}${to.join(', ')}${transport === 'tcp' ? ' over TCP' : ''}`,
   );
-  return `${listener} to ${each.join(', then ')}`;
+  const stale = cache?.staleAfterMs === undefined ? '' : `, stale after ${cache.staleAfterMs} ms`;
+  return [
+    listeners.join(', '),
+    routedBy ? `${name} (followed names)` : name,
+    [...(records ? ['cluster records'] : []), ...destinations].join(', then ') || 'answered here',
+    cache ? `cache ${cache.maxTtlSeconds}s${stale}` : 'no cache',
+  ];
 }
 
-function hostRows(host: HostStatus | undefined): string[][] {
+function describeProtection({ listener, fallback, fallbacks, obstacle }: Host['listeners'][number]): string {
+  if (!fallback) return `${listener} CANNOT fail open: ${obstacle}`;
+  return `${listener} to ${fallbacks.map(({ address, selfTest }) => `${address} (${selfTest})`).join(', then ')}`;
+}
+
+function hostRows(host: Host | undefined): string[][] {
   if (!host) return [['Host', 'not set up: no link, no rules, no failing open']];
   const faults = [
     host.rulesFault,
@@ -52,39 +39,31 @@ function hostRows(host: HostStatus | undefined): string[][] {
       `${host.leaseHeld ? 'held' : 'not held'}; ${host.divertedPackets} packets took the fallback, ${host.limitedPackets} were over a client's limit`,
     ],
     ...host.listeners.map((protection) => ['Fail open', describeProtection(protection)]),
-    // An agent of release 0.1.0 does not report these.
-    ...(host.missingFeatures ?? []).map(({ description }) => ['Kernel', description]),
+    ...host.missingFeatures.map(({ description }) => ['Kernel', description]),
     ...faults.flatMap((fault) => (fault ? [['Host fault', fault]] : [])),
   ];
 }
 
 const MAX_NAMES_SHOWN = 12;
 
-/** An agent of release 0.1.0 reports no routes. */
-function routeLines(routes: readonly RouteOrigin[] = []): string[] {
-  const rows = routes.map(({ zones, names, to, from }) => {
-    const all = [...zones, ...names];
-    const more = all.length > MAX_NAMES_SHOWN ? ` and ${all.length - MAX_NAMES_SHOWN} more` : '';
-    return [`${all.slice(0, MAX_NAMES_SHOWN).join(', ')}${more}`, `to ${to}`, `from ${from}`];
-  });
-  return rows.length > 0 ? ['', paint('bold', 'Followed routes'), ...table(rows, '  ')] : [];
+function routeRow({ zones, names, to, from }: Status['routes'][number]): string[] {
+  return [listSome([...zones, ...names], MAX_NAMES_SHOWN), `to ${to}`, `from ${from}`];
 }
 
-/** One agent's or resolver's state, in full. */
 export function statusLines(status: Status): string[] {
   const { configuration, cache, io, subscription } = status;
   const lag = subscription?.lagSeconds === undefined ? '' : `, lag ${subscription.lagSeconds.toFixed(1)}s`;
   const rows = [
     [
       'Configuration',
-      `${configuration.file ?? 'built in'}, mode ${configuration.active?.mode}, hash ${shortHash(configuration.hash)}${configuration.usingSaved ? ' (THE SAVED COPY)' : ''}`,
+      `${configuration.file ?? 'built in'}, mode ${configuration.mode}, hash ${shortHash(configuration.hash)}${configuration.usingSaved ? ' (THE SAVED COPY)' : ''}`,
     ],
     ...(configuration.rejection?.split('\n').map((fault) => ['REFUSED', fault]) ?? []),
     [
       'Listeners',
       status.listeners
         .map(({ address, role }) => (status.role === 'agent' ? `${address} (${role})` : address))
-        .join(', '),
+        .join(', ') || 'none',
     ],
     ['I/O path', io.path === 'batched' ? 'batched add-on' : `node:dgram (no add-on: ${io.reason})`],
     [
@@ -107,9 +86,7 @@ export function statusLines(status: Status): string[] {
   return [
     `${paint(undefined, `neardns ${status.version} ${status.role}`)}, ${readiness}, up ${status.uptimeSeconds}s, ${mebibytes(status.residentBytes)}`,
     ...table(rows),
-    '',
-    paint('bold', 'Zones'),
-    ...table(configuration.active?.zones.map(zoneRow) ?? [], '  '),
-    ...routeLines(status.routes),
+    ...section('Zones', table(status.zones.map(zoneRow), '  ')),
+    ...section('Followed routes', table(status.routes.map(routeRow), '  ')),
   ];
 }

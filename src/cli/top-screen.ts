@@ -1,10 +1,10 @@
 import { sleep, systemClock } from '../base/clock.js';
-import type { Counted } from '../fleet/top.js';
-import { paint, printJson, printLines, table } from './output.js';
+import type { Ranked } from '../telemetry/top-list.js';
+import { paint, printJson, printLines, section, table } from './output.js';
 
-type NameLists = Record<'names' | 'failingNames' | 'missingNames', readonly Counted[]>;
+type NameLists = Record<'names' | 'failingNames' | 'missingNames', readonly Ranked[]>;
 
-export interface TopView<Report> {
+interface TopView<Report> {
   fetch(): Promise<Report>;
   describe(report: Report, limit: number): string[];
   pauseMs(report: Report): number;
@@ -13,17 +13,17 @@ export interface TopView<Report> {
 const SCREEN = { enter: '\x1b[?1049h\x1b[?25l\x1b[?7l', leave: '\x1b[?7h\x1b[?25h\x1b[?1049l', clear: '\x1b[H\x1b[J' };
 
 /** A titled list. Each row is a count, and the cells that follow it. */
-export function countLines<Row extends Counted>(
+export function countLines<Row extends Ranked>(
   title: string,
   rows: readonly Row[],
   cellsOf: (row: Row) => string[],
 ): string[] {
-  const cells = rows.map((row) => [`${row.estimated ? '~' : ''}${row.count}`.padStart(10), ...cellsOf(row)]);
-  return ['', paint('bold', title), ...(rows.length > 0 ? table(cells) : [paint('dim', '      none')])];
+  const cells = rows.map((row) => [String(row.count).padStart(10), ...cellsOf(row)]);
+  return section(title, rows.length > 0 ? table(cells) : [paint('dim', '      none')]);
 }
 
 export function nameLines({ names, failingNames, missingNames }: NameLists, limit: number): string[] {
-  const list = (title: string, rows: readonly Counted[]): string[] =>
+  const list = (title: string, rows: readonly Ranked[]): string[] =>
     countLines(title, rows.slice(0, limit), ({ key, group }) => [group ? `${key}  (new names)` : key]);
   return [
     ...list('Names', names),

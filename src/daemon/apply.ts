@@ -53,7 +53,7 @@ export interface AppliedPlan {
 }
 
 /** Outside `Required` a listener with rules relays to its fallback. With no fallback, only its own zones can answer. */
-function listenersToServe({ config, listeners }: Plan): readonly ListenerPlan[] {
+export function listenersToServe({ config, listeners }: Plan): readonly ListenerPlan[] {
   if (config.mode === 'Required') return listeners;
   return listeners.flatMap((listener) =>
     listener.fallback ? [{ ...listener, zones: listener.fallback.relay ?? listener.zones }] : [],

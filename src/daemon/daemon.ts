@@ -3,7 +3,7 @@ import type { Server } from 'node:net';
 import type { Administered } from '../admin/commands.js';
 import { adminHandler } from '../admin/commands.js';
 import { openAdminServer } from '../admin/server.js';
-import { fileDigests, type Status } from '../admin/status.js';
+import type { Status } from '../admin/status.js';
 import { type Endpoint, formatEndpoint } from '../base/address.js';
 import { sleep, within } from '../base/clock.js';
 import { messageOf } from '../base/errors.js';
@@ -18,8 +18,9 @@ import { placeholderPlan } from './placeholder.js';
 import type { Platform } from './platform.js';
 import { exportReadiness, type NotReady } from './readiness.js';
 import { Reloader } from './reloader.js';
+import { statusOf } from './status.js';
 
-/** This is the period in CoreDNS's usual Corefile. The manifests set a longer one, which outlasts their readiness probe. */
+/** CoreDNS's usual Corefile has this period. The manifests set a longer one, which outlasts their readiness probe. */
 const RESOLVER_LAMEDUCK_MS = 5000;
 /** A stop waits no longer than this for the disk. */
 const SAVE_DEADLINE_MS = 3000;
@@ -33,8 +34,8 @@ export class Daemon implements Administered {
   private phase: 'starting' | 'running' | 'stopping' = 'starting';
 
   constructor(
-    private readonly settings: Settings,
-    private readonly platform: Platform,
+    readonly settings: Settings,
+    readonly platform: Platform,
     private readonly runtime: Runtime,
   ) {
     this.applier = new Applier(settings, platform, runtime);
@@ -119,52 +120,7 @@ export class Daemon implements Administered {
   }
 
   status(): Status {
-    const { settings, applier, reloader, plan } = this;
-    const { store, subscription } = applier;
-    const { origin, ...flags } = settings;
-    const { hash, usingSaved, rejection } = reloader;
-    const whyNotReady = this.whyNotReady();
-    return {
-      version: VERSION,
-      role: settings.role,
-      pid: process.pid,
-      uptimeSeconds: Math.round(process.uptime()),
-      residentBytes: process.memoryUsage.rss(),
-      ready: whyNotReady.length === 0,
-      whyNotReady,
-      io: this.platform.io,
-      configuration: {
-        file: origin.file,
-        hash,
-        usingSaved,
-        rejection,
-        files: fileDigests(reloader.judged),
-        active: plan?.config,
-      },
-      flags,
-      listeners: (plan?.listeners ?? []).map(({ endpoint, role, zones }) => ({
-        address: formatEndpoint(endpoint),
-        role,
-        zones: zones.flatMap(({ config }) => (config.only ? [] : [config.name])),
-      })),
-      routes: plan?.routes ?? [],
-      cache: { entries: store.size, bytes: store.bytes, maxBytes: store.maxBytes },
-      upstreams: applier.upstreams,
-      clusterDns: applier.clusterDns,
-      records: applier.sources.map((source) => ({
-        state: source.state,
-        live: source.live,
-        ageSeconds: source.ageSeconds,
-        services: source.store.ofKind('Service').size,
-      })),
-      subscription: subscription && {
-        state: subscription.state,
-        lagSeconds: subscription.lagSeconds,
-        localDenials: subscription.mayDeny,
-      },
-      subscribers: applier.subscriberCount,
-      host: this.platform.host?.status(),
-    };
+    return statusOf(this, this.reloader, this.whyNotReady());
   }
 
   /** The listeners that this process must answer on. Otherwise their queries are meant to take the fallback path. */

@@ -11,6 +11,8 @@ export interface Finding {
 }
 
 export interface Unchecked {
+  /** A check that the command line has left out has the code `not-asked`. */
+  readonly code?: 'not-asked';
   readonly check: string;
   readonly reason: string;
   readonly nodes?: readonly string[];
@@ -34,6 +36,10 @@ export class Report {
 
   skip(check: string, reason: string, nodes?: readonly string[]): void {
     if (this.isNew('skipped', check, reason)) this.unchecked.push({ check, reason, nodes });
+  }
+
+  leaveOut(check: string, flag: string): void {
+    this.unchecked.push({ code: 'not-asked', check, reason: `${flag} was given` });
   }
 
   /** A check that cannot run is reported as such, and the others go on. */

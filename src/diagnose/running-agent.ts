@@ -1,15 +1,18 @@
-import { askAgent, NoAgent } from '../admin/client.js';
-import type { Status } from '../admin/status.js';
-import { messageOf } from '../base/errors.js';
+import { askStatus } from '../admin/client.js';
+import type { Failure, Status } from '../admin/status.js';
+import { errorCodeOf, messageOf } from '../base/errors.js';
 
 export type RunningAgent =
-  | { readonly status: Status }
-  /** `silent` means that the agent's admin socket exists, but does not answer. */
-  | { readonly status?: undefined; readonly reason: string; readonly silent: boolean };
+  | { readonly status: Status; readonly failure?: undefined }
+  | { readonly status?: undefined; readonly failure: Failure };
 
 export function findRunningAgent(stateDir: string): Promise<RunningAgent> {
-  return askAgent<Status>({ stateDir, timeoutMs: 2000 }, { command: 'status' }).then(
+  return askStatus({ stateDir, timeoutMs: 2000 }).then(
     (status) => ({ status }),
-    (error) => ({ reason: messageOf(error), silent: !(error instanceof NoAgent) }),
+    (error) => ({ failure: { kind: errorCodeOf(error), reason: messageOf(error) } }),
   );
 }
+
+/** An agent that does not answer still exists if its admin socket takes connections. */
+export const agentExists = ({ failure }: RunningAgent): boolean =>
+  failure?.kind !== 'not-running' && failure?.kind !== 'unreachable';

@@ -1,16 +1,15 @@
 import type { V1Container, V1Pod } from '@kubernetes/client-node';
-import { type ClusterReader, isForbidden } from '../kube/cluster-reader.js';
+import { groupBy } from '../base/lists.js';
 import type { Container } from '../kube/exec.js';
 
-/** Every release's manifests and chart carry this label. So does NodeLocal DNSCache's DaemonSet, which may run our image. */
+/** Our manifests and chart carry this label. So does NodeLocal DNSCache's DaemonSet, which may run our image. */
 export const AGENT_LABELS = { 'k8s-app': 'node-local-dns' };
 const CONTAINER_NAMES = ['agent', 'node-cache'];
 
 export interface Agent extends Container {
   readonly node: string;
-  /** Kubernetes counts the pod as Ready. */
   readonly ready: boolean;
-  /** Why no command can run in the container, such as `CrashLoopBackOff`. */
+  /** A container that cannot run a command has a reason, such as `CrashLoopBackOff`. */
   readonly notRunning: string | undefined;
   readonly object: V1Pod;
 }
@@ -40,34 +39,12 @@ function toAgent(object: V1Pod): Agent[] {
   return [{ node, namespace, pod, container, ready: isReady(object), notRunning, object }];
 }
 
-/**
- * Lists the agents' pods, in the order of their nodes' names.
- * @param usual Where to look if the user may not list the pods of the whole cluster.
- */
-export async function findAgents(
-  reader: ClusterReader,
-  namespace?: string,
-  usual: readonly string[] = ['kube-system'],
-): Promise<Agent[]> {
-  const listIn = (place: string | undefined): Promise<V1Pod[]> =>
-    reader.list<V1Pod>(`/api/v1${place ? `/namespaces/${place}` : ''}/pods`, AGENT_LABELS);
-  const pods = await listIn(namespace).catch(async (error) => {
-    if (namespace !== undefined || !isForbidden(error)) throw error;
-    const found = (await Promise.all([...new Set(usual)].map((place) => listIn(place).catch(() => [])))).flat();
-    if (found.length === 0) throw error;
-    return found;
-  });
-  return pods.flatMap(toAgent).sort((a, b) => a.node.localeCompare(b.node, 'en', { numeric: true }));
-}
+export const toAgents = (pods: readonly V1Pod[]): Agent[] =>
+  pods.flatMap(toAgent).sort((a, b) => a.node.localeCompare(b.node, 'en', { numeric: true }));
 
 /** A rollout puts two pods on a node. The one that counts is running, stays, is Ready and is the newer, in that order. */
 export function onePerNode(agents: readonly Agent[]): Agent[] {
   const rank = ({ notRunning, ready, object: { metadata } }: Agent): string =>
     `${Number(!notRunning)}${Number(!metadata?.deletionTimestamp)}${Number(ready)}${metadata?.creationTimestamp}`;
-  const best = new Map<string, Agent>();
-  for (const agent of agents) {
-    const other = best.get(agent.node);
-    if (!other || rank(agent) > rank(other)) best.set(agent.node, agent);
-  }
-  return [...best.values()];
+  return groupBy(agents, ({ node }) => node).map((pods) => pods.reduce((a, b) => (rank(b) > rank(a) ? b : a)));
 }

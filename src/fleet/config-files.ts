@@ -20,7 +20,7 @@ export interface Wanted {
 /** Returns undefined for a file whose origin is not known. */
 export type WantedFiles = (path: string) => Promise<Wanted | undefined>;
 
-/** `unknown` is for an agent that does not say which text it has read. */
+/** The state is `unknown` if the ConfigMap cannot be read. */
 export type Uptake =
   { readonly state: 'served' | 'unknown' } | { readonly state: 'pending' | 'refused'; readonly reason: string };
 
@@ -29,7 +29,6 @@ export async function uptakeOf(
   { file, files, rejection }: Status['configuration'],
   wanted: WantedFiles,
 ): Promise<Uptake> {
-  if (!files) return { state: 'unknown' };
   const digests = new Map(files.map(({ path, digest }) => [path, digest]));
   for (const path of new Set([...(file === undefined ? [] : [file]), ...digests.keys()])) {
     const want = await wanted(path);

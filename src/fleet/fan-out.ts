@@ -1,27 +1,8 @@
+import type { Failure } from '../admin/status.js';
+import { OlderAgent } from '../admin/version.js';
 import { messageOf, OperatorError } from '../base/errors.js';
 import { describeApiFault, isForbidden } from '../kube/cluster-reader.js';
 import type { Agent } from './agents.js';
-
-/**
- * Why a node gave no answer. `older` means that its agent does not know the command or a flag, and `foreign` that its
- * container holds no neardns. `failed` is an error of the command itself.
- */
-export type FailureKind =
-  'not-running' | 'frozen' | 'unreachable' | 'timeout' | 'forbidden' | 'older' | 'foreign' | 'failed';
-
-export interface Failure {
-  readonly kind: FailureKind;
-  readonly reason: string;
-}
-
-export class NodeFault extends OperatorError {
-  constructor(
-    readonly kind: FailureKind,
-    reason: string,
-  ) {
-    super(reason);
-  }
-}
 
 export type NodeResult<T> = { readonly agent: Agent } & (
   | { readonly value: T; readonly failure?: undefined }
@@ -30,17 +11,19 @@ export type NodeResult<T> = { readonly agent: Agent } & (
 
 export type Progress = (done: number, total: number) => void;
 
-/** This many connections are no burden to an API server, and cover 500 nodes in ten round trips. */
+/** Fifty connections are no burden to an API server, and cover 500 nodes in ten round trips. */
 export const MAX_CONCURRENT_NODES = 50;
 
 export function failureOf(error: unknown): Failure {
-  if (error instanceof NodeFault) return { kind: error.kind, reason: error.message };
+  if (error instanceof OlderAgent) return { kind: 'older', reason: error.message, version: error.version };
+  if (error instanceof OperatorError) return { kind: error.errorCode, reason: error.message };
+  // A container runtime reports a missing program only in words.
   if (/executable file .*not found/.test(messageOf(error)))
     return { kind: 'foreign', reason: 'its container holds no neardns; it may be NodeLocal DNSCache' };
   return { kind: isForbidden(error) ? 'forbidden' : 'unreachable', reason: describeApiFault(error) };
 }
 
-/** Does `work` for each agent, a bounded number at once. It never rejects, and keeps the agents' order. */
+/** Does `work` for each agent, a bounded number at once. A node's failure is its own result, and hides no other. */
 export async function fanOut<T>(
   agents: readonly Agent[],
   work: (agent: Agent) => Promise<T>,

@@ -1,20 +1,22 @@
+import type { V1Pod } from '@kubernetes/client-node';
+import { refuseOlder } from '../admin/version.js';
 import { systemClock } from '../base/clock.js';
-import { OperatorError } from '../base/errors.js';
-import { closest, quote, suggest } from '../base/text.js';
+import { type ErrorCode, OperatorError } from '../base/errors.js';
+import { parseJson } from '../base/fields.js';
+import { closest, quote } from '../base/text.js';
 import { MIB } from '../base/units.js';
+import { ApiClient } from '../kube/client.js';
 import { ClusterReader, describeApiFault, findKubeconfig, formatLabels, isForbidden } from '../kube/cluster-reader.js';
-import { loadCredentials } from '../kube/credentials.js';
 import { type Container, type ExecOptions, type Exit, PodExec } from '../kube/exec.js';
-import { AGENT_LABELS, type Agent, findAgents, onePerNode } from './agents.js';
-import { fanOut, NodeFault, type NodeResult, type Progress } from './fan-out.js';
+import { AGENT_LABELS, type Agent, onePerNode, toAgents } from './agents.js';
 
-export interface FleetOptions {
+interface FleetOptions {
   readonly kubeconfig?: string;
   readonly context?: string;
   readonly agentNamespace?: string;
-  /** Without this, every node is meant. */
+  /** Without a list of nodes, every node is meant. */
   readonly node?: readonly string[];
-  /** How many milliseconds one node may take. */
+  /** One node may take this many milliseconds. */
   readonly requestTimeout?: number;
 }
 
@@ -22,58 +24,61 @@ type Target = Container & Partial<Pick<Agent, 'notRunning'>>;
 
 const REQUEST_TIMEOUT_MS = 15_000;
 const MAX_OUTPUT_LENGTH = 16 * MIB;
-/** The exit status after SIGKILL. */
-const KILLED = 137;
+const KILLED_EXIT_CODE = 137;
 
-/** Says why a command that gave no answer ended. */
-export function faultOf({ exitCode, stderr }: Exit): NodeFault {
-  const [, unknown] = /^error: unknown (?:option|command) '(.*?)'/m.exec(stderr) ?? [];
-  if (unknown) return new NodeFault('older', `its agent is of an older version, which has no ${unknown}`);
-  if (exitCode === KILLED)
-    return new NodeFault('failed', 'the command was killed: its container has stopped, or is out of memory');
-  // A command's notices come before its error.
-  const said = stderr.replace(/^[\s\S]*^neardns: /m, '').trim();
-  if (said.startsWith('no agent is running')) return new NodeFault('not-running', 'its agent is starting or stopping');
-  if (said.endsWith('it may be frozen'))
-    return new NodeFault('frozen', 'its agent runs but does not answer, so it may be frozen');
-  return new NodeFault('failed', said || `the command ended with status ${exitCode}`);
+/** A node words these errors for someone who is beside its agent. */
+const REASONS: Partial<Record<ErrorCode, string>> = {
+  'not-running': 'its agent is starting or stopping',
+  frozen: 'its agent runs but does not answer, so it may be frozen',
+};
+
+/** Parses what a node printed with `--json`, and throws if that is an error. */
+export function readAnswer<T>(text: string): T {
+  const answer = parseJson(text);
+  if (answer === undefined) throw new OperatorError(`its answer is not JSON: ${quote(text)}`);
+  const { code, message }: { code?: ErrorCode; message: string } = Object(Object(answer).error);
+  if (code) throw new OperatorError(REASONS[code] ?? message, code);
+  return answer as T;
 }
 
-/** The agents of one cluster, reached through its API server with the user's own rights. */
+/** Says why a command ended that printed neither an answer nor an error. */
+export function faultOf({ exitCode, stderr }: Exit): OperatorError {
+  if (exitCode === KILLED_EXIT_CODE)
+    return new OperatorError('the command was killed: its container has stopped, or is out of memory');
+  return new OperatorError(stderr.trim() || `the command ended with status ${exitCode}`);
+}
+
+/** A Fleet reaches the agents of one cluster through its API server, with the user's own rights. */
 export class Fleet {
+  readonly reader: ClusterReader;
+  private readonly podExec: PodExec;
   readonly timeoutMs: number;
 
   private constructor(
-    readonly reader: ClusterReader,
-    private readonly podExec: PodExec,
-    readonly server: string,
-    /** The namespace of the kubeconfig's context. */
-    readonly defaultNamespace: string,
+    private readonly api: ApiClient,
     readonly options: FleetOptions,
   ) {
+    this.reader = new ClusterReader(api);
+    this.podExec = new PodExec(api, systemClock);
     this.timeoutMs = options.requestTimeout ?? REQUEST_TIMEOUT_MS;
   }
 
-  /** Reads the kubeconfig. It sends no request yet. */
+  /** Reads the kubeconfig, and sends no request yet. */
   static async connect(options: FleetOptions): Promise<Fleet> {
-    const { context } = options;
     const kubeconfig = findKubeconfig(options.kubeconfig);
     if (!kubeconfig && !process.env.KUBERNETES_SERVICE_HOST)
       throw new OperatorError('there is no kubeconfig in $KUBECONFIG or ~/.kube/config: give --kubeconfig');
-    const credentials = await loadCredentials({ kubeconfig, context }).catch(async (error) => {
-      if (!kubeconfig)
-        throw new OperatorError('this pod has no kubeconfig and no token: run this from your own machine');
-      const known = (await loadCredentials({ kubeconfig }).catch(() => undefined))?.contexts.map(({ name }) => name);
-      if (!context || !known || known.includes(context)) throw error;
-      throw new OperatorError(`${kubeconfig} has no context ${quote(context)}: ${suggest(context, known)}`);
+    const api = await ApiClient.connect({ kubeconfig, context: options.context }, systemClock).catch((error) => {
+      throw kubeconfig
+        ? error
+        : new OperatorError('this pod has no kubeconfig and no token: run this from your own machine');
     });
-    return new Fleet(
-      await ClusterReader.connect(kubeconfig, context),
-      new PodExec(credentials, systemClock),
-      credentials.getCurrentCluster()?.server ?? '',
-      credentials.getContextObject(credentials.currentContext)?.namespace || 'default',
-      options,
-    );
+    return new Fleet(api, options);
+  }
+
+  get defaultNamespace(): string {
+    const { credentials } = this.api;
+    return credentials.getContextObject(credentials.currentContext)?.namespace || 'default';
   }
 
   /** Turns the failure of a request that a command cannot do without into a message for the operator. */
@@ -82,25 +87,33 @@ export class Fleet {
       return await request;
     } catch (error) {
       if (error instanceof OperatorError) throw error;
-      const place = isForbidden(error) ? '' : ` at ${this.server}`;
-      throw new OperatorError(`cannot read ${what}${place}: ${describeApiFault(error)}`);
+      const fault = describeApiFault(error);
+      if (isForbidden(error)) throw new OperatorError(`cannot read ${what}: ${fault}`, 'forbidden');
+      throw new OperatorError(`cannot read ${what} at ${this.api.server}: ${fault}`, 'unreachable');
     }
   }
 
-  /** Every agent's pod in the cluster, whatever nodes were chosen. There may be none. */
-  allPods(): Promise<Agent[]> {
-    const usual = ['kube-system', this.defaultNamespace];
-    return this.need("the agents' pods", findAgents(this.reader, this.options.agentNamespace, usual));
+  /** Lists objects of one kind in `--agent-namespace`, or else wherever the user may list them. */
+  async listOurs<T>(list: (scope: string) => Promise<T[]>): Promise<T[]> {
+    const { agentNamespace } = this.options;
+    if (agentNamespace) return list(`/namespaces/${agentNamespace}`);
+    return list('').catch(async (error) => {
+      const usual = isForbidden(error) ? [...new Set(['kube-system', this.defaultNamespace])] : [];
+      const found = (await Promise.all(usual.map((name) => list(`/namespaces/${name}`).catch(() => [])))).flat();
+      if (found.length === 0) throw error;
+      return found;
+    });
   }
 
-  /** The agents' pods on the chosen nodes: two on a node during a rollout. Throws if there is none. */
+  /** Lists the agents' pods on the chosen nodes, of which a rollout puts two on a node. Throws if there is none. */
   async pods(nodes = this.options.node): Promise<Agent[]> {
     const { agentNamespace } = this.options;
-    const all = await this.allPods();
+    const listed = this.listOurs((scope) => this.reader.list<V1Pod>(`/api/v1${scope}/pods`, AGENT_LABELS));
+    const all = toAgents(await this.need("the agents' pods", listed));
     if (all.length === 0) {
       const place = agentNamespace ? `the namespace ${agentNamespace}` : 'any namespace';
       throw new OperatorError(
-        `no agent is installed at ${this.server}: no pod in ${place} has the label ${formatLabels(AGENT_LABELS)}`,
+        `no agent is installed at ${this.api.server}: no pod in ${place} has the label ${formatLabels(AGENT_LABELS)}`,
       );
     }
     const known = all.map(({ node }) => node);
@@ -113,18 +126,18 @@ export class Fleet {
     return nodes ? all.filter(({ node }) => nodes.includes(node)) : all;
   }
 
-  /** One agent for each chosen node. Throws if there is none. */
+  /** Lists one agent for each chosen node. Throws if there is none. */
   async agents(nodes = this.options.node): Promise<Agent[]> {
     return onePerNode(await this.pods(nodes));
   }
 
-  timedOut(timeoutMs = this.timeoutMs): NodeFault {
-    return new NodeFault('timeout', `no answer within ${timeoutMs / 1000}s`);
+  timedOut(timeoutMs = this.timeoutMs): OperatorError {
+    return new OperatorError(`no answer within ${timeoutMs / 1000}s`, 'timeout');
   }
 
   /** Runs any program in a container, for as long as `options.signal` lets it. */
   async stream(agent: Target, command: readonly string[], options: ExecOptions): Promise<Exit> {
-    if (agent.notRunning) throw new NodeFault('not-running', `its agent is not running: ${agent.notRunning}`);
+    if (agent.notRunning) throw new OperatorError(`its agent is not running: ${agent.notRunning}`, 'not-running');
     return this.podExec.run(agent, command, options);
   }
 
@@ -136,25 +149,22 @@ export class Fleet {
     const onStdout = (text: string): undefined => {
       stdout += text;
       if (stdout.length > MAX_OUTPUT_LENGTH)
-        throw new NodeFault('failed', `its answer is over ${MAX_OUTPUT_LENGTH / MIB} MiB`);
+        throw new OperatorError(`its answer is over ${MAX_OUTPUT_LENGTH / MIB} MiB`);
     };
     const exit = await this.stream(agent, command, { signal: abort.signal, onStdout }).finally(cancel);
     return { ...exit, stdout };
   }
 
-  /** Runs `neardns ARGS` with `--json` on one agent. Any JSON is an answer, because findings make the exit status 1. */
-  async ask<T>(agent: Agent, [name, ...rest]: readonly string[], timeoutMs?: number): Promise<T> {
-    const result = await this.run(agent, ['neardns', name, '--json', ...rest], timeoutMs);
-    if (result.stdout === '') throw faultOf(result);
-    try {
-      return JSON.parse(result.stdout);
-    } catch {
-      throw new NodeFault('failed', `its answer is not JSON: ${quote(result.stdout)}`);
-    }
+  /** Throws if the agent runs an older version. The node is asked for its version unless it has reported one. */
+  async checkVersion(agent: Agent, reported?: string): Promise<void> {
+    refuseOlder(reported ?? (await this.run(agent, ['neardns', '--version'])).stdout.trim());
   }
 
-  /** Does `ask` on each agent. A node's failure is its own result, and never hides the others'. */
-  askAll<T>(agents: readonly Agent[], args: readonly string[], onProgress?: Progress): Promise<NodeResult<T>[]> {
-    return fanOut(agents, (agent) => this.ask<T>(agent, args), onProgress);
+  /** Runs `neardns ARGS` with `--json` on one agent. The exit status is ignored, because findings make it 1. */
+  async ask<T>(agent: Agent, [name, ...rest]: readonly string[], timeoutMs?: number): Promise<T> {
+    const result = await this.run(agent, ['neardns', name, '--json', ...rest], timeoutMs);
+    if (result.stdout !== '') return readAnswer(result.stdout);
+    await this.checkVersion(agent);
+    throw faultOf(result);
   }
 }

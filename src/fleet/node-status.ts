@@ -1,35 +1,15 @@
-import type { Status } from '../admin/status.js';
+import type { NodeStatus, Status } from '../admin/status.js';
 import type { Agent } from './agents.js';
 import type { Uptake } from './config-files.js';
-import type { Failure, NodeResult } from './fan-out.js';
-
-/** One node in `neardns status --all-nodes --json`. */
-export interface NodeStatus {
-  readonly node: string;
-  readonly namespace: string;
-  readonly pod: string;
-  /** While a node fails open, the kernel sends its queries past the agent. */
-  readonly state: 'serving' | 'failing-open' | 'unknown';
-  readonly ready: boolean;
-  /** What is wrong. Any fault makes the exit status 1. */
-  readonly faults: readonly string[];
-  /** What is unusual, and may be meant. */
-  readonly notes: readonly string[];
-  readonly uptake?: Uptake['state'];
-  readonly failure?: Failure;
-  readonly status?: Status;
-}
+import type { NodeResult } from './fan-out.js';
 
 export interface Answered {
   readonly status: Status;
   readonly uptake: Uptake;
 }
 
-/** A stub resolver's users feel a median above this on every miss. */
+/** A stub resolver's users feel a higher median on every miss. */
 const SLOW_UPSTREAM_MS = 500;
-
-/** The release that came before the fleet commands does not report its files. */
-export const isOlder = (status: Status): boolean => status.configuration.files === undefined;
 
 // The texts hold no figures, so that the nodes with one fault fall into one group.
 function faultsOf({ ready, whyNotReady, configuration, upstreams, host }: Status): string[] {
@@ -52,15 +32,11 @@ function faultsOf({ ready, whyNotReady, configuration, upstreams, host }: Status
 }
 
 function notesOf({ status, uptake }: Answered): string[] {
-  const { configuration, records } = status;
-  const mode = configuration.active?.mode;
+  const { mode } = status.configuration;
   return [
     ...(mode === 'Required' || !status.ready ? [] : [`the mode is ${mode}, so nothing is served`]),
     ...(uptake.state === 'pending' ? [uptake.reason] : []),
-    ...(records.some(({ live }) => !live) ? ['its cluster records are not current'] : []),
-    ...(isOlder(status)
-      ? ['its agent is of an older version, which reports no latency and may hash a file differently']
-      : []),
+    ...(status.records.some(({ live }) => !live) ? ['its cluster records are not current'] : []),
   ];
 }
 
@@ -70,7 +46,6 @@ function hasRun({ object, container }: Agent): boolean {
   return (status?.state?.terminated ?? status?.lastState?.terminated) !== undefined;
 }
 
-/** @param isNodeReady What Kubernetes says of the node itself, if that could be read. */
 export function judgeNode({ agent, value, failure }: NodeResult<Answered>, isNodeReady = true): NodeStatus {
   const { node, namespace, pod } = agent;
   const nodeFaults = isNodeReady ? [] : ['the node itself is not Ready'];
@@ -82,7 +57,7 @@ export function judgeNode({ agent, value, failure }: NodeResult<Answered>, isNod
     return { node, namespace, pod, state, ready, faults: [...nodeFaults, failure.reason], notes: [], failure };
   }
   const { status, uptake } = value;
-  const serves = status.configuration.active?.mode === 'Required' && status.host?.leaseHeld !== false;
+  const serves = status.configuration.mode === 'Required' && status.host?.leaseHeld !== false;
   const lagging = status.ready && !agent.ready ? ['its pod is not Ready, though the agent says that it is'] : [];
   return {
     node,

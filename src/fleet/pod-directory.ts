@@ -59,8 +59,8 @@ export class PodDirectory {
     private readonly namespace?: string,
   ) {}
 
-  /** @param isOwn The agent has said that the address is its node's. An older agent does not say. */
-  async identify(agent: Agent, address: string, isOwn = false): Promise<Identity> {
+  /** @param isOwn The agent has said that the address is its node's. */
+  async identify(agent: Agent, address: string, isOwn: boolean): Promise<Identity> {
     const known = await this.podsOn(agent, MAX_AGE_MS.known);
     if (isOwn || isLoopback(address) || isLinkLocal(address) || addressesOf(agent.object).includes(address))
       return { hostNetwork: { pods: known.hostNetwork } };

@@ -1,71 +1,70 @@
 import { systemClock } from '../base/clock.js';
+import { OperatorError } from '../base/errors.js';
+import { parseJson } from '../base/fields.js';
 import { LineReader } from '../base/text.js';
 import { MIB } from '../base/units.js';
 import type { TailEvent } from '../telemetry/tail.js';
 import type { Agent } from './agents.js';
-import { NodeFault } from './fan-out.js';
-import { type Fleet, faultOf } from './fleet.js';
+import { type Fleet, faultOf, readAnswer } from './fleet.js';
 
-/** One line of `neardns tail --json`. */
+/** `neardns tail --json` prints one record on each line. */
 export interface TailRecord extends Omit<TailEvent, 'reply'> {
   readonly answers: readonly string[];
   /** The client's address is one of the node's own. */
   readonly ownAddress?: true;
 }
 
+/** `neardns tail --json` prints notices on standard error. The first says that the stream has begun. */
+export interface TailNotice {
+  readonly skipped: number;
+  readonly message: string;
+}
+
 export interface TailSink {
-  /** No more is read from the node until this resolves, which makes its agent skip queries rather than queue them. */
-  onRecords(records: TailRecord[]): Promise<void>;
+  /** No more is read from the node until the promise resolves, which makes its agent skip queries rather than queue them. */
+  onRecord(record: TailRecord): Promise<void>;
   onSkipped(count: number): void;
 }
 
 /** A runtime leaves a command running when its client has gone, so the remote `tail` must end with its standard input. */
 const TAIL = ['neardns', 'tail', '--json', '--until-eof'];
-/** An older agent lacks that flag, and its image has a shell. The arguments stay words of their own, never script. */
-const OLDER_TAIL = ['sh', '-c', 'neardns tail --json "$@" & read -r _; kill $!', 'sh'];
 
-/** Resolves once the node streams. `ended` then resolves with the reason why it no longer does. */
-async function open(
-  fleet: Fleet,
-  agent: Agent,
-  command: string[],
-  sink: TailSink,
-  abort: AbortSignal,
-): Promise<{ ended: Promise<unknown> }> {
-  const timeout = new AbortController();
-  const cancel = systemClock.after(fleet.timeoutMs, () => timeout.abort(fleet.timedOut()));
-  const reader = new LineReader();
-  let written = Promise.resolve();
-  const onStdout = (text: string): Promise<void> => {
-    const lines = reader.push(text);
-    if (reader.rest.length > MIB) throw new NodeFault('failed', 'it sent a line of over 1 MiB');
-    written = written.then(() => sink.onRecords(lines.map((line) => JSON.parse(line))));
-    return written;
-  };
-  return new Promise<{ ended: Promise<unknown> }>((resolve, reject) => {
-    const onStderr = (text: string): void => {
-      if (text.includes('Waiting for queries')) resolve({ ended });
-      for (const [, count] of text.matchAll(/(\d+) queries were left out/g)) sink.onSkipped(Number(count));
-    };
-    const signal = AbortSignal.any([abort, timeout.signal]);
-    const ended = fleet
-      .stream(agent, command, { signal, holdStdin: true, onStdout, onStderr })
-      .then(faultOf, (error) => error);
-    void ended.then(reject);
-  }).finally(cancel);
-}
-
-/** Streams one agent's queries, with the flags in `filter`, until it stops or `abort` is signalled. */
-export function openTail(
+/** Resolves once the node streams the queries that pass the flags in `filter`. `ended` then says why it has stopped. */
+export async function openTail(
   fleet: Fleet,
   agent: Agent,
   filter: readonly string[],
   sink: TailSink,
   abort: AbortSignal,
 ): Promise<{ ended: Promise<unknown> }> {
-  return open(fleet, agent, [...TAIL, ...filter], sink, abort).catch((error) => {
-    if (error instanceof NodeFault && error.kind === 'older')
-      return open(fleet, agent, [...OLDER_TAIL, ...filter], sink, abort);
-    throw error;
-  });
+  await fleet.checkVersion(agent);
+  const timeout = new AbortController();
+  const cancel = systemClock.after(fleet.timeoutMs, () => timeout.abort(fleet.timedOut()));
+  const [records, notices] = [new LineReader(), new LineReader()];
+  const linesOf = (reader: LineReader, text: string): string[] => {
+    if (reader.rest.length > MIB) throw new OperatorError('it sent a line of over 1 MiB');
+    return reader.push(text);
+  };
+  let written = Promise.resolve();
+  const onStdout = (text: string): Promise<void> => {
+    for (const line of linesOf(records, text)) {
+      const record = readAnswer<TailRecord>(line);
+      written = written.then(() => sink.onRecord(record));
+    }
+    return written;
+  };
+  return new Promise<{ ended: Promise<unknown> }>((resolve, reject) => {
+    const onStderr = (text: string): void => {
+      for (const line of linesOf(notices, text)) {
+        const { skipped }: Partial<TailNotice> = Object(parseJson(line));
+        if (skipped === 0) resolve({ ended });
+        else if (skipped) sink.onSkipped(skipped);
+      }
+    };
+    const signal = AbortSignal.any([abort, timeout.signal]);
+    const ended = fleet
+      .stream(agent, [...TAIL, ...filter], { signal, holdStdin: true, onStdout, onStderr })
+      .then(faultOf, (error) => error);
+    void ended.then(reject);
+  }).finally(cancel);
 }

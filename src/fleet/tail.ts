@@ -118,7 +118,7 @@ export class FleetTail {
     const { node } = agent;
     const abort = new AbortController();
     const sink: TailSink = {
-      onRecords: (records) => this.show(agent, records),
+      onRecord: (record) => this.show(agent, record),
       onSkipped: (count) =>
         this.options.notify(`${node}: ${count} queries were left out, because this reader is too slow`),
     };
@@ -143,13 +143,11 @@ export class FleetTail {
     );
   }
 
-  private async show(agent: Agent, records: readonly TailRecord[]): Promise<void> {
-    for (const { ownAddress, ...record } of records) {
-      const identity = await this.directory.identify(agent, record.client, ownAddress);
-      if (this.directory.fault) this.sayOnce('pods', `Pods cannot be named: ${this.directory.fault}`);
-      const hostNetwork = identity.hostNetwork && true;
-      if (this.isWanted(identity))
-        await this.options.print({ ...record, node: agent.node, pod: identity.pod, hostNetwork });
-    }
+  private async show(agent: Agent, { ownAddress, ...record }: TailRecord): Promise<void> {
+    const identity = await this.directory.identify(agent, record.client, ownAddress === true);
+    if (this.directory.fault) this.sayOnce('pods', `Pods cannot be named: ${this.directory.fault}`);
+    const hostNetwork = identity.hostNetwork && true;
+    if (this.isWanted(identity))
+      await this.options.print({ ...record, node: agent.node, pod: identity.pod, hostNetwork });
   }
 }

@@ -1,12 +1,12 @@
 import type { TopReport } from '../admin/commands.js';
+import type { Failure } from '../admin/status.js';
+import { OperatorError } from '../base/errors.js';
+import { groupBy } from '../base/lists.js';
 import { type Ranked, rank } from '../telemetry/top-list.js';
 import type { Agent } from './agents.js';
-import { type Failure, fanOut, NodeFault, type Progress } from './fan-out.js';
+import { fanOut, type Progress } from './fan-out.js';
 import type { Fleet } from './fleet.js';
 import type { Identity, PodDirectory } from './pod-directory.js';
-
-/** An older agent's counts are estimates, which may be too high. */
-export type Counted = Ranked & { readonly estimated?: true };
 
 type Figures = Pick<
   TopReport,
@@ -15,10 +15,10 @@ type Figures = Pick<
 
 /** What `neardns top --all-nodes --json` prints. */
 export interface FleetTop extends Pick<TopReport, 'queriesPerSecond' | 'queries' | 'hitRatio'> {
-  readonly clients: readonly (Counted & Identity & { readonly node: string })[];
-  readonly names: readonly Counted[];
-  readonly failingNames: readonly Counted[];
-  readonly missingNames: readonly Counted[];
+  readonly clients: readonly (Ranked & Identity & { readonly node: string })[];
+  readonly names: readonly Ranked[];
+  readonly failingNames: readonly Ranked[];
+  readonly missingNames: readonly Ranked[];
   /** The nodes that answered, busiest first. */
   readonly nodes: readonly (Figures & { readonly node: string })[];
   readonly failures: readonly (Failure & { readonly node: string })[];
@@ -31,21 +31,14 @@ const LISTS = ['clients', 'names', 'failingNames', 'missingNames'] as const;
 
 async function askTop(fleet: Fleet, agent: Agent, limit: number): Promise<TopReport> {
   const report = await fleet.ask<TopReport>(agent, ['top', `--limit=${Math.max(limit, MIN_ROWS_ASKED)}`]);
+  await fleet.checkVersion(agent, report?.version);
   if (report?.latencyMs && LISTS.every((list) => Array.isArray(report[list]))) return report;
-  throw new NodeFault('failed', 'its answer is not a report that this version can read');
+  throw new OperatorError('its answer is not a report that this version can read');
 }
 
-const rowsOf = (report: TopReport, list: (typeof LISTS)[number]): readonly Counted[] =>
-  report.lowerBounds ? report[list] : report[list].map((row) => ({ ...row, estimated: true }));
-
-function sumByKey(rows: readonly Counted[]): Iterable<Counted> {
-  const sums = new Map<string, Counted>();
-  for (const row of rows) {
-    const id = `${row.group} ${row.key}`;
-    const before = sums.get(id);
-    sums.set(id, { ...before, ...row, count: row.count + (before?.count ?? 0) });
-  }
-  return sums.values();
+function sumByKey(rows: readonly Ranked[]): Ranked[] {
+  const alike = groupBy(rows, ({ group, key }) => `${group} ${key}`);
+  return alike.map((same) => ({ ...same[0], count: same.reduce((sum, { count }) => sum + count, 0) }));
 }
 
 export async function fleetTop(
@@ -58,12 +51,12 @@ export async function fleetTop(
   const answers = results.flatMap(({ agent, value }) => (value ? [{ agent, report: value }] : []));
   const total = (read: (report: TopReport) => number): number =>
     answers.reduce((sum, { report }) => sum + read(report), 0);
-  const merged = (list: (typeof LISTS)[number]): Counted[] =>
-    rank(sumByKey(answers.flatMap(({ report }) => rowsOf(report, list))), limit);
+  const merged = (list: (typeof LISTS)[number]): Ranked[] =>
+    rank(sumByKey(answers.flatMap(({ report }) => report[list])), limit);
   // Clients are not summed, because one link-local address stands for another host on each node.
   const busiest = rank(
     answers.flatMap(({ agent, report }) =>
-      rowsOf(report, 'clients').map((row) => ({ ...row, agent, isOwn: report.ownAddresses?.includes(row.key) })),
+      report.clients.map((row) => ({ ...row, agent, isOwn: report.ownAddresses.includes(row.key) })),
     ),
     limit,
   );

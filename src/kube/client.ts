@@ -29,7 +29,7 @@ export interface Api {
   open(path: string, silenceMs: number, signal?: AbortSignal, preferProtobuf?: boolean): Promise<AsyncIterable<string>>;
 }
 
-/** This bounds one watch event, or one reply that is not a list. */
+/** The limit applies to one watch event, or to one reply that is not a list. */
 export const MAX_BODY_BYTES = 128 * MIB;
 /** Kubelet replaces a pod's token long before it expires, so reading it once a minute is soon enough. */
 const CREDENTIALS_MAX_AGE_MS = 60_000;
@@ -53,7 +53,7 @@ function textOf(response: IncomingMessage): AsyncIterable<string> {
   return pipeline(response, createGunzip({ chunkSize: 64 * KIB }), () => undefined).setEncoding(encoding);
 }
 
-async function errorOf(response: IncomingMessage): Promise<ApiError> {
+export async function errorOf(response: IncomingMessage): Promise<ApiError> {
   const body = await readAll(textOf(response)).catch(() => '');
   let message = body;
   try {
@@ -75,7 +75,7 @@ export class ApiClient implements Api {
   private agent: HttpsAgent | undefined;
 
   private constructor(
-    private credentials: KubeConfig,
+    public credentials: KubeConfig,
     private readonly access: ApiAccess,
     private readonly clock: Clock,
     private readonly metrics: Metrics | undefined,

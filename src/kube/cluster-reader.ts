@@ -20,7 +20,7 @@ export function findKubeconfig(given: string | undefined): string | undefined {
 
 /** Reads objects from the API server without watching. The caller types them with client-node's models. */
 export class ClusterReader {
-  private constructor(private readonly api: ApiClient) {}
+  constructor(private readonly api: ApiClient) {}
 
   static async connect(kubeconfig: string | undefined, context?: string): Promise<ClusterReader> {
     return new ClusterReader(await ApiClient.connect({ kubeconfig, context }, systemClock));

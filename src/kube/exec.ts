@@ -1,12 +1,11 @@
-import type { IncomingMessage } from 'node:http';
 import type { RequestOptions } from 'node:https';
 import { StringDecoder } from 'node:string_decoder';
 import { createSecureContext } from 'node:tls';
-import type { KubeConfig, V1Status } from '@kubernetes/client-node';
+import type { V1Status } from '@kubernetes/client-node';
 import { WebSocket } from 'ws';
 import type { Clock } from '../base/clock.js';
 import { KIB } from '../base/units.js';
-import { ApiError, readAll } from './client.js';
+import { type ApiClient, errorOf } from './client.js';
 
 export interface Container {
   readonly namespace: string;
@@ -18,7 +17,7 @@ export interface ExecOptions {
   readonly signal: AbortSignal;
   /** The command's standard input stays open for as long as the connection does. */
   readonly holdStdin?: boolean;
-  /** While a promise that this returns is pending, no more is read. */
+  /** No more is read while a promise from `onStdout` is pending. */
   onStdout(text: string): Promise<unknown> | undefined;
   onStderr?(text: string): void;
 }
@@ -44,12 +43,6 @@ function exitCodeOf(text: string): number {
   return Number(code);
 }
 
-async function refusalOf(response: IncomingMessage): Promise<ApiError> {
-  const body = await readAll(response.setEncoding('utf8'));
-  const message = body.startsWith('{') ? JSON.parse(body).message : body.trim();
-  return new ApiError(response.statusCode ?? 0, String(message).slice(0, MAX_STDERR_LENGTH));
-}
-
 /**
  * Runs commands in containers, as `kubectl exec` does. client-node's own `Exec` cannot be cancelled while it connects,
  * drops the reason for a refusal, and starts the credential plugin once for each connection of a burst.
@@ -59,7 +52,7 @@ export class PodExec {
   private optionsExpireAt = 0;
 
   constructor(
-    private readonly credentials: KubeConfig,
+    private readonly api: ApiClient,
     private readonly clock: Clock,
   ) {}
 
@@ -68,8 +61,7 @@ export class PodExec {
     const { namespace, pod, container } = target;
     const query = new URLSearchParams({ container, stdin: String(holdStdin), stdout: 'true', stderr: 'true' });
     for (const word of command) query.append('command', word);
-    const server = this.credentials.getCurrentCluster()?.server.replace(/\/$/, '');
-    const url = `${server}/api/v1/namespaces/${namespace}/pods/${pod}/exec?${query}`;
+    const url = `${this.api.server}/api/v1/namespaces/${namespace}/pods/${pod}/exec?${query}`;
     const request = await this.requestOptions();
     signal.throwIfAborted();
     const socket = new WebSocket(url, PROTOCOLS, { ...request, perMessageDeflate: false });
@@ -92,7 +84,7 @@ export class PodExec {
         onAbort = () => reject(signal.reason);
         signal.addEventListener('abort', onAbort);
         socket.on('error', reject).on('close', resolve);
-        socket.on('unexpected-response', (_, response) => refusalOf(response).then(reject, reject));
+        socket.on('unexpected-response', (_, response) => errorOf(response).then(reject, reject));
         socket.on('message', (message: Buffer) => {
           try {
             const busy = onMessage(message);
@@ -115,7 +107,7 @@ export class PodExec {
     if (this.options && this.clock.now() < this.optionsExpireAt) return this.options;
     const options: RequestOptions = { headers: { 'user-agent': 'neardns' } };
     this.optionsExpireAt = this.clock.now() + CREDENTIALS_MAX_AGE_MS;
-    this.options = this.credentials
+    this.options = this.api.credentials
       .applyToHTTPSOptions(options)
       .then(() => ({ ...options, secureContext: createSecureContext(options) }));
     return this.options;

@@ -16,8 +16,7 @@ export interface ActivitySnapshot {
   readonly hitRatio: number;
   /** Each latency is an upper bound, at most 1.2 times the true value. */
   readonly latencyMs: { readonly p50: number; readonly p99: number };
-  /** No count in the lists is above the truth. An agent of release 0.1.0 gives estimates, and leaves this out. */
-  readonly lowerBounds?: true;
+  /** No count in the lists is above the truth. */
   readonly clients: readonly Ranked[];
   readonly names: readonly Ranked[];
   /** Each key is a name and its rcode. NXDOMAIN does not count as a failure. */
@@ -39,7 +38,7 @@ class Period {
   constructor(readonly startedAt: number) {}
 }
 
-/** Who asks for what, for `neardns top`. It is always on, so it covers the minutes before someone looks. */
+/** Counts who asks for what. Counting is always on, so that `neardns top` covers the minutes before someone looks. */
 export class Activity implements Observer {
   private readonly lists = {
     clients: new TopList(),
@@ -83,7 +82,6 @@ export class Activity implements Observer {
       queries,
       hitRatio: queries === 0 ? 0 : (current.hits + previous.hits) / queries,
       latencyMs: { p50: this.latencyAt(0.5), p99: this.latencyAt(0.99) },
-      lowerBounds: true,
       clients: lists.clients.top(limit),
       names: lists.names.top(limit),
       failingNames: lists.failing.top(limit),

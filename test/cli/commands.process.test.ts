@@ -2,6 +2,7 @@ import { beforeAll, expect, test } from 'vitest';
 import { ask, freeAddress, get } from '../../scripts/lab/client.js';
 import { listeningOnlyOn, until } from '../../scripts/lab/lab.js';
 import { BIN } from '../../scripts/setup.mjs';
+import { askAgent } from '../../src/admin/client.js';
 import { CLUSTER_FILE, fixture, HELLO, repoPath } from '../support/fixtures.js';
 import { outsideZone } from '../support/outside.js';
 import { mockUpstream, sharedLab, startAgent, startResolver } from '../support/servers.js';
@@ -45,6 +46,26 @@ test.each([
   const result = await lab.neardns(args, { env: { NEARDNS_STATE_DIR: lab.directory() } });
   expect([result.status, result.output]).toEqual([status, expect.stringMatching(message)]);
   expect(result.output).not.toMatch(/\n\s+at /);
+});
+
+test.each([
+  [['status', '--json'], {}, 1, 'not-running'],
+  [['tail'], { NEARDNS_JSON: '1' }, 1, 'not-running'],
+  [['top', '--limit', 'many', '--json'], {}, 2, 'usage'],
+  [['flush', '--bogus', '--json'], {}, 2, 'usage'],
+  [['status', '--json', '--kubeconfig', '/nonexistent/\u009b'], {}, 1, 'failed'],
+])('neardns %j %j prints its failure as JSON', async (args, env, status, code) => {
+  const result = await lab.neardns(args, { env: { NEARDNS_STATE_DIR: lab.directory(), ...env } });
+  expect([result.status, JSON.parse(result.stdout)]).toEqual([
+    status,
+    { error: { code, message: expect.any(String) } },
+  ]);
+  expect(result.output).not.toContain('\u009b');
+});
+
+test('the admin socket refuses an unknown request, and internals for another version, with a code', async () => {
+  for (const request of [{ command: 'dance' }, { command: 'internals', version: '9.9.9' }])
+    await expect(askAgent(agent, request)).rejects.toMatchObject({ errorCode: 'unsupported' });
 });
 
 test('every flag has a variable, which a flag overrides', async () => {

@@ -12,6 +12,13 @@ const answer = (session, value, status = 0) => {
   session.stdout(JSON.stringify(value));
   session.exit(status);
 };
+/** A node of this version, on which every other command fails without JSON. */
+const silentIn = (version) => (session) => {
+  const asksVersion = session.command[1] === '--version';
+  if (asksVersion) session.stdout(`${version}\n`);
+  else session.stderr("error: unknown option '--new'\n");
+  session.exit(asksVersion ? 0 : 2);
+};
 const forbidden = (verb, resource, scope) => [
   403,
   `pods "x" is forbidden: User "dev" cannot ${verb} resource "${resource}" in API group "" ${scope}`,
@@ -27,10 +34,10 @@ test('each kind of failing node is reported, and hides no other', async () => {
       session.exit(0);
     },
     hangs: () => {},
-    older: (session) => {
-      session.stderr("error: unknown option '--new'\n(add --help for usage)\n");
-      session.exit(2);
-    },
+    older: silentIn('0.1.0'),
+    silent: silentIn('0.10.0'),
+    stuck: (session) => answer(session, { error: { code: 'frozen', message: 'in any words' } }, 1),
+    unable: (session) => answer(session, { error: { code: 'failed', message: 'it may be frozen' } }, 1),
     vanishes: (session) => session.socket.terminate(),
   };
   const crashing = agentPod('crashes', 'dns');
@@ -56,7 +63,10 @@ test('each kind of failing node is reported, and hides no other', async () => {
     gone: 'unreachable: HTTP 500: error dialing backend: no route to host',
     guarded: 'forbidden: the user "dev" lacks the right to "get" the resource "pods/exec" in the namespace "dns"',
     hangs: 'timeout: no answer within 0.2s',
-    older: 'older: its agent is of an older version, which has no --new',
+    older: expect.stringMatching(/^older: the agent runs the older version 0\.1\.0/),
+    silent: "failed: error: unknown option '--new'",
+    stuck: 'frozen: its agent runs but does not answer, so it may be frozen',
+    unable: 'failed: it may be frozen',
     vanishes: 'unreachable: the connection was lost',
   });
 });
@@ -82,9 +92,12 @@ test('the fan-out is bounded, reports progress, and runs the credential plugin o
   config.users[0].user = { exec: { command: 'sh', args: ['-c', plugin] } };
   const fleet = await Fleet.connect({ kubeconfig: lab.file('with-plugin', config), requestTimeout: 60_000 });
   const agents = await fleet.agents();
-  lab.file(runs, '');
   const progress = [];
-  const results = await fleet.askAll(agents, ['status'], (done) => progress.push(done));
+  const results = await fanOut(
+    agents,
+    (agent) => fleet.ask(agent, ['status']),
+    (done) => progress.push(done),
+  );
   expect(results.map(({ value }) => value)).toEqual(nodes.map((node) => `agent-${node}`));
   expect(most).toBe(MAX_CONCURRENT_NODES);
   expect(progress).toEqual([...nodes.keys(), nodes.length]);
@@ -103,7 +116,7 @@ test('agents are found in any namespace, one for each node, and with rights in o
   expect(await find()).toEqual(['kube-system/agent-a', 'dns/agent-b']);
   expect(await find({ node: ['b'] })).toEqual(['dns/agent-b']);
   await expect(find({ node: ['bb'] })).rejects.toThrow('no agent on a node named "bb": did you mean "b"?');
-  await expect(find({ context: 'lob' })).rejects.toThrow('has no context "lob": did you mean "lab"?');
+  await expect(find({ context: 'lob' })).rejects.toThrow('has no context "lob"; did you mean "lab"?');
   await expect(find({ agentNamespace: 'shop' })).rejects.toThrow('no pod in the namespace shop has the label');
   api.refuse = (path) => (path === '/api/v1/pods' ? forbidden('list', 'pods', 'at the cluster scope') : undefined);
   expect(await find()).toEqual(['kube-system/agent-a']);

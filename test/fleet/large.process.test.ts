@@ -55,21 +55,24 @@ test('status is one screen, and names only the odd nodes', async () => {
       Object.assign(status, { ready: false, whyNotReady: ['no lease'], host: { leaseHeld: false, listeners: [] } }),
     'node-4': (status) => Object.assign(status.upstreams[0], { healthy: false }),
     'node-5': () => null,
+    'node-8': (status) => Object.assign(status, { version: '0.1.0' }),
     'node-9': (status) => Object.assign(status, { upstreams: 'of a later version' }),
   });
   const { status, stdout } = await neardns('status', '--all-nodes');
   crashing.status.containerStatuses = containerStatuses;
   for (const line of [
-    '60 nodes: 56 serving, 2 failing open, 2 unknown; 2 not Ready',
-    `55 of 60 have ${real.status.configuration.hash.slice(0, 12)}\n`,
+    '60 nodes: 55 serving, 2 failing open, 3 unknown; 2 not Ready',
+    `54 of 60 have ${real.status.configuration.hash.slice(0, 12)}\n`,
     '2 of 60 have ffffffffffff: node-1, node-2',
     '2 of 60 REFUSED their file: node-1, node-2',
-    'up on 56, DOWN on 1',
+    'up on 55, DOWN on 1',
     'node-1, node-2: refused the configuration, because line 3 is wrong',
     'node-3: not ready: no lease',
     'node-5: the node itself is not Ready',
     'node-5: the connection was lost',
     'node-6: its agent is not running: CrashLoopBackOff',
+    '1 of 60 has 0.1.0: node-8',
+    'node-8: the agent runs the older version 0.1.0',
     'node-9: its answer is not a status',
     'windows-1: no agent',
   ])
@@ -95,17 +98,20 @@ test('top sums the names, and names pods, workloads and the host network', async
 test('tail asks only the nodes of a namespace, shows only its pods, and outlives a node', async () => {
   const sessions = new Map();
   api.exec = (session) => {
+    if (session.command[1] === '--version') return session.exit(0);
     sessions.set(nodeOf(session), session);
-    session.stderr('Waiting for queries.\n');
+    for (const part of ['a warning of Node\n{"skip', 'ped":0}\n']) session.stderr(part);
   };
   const line = (client) =>
-    `${JSON.stringify({ time: 0, client, name: 'x.', rcode: 'NOERROR', durationMs: 1, answers: [] })}\n`;
+    `${JSON.stringify({ time: 0, client, name: 'x.', rcode: 'NOERROR', durationMs: 1, error: 'late', answers: [] })}\n`;
   const tail = lab.start([process.execPath, BIN, 'tail', '-n', 'shop', '--json', ...access()]);
   await tail.waitFor(/from 2 agents/);
   expect([...sessions.keys()].sort()).toEqual(['node-7', 'node-8']);
-  sessions.get('node-8').stderr('neardns: the agent has stopped\n');
+  sessions.get('node-7').stderr('{"skipped":12}\n');
+  await tail.waitFor(/node-7: 12 queries were left out/);
+  sessions.get('node-8').stdout('{"error":{"code":"not-running","message":"the agent has stopped"}}\n');
   sessions.get('node-8').exit(1);
-  await tail.waitFor(/node-8: the stream has ended, and will be tried again: the agent has stopped/);
+  await tail.waitFor(/node-8: the stream has ended, and will be tried again: its agent is starting or stopping/);
   const text = ['10.244.7.3', '127.0.0.1', '10.244.7.2'].map(line).join('');
   for (const part of [text.slice(0, -9), text.slice(-9)]) sessions.get('node-7').stdout(part);
   await tail.waitFor(/"node-7"/);

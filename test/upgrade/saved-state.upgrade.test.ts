@@ -106,11 +106,14 @@ test('with the API server down, the records that the release saved are served', 
   }
 });
 
-test.each(DIRECTIONS)("%s, the commands of one version work on the other's agent", async (_, agentBin, commandBin) => {
-  const lab = testLab();
-  const agent = await startAgent(lab, through(await mockUpstream(lab)), { bin: agentBin });
-  await agent.query('www.example');
-  const run = (...args) => lab.neardns([...args, '--state-dir', agent.stateDir], { bin: commandBin });
-  for (const command of ['probe', 'status']) expect(await run(command)).toMatchObject({ status: 0, stderr: '' });
-  expect(JSON.parse((await run('flush', 'www.example', '--json')).stdout).removed).toBe(1);
-});
+test.each(DIRECTIONS)(
+  "%s, probe and flush of one version work on the other's agent",
+  async (_, agentBin, commandBin) => {
+    const lab = testLab();
+    const agent = await startAgent(lab, through(await mockUpstream(lab)), { bin: agentBin });
+    await agent.query('www.example');
+    const run = (...args) => lab.neardns([...args, '--state-dir', agent.stateDir], { bin: commandBin });
+    expect(await run('probe')).toMatchObject({ status: 0, stderr: '' });
+    expect(JSON.parse((await run('flush', 'www.example', '--json')).stdout).removed).toBe(1);
+  },
+);

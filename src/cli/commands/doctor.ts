@@ -1,17 +1,19 @@
-import type { Status } from '../../admin/status.js';
+import { askAgent } from '../../admin/client.js';
+import type { Internals } from '../../admin/commands.js';
 import { localAddresses } from '../../base/address.js';
 import { UsageError } from '../../base/errors.js';
+import { VERSION } from '../../base/package.js';
 import { plural } from '../../base/text.js';
 import { formatDiagnostic } from '../../config/diagnostics.js';
 import { loadBuiltInAgentConfig } from '../../config/load.js';
 import type { Config } from '../../config/model.js';
 import { realSources } from '../../config/sources.js';
-import { checkAllNodes, ONLY_NODE } from '../../diagnose/doctor/cluster/all-nodes.js';
+import { checkAllNodes } from '../../diagnose/doctor/cluster/all-nodes.js';
 import { checkCluster } from '../../diagnose/doctor/cluster/cluster.js';
 import type { Assumed } from '../../diagnose/doctor/installed-agents.js';
 import { checkNode } from '../../diagnose/doctor/node/node.js';
 import { Report } from '../../diagnose/report.js';
-import { findRunningAgent } from '../../diagnose/running-agent.js';
+import { agentExists, findRunningAgent } from '../../diagnose/running-agent.js';
 import { Fleet } from '../../fleet/fleet.js';
 import { findKubeconfig, NO_KUBECONFIG } from '../../kube/cluster-reader.js';
 import type { Settings } from '../../plan/settings.js';
@@ -25,33 +27,26 @@ import { stateDirOf } from '../state-dir.js';
 type Flags = FlagsOf<'doctor'>;
 
 /** A running agent's settings fill in what was not given. Here `--kubeconfig` does not turn the record engine on. */
-function settingsFor(flags: Flags, running: Status['flags'] | undefined): Settings {
-  const { listen, clusterDns, upstreams, resolvConf, clusterDomain, metricsListen, host } = running ?? {};
-  const known: Flags = running
-    ? {
-        nodeListen: listen && [...listen.node],
-        clusterListen: listen && [...listen.cluster],
-        clusterDns: clusterDns && [...clusterDns],
-        upstream: upstreams && [...upstreams],
-        resolvConf,
-        clusterDomain,
-        metricsListen,
-        noHostSetup: !host,
-        noNotrack: host?.notrack === false,
-        interface: host?.link,
-      }
-    : {};
-  const settings = agentSettings({ ...known, ...flags, kubeconfig: undefined });
-  if (!running) return settings;
+function settingsFor(flags: Flags, running: Internals['settings'] | undefined): Settings {
+  const given = { ...flags, kubeconfig: undefined };
+  if (!running) return agentSettings(given);
+  const { listen, upstreams, host } = running;
+  const settings = agentSettings({
+    nodeListen: [...listen.node],
+    clusterListen: [...listen.cluster],
+    clusterDns: [...running.clusterDns],
+    upstream: upstreams && [...upstreams],
+    resolvConf: running.resolvConf,
+    clusterDomain: running.clusterDomain,
+    metricsListen: running.metricsListen,
+    noHostSetup: !host,
+    noNotrack: host?.notrack === false,
+    interface: host?.link,
+    ...given,
+  });
   const { listenGiven, metricsGiven, embedded, records } = running;
-  return {
-    ...settings,
-    listenGiven,
-    metricsGiven,
-    embedded,
-    records,
-    host: settings.host && { ...settings.host, manageRules: host?.manageRules ?? true },
-  };
+  const managed = settings.host && { ...settings.host, manageRules: host?.manageRules ?? true };
+  return { ...settings, listenGiven, metricsGiven, embedded, records, host: managed };
 }
 
 async function configFor(settings: Settings, active: Config | undefined, report: Report): Promise<Config | undefined> {
@@ -74,7 +69,7 @@ async function checkThroughApi(flags: Flags, assumed: Assumed, report: Report): 
     return connected;
   });
   if (!fleet) return;
-  if (flags.only === 'node') report.skip(CLUSTER_CHECKS, ONLY_NODE);
+  if (flags.only === 'node') report.leaveOut(CLUSTER_CHECKS, '--only node');
   else await checkCluster(fleet, assumed, report);
   // A mistyped name is the user's error, and must not pass for a node without findings.
   if (flags.node) await checkAllNodes(fleet, report, showProgress());
@@ -93,9 +88,12 @@ export async function run(flags: Flags): Promise<number> {
   if (asksNodes && flags.only === 'cluster')
     throw new UsageError('--only cluster asks no node: leave it out, or leave out --all-nodes and --node');
   const report = new Report();
-  const agent = await findRunningAgent(stateDirOf(flags));
-  const settings = settingsFor(flags, agent.status?.flags);
-  const active = agent.status?.configuration.active;
+  const stateDir = stateDirOf(flags);
+  const agent = await findRunningAgent(stateDir);
+  const readInternals = () => askAgent<Internals>({ stateDir }, { command: 'internals', version: VERSION });
+  const running = agent.status && (await report.attempt(NODE_CHECKS, readInternals));
+  const settings = settingsFor(flags, running?.settings);
+  const active = running?.config;
   const config = await configFor(settings, active, report);
   const namesCluster = asksNodes || (flags.context ?? flags.agentNamespace) !== undefined;
   const usesApi = flags.only === 'node' ? asksNodes : namesCluster || findKubeconfig(flags.kubeconfig) !== undefined;
@@ -103,9 +101,12 @@ export async function run(flags: Flags): Promise<number> {
   // With a kubeconfig and no sign of a node, this is the operator's own machine, so its DNS is not checked.
   const hasNodeFlags = (flags.upstream ?? flags.resolvConf ?? flags.clusterDns) !== undefined;
   const holdsAddress = settings.listen.cluster.some(({ address }) => localAddresses().includes(address));
-  const isNode = !asksNodes && (!usesApi || hasNodeFlags || agent.status || agent.silent || holdsAddress);
-  if (flags.only === 'cluster') report.skip(NODE_CHECKS, '--only cluster was given');
-  else if (config && isNode) await report.attempt('the node', () => checkNode(settings, config, agent, report));
+  const isNode = !asksNodes && (!usesApi || hasNodeFlags || agentExists(agent) || holdsAddress);
+  if (flags.only === 'cluster') report.leaveOut(NODE_CHECKS, '--only cluster');
+  else if (isNode && agent.failure?.kind === 'older') report.skip(NODE_CHECKS, agent.failure.reason);
+  // A running agent is checked only against its own settings, since the defaults would give false findings.
+  else if (config && isNode && (running || !agent.status))
+    await report.attempt('the node', () => checkNode(settings, config, agent, report));
 
   if (config && usesApi) {
     const assumed = {
@@ -118,7 +119,8 @@ export async function run(flags: Flags): Promise<number> {
       followsCorefile: flags.clusterCorefile !== 'none',
     };
     await checkThroughApi(flags, assumed, report);
-  } else report.skip(CLUSTER_CHECKS, flags.only === 'node' ? ONLY_NODE : NO_KUBECONFIG);
+  } else if (flags.only === 'node') report.leaveOut(CLUSTER_CHECKS, '--only node');
+  else report.skip(CLUSTER_CHECKS, NO_KUBECONFIG);
 
   if (flags.json) printJson(report);
   else printLines([...reportLines(report), '', summaryOf(report)]);

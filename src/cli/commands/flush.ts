@@ -1,5 +1,4 @@
 import { askAgent } from '../../admin/client.js';
-import type { AdminRequest } from '../../admin/commands.js';
 import { plural } from '../../base/text.js';
 import { type FlagsOf, readValue } from '../flags.js';
 import { printJson, printLines } from '../output.js';
@@ -12,8 +11,7 @@ export async function run(flags: FlagsOf<'flush'>, argument: string): Promise<nu
   const name = argument === '' ? '.' : readValue(read.name, argument.replace(/^\*\./, ''), 'NAME');
   const below = flags.zone === true || argument === '' || argument.startsWith('*.');
   if (asksCluster(flags)) return (await import('../fleet/flush.js')).run(flags, name, below);
-  const request: AdminRequest = { command: 'flush', name, below };
-  const removed = await askAgent<number>({ stateDir: stateDirOf(flags) }, request);
+  const removed = await askAgent<number>({ stateDir: stateDirOf(flags) }, { command: 'flush', name, below });
   const hint = removed === 0 && !below ? ' To drop the names below it too, add --zone.' : '';
   if (flags.json) printJson({ removed });
   else printLines([`Dropped ${plural(removed, 'entry', 'entries')}.${hint}`]);

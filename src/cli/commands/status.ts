@@ -1,4 +1,4 @@
-import { askAgent } from '../../admin/client.js';
+import { askStatus } from '../../admin/client.js';
 import type { Status } from '../../admin/status.js';
 import { sleep, systemClock } from '../../base/clock.js';
 import { OperatorError, UsageError } from '../../base/errors.js';
@@ -15,21 +15,18 @@ const WAIT_MS = 300_000;
 const POLL_MS = 250;
 
 /** Waits until this machine's agent has served or refused what its files hold now. */
-async function judged(ask: () => Promise<Status>, timeoutMs: number): Promise<Status> {
+async function waitForFiles(stateDir: string, timeoutMs: number): Promise<Status> {
   const deadline = systemClock.now() + timeoutMs;
   const onDisk = async (path: string) => ({
     origin: path,
     text: realSources.exists(path) ? realSources.read(path) : undefined,
   });
   for (;;) {
-    const status = await ask();
+    const status = await askStatus({ stateDir });
     const uptake = await uptakeOf(status.configuration, onDisk);
-    if (uptake.state === 'unknown')
-      throw new OperatorError(
-        'this agent is of an older version, which does not say what it has read: leave out --wait',
-      );
     if (uptake.state !== 'pending') return status;
-    if (systemClock.now() >= deadline) throw new OperatorError(`after ${timeoutMs / 1000}s, ${uptake.reason}`);
+    if (systemClock.now() >= deadline)
+      throw new OperatorError(`after ${timeoutMs / 1000}s, ${uptake.reason}`, 'timeout');
     await sleep(systemClock, POLL_MS);
   }
 }
@@ -39,8 +36,8 @@ export async function run(flags: FlagsOf<'status'>): Promise<number> {
     throw new UsageError('--timeout limits --wait: add that, or limit each node with --request-timeout');
   const waitMs = flags.wait ? (flags.timeout ?? WAIT_MS) : undefined;
   if (asksCluster(flags)) return (await import('../fleet/status.js')).run(flags, waitMs);
-  const ask = (): Promise<Status> => askAgent({ stateDir: stateDirOf(flags) }, { command: 'status' });
-  const status = await (waitMs === undefined ? ask() : judged(ask, waitMs));
+  const stateDir = stateDirOf(flags);
+  const status = await (waitMs === undefined ? askStatus({ stateDir }) : waitForFiles(stateDir, waitMs));
   if (flags.json) printJson(status);
   else printLines(statusLines(status));
   return status.configuration.rejection === undefined ? 0 : 1;

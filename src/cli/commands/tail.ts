@@ -1,9 +1,11 @@
-import { streamFromAgent } from '../../admin/client.js';
-import type { AdminRequest, TailLine } from '../../admin/commands.js';
+import { askStatus, streamFromAgent } from '../../admin/client.js';
+import type { TailLine } from '../../admin/commands.js';
 import { localAddresses } from '../../base/address.js';
 import { OperatorError } from '../../base/errors.js';
+import type { TailNotice } from '../../fleet/tail-stream.js';
 import { describeAnswers } from '../../wire/record-text.js';
 import type { FlagsOf } from '../flags.js';
+import { jsonText } from '../output.js';
 import { asksCluster } from '../scope.js';
 import { stateDirOf } from '../state-dir.js';
 import { printTailLine } from '../tail-line.js';
@@ -17,21 +19,21 @@ export async function run(flags: FlagsOf<'tail'>): Promise<number> {
   if (asksCluster(namesPods ? { ...flags, allNodes: true } : flags))
     return (await import('../fleet/tail.js')).run(flags);
 
-  const request: AdminRequest = { command: 'tail', filter: { client, name, rcode } };
+  const target = { stateDir: stateDirOf(flags) };
+  await askStatus(target);
+  const notify = (notice: TailNotice) => process.stderr.write(`${flags.json ? jsonText(notice) : notice.message}\n`);
   const own = new Set(localAddresses());
-  for await (const { event, skipped } of streamFromAgent<TailLine>({ stateDir: stateDirOf(flags) }, request)) {
-    if (skipped > 0) process.stderr.write(`(${skipped} queries were left out: this reader is too slow)\n`);
+  const lines = streamFromAgent<TailLine>(target, { command: 'tail', filter: { client, name, rcode } });
+  for await (const { event, skipped } of lines) {
+    if (skipped > 0) notify({ skipped, message: `(${skipped} queries were left out: this reader is too slow)` });
     if (!event) {
-      process.stderr.write('Waiting for queries. Ctrl-C ends this.\n');
+      notify({ skipped, message: 'Waiting for queries. Ctrl-C ends this.' });
       continue;
     }
     const { reply, ...fields } = event;
     const answers = describeAnswers(Buffer.from(reply, 'base64'));
-    await printTailLine(
-      { ...fields, answers, ownAddress: own.has(event.client) || undefined },
-      event.client,
-      flags.json,
-    );
+    const ownAddress = own.has(event.client) || undefined;
+    await printTailLine({ ...fields, answers, ownAddress }, event.client, flags.json);
   }
-  throw new OperatorError('the agent has stopped');
+  throw new OperatorError('the agent has stopped', 'not-running');
 }

@@ -1,5 +1,5 @@
-import { askAgent } from '../../admin/client.js';
-import type { AdminRequest, TopReport } from '../../admin/commands.js';
+import { askAgent, askStatus } from '../../admin/client.js';
+import type { TopReport } from '../../admin/commands.js';
 import type { FlagsOf } from '../flags.js';
 import { describeUpstream, milliseconds, paint } from '../output.js';
 import { asksCluster } from '../scope.js';
@@ -13,12 +13,9 @@ function describe(report: TopReport, limit: number): string[] {
   return [
     `${queriesPerSecond.toFixed(1)} queries/s   hits ${(100 * hitRatio).toFixed(1)}%   p50 ${milliseconds(latencyMs.p50)}   p99 ${milliseconds(latencyMs.p99)}`,
     `Upstreams: ${upstreams.map((upstream) => paint(upstream.healthy && !upstream.looping ? 'green' : 'red', describeUpstream(upstream))).join(', ') || 'none'}`,
-    paint(
-      'dim',
-      `${queries} queries in the last ${windowSeconds}s; the counts below are ${report.lowerBounds ? 'lower bounds' : 'estimates'}`,
-    ),
+    paint('dim', `${queries} queries in the last ${windowSeconds}s; the counts below are lower bounds`),
     ...countLines('Clients', report.clients.slice(0, limit), ({ key }) => [
-      ownAddresses?.includes(key) ? `${key}  (host network)` : key,
+      ownAddresses.includes(key) ? `${key}  (host network)` : key,
     ]),
     ...nameLines(report, limit),
   ];
@@ -27,8 +24,9 @@ function describe(report: TopReport, limit: number): string[] {
 export async function run(flags: FlagsOf<'top'>): Promise<number> {
   const { limit = 10 } = flags;
   if (asksCluster(flags)) return (await import('../fleet/top.js')).run(flags, limit);
-  const request: AdminRequest = { command: 'top', limit };
-  const fetch = (): Promise<TopReport> => askAgent({ stateDir: stateDirOf(flags) }, request);
+  const target = { stateDir: stateDirOf(flags) };
+  await askStatus(target);
+  const fetch = (): Promise<TopReport> => askAgent(target, { command: 'top', limit });
   await showTop({ fetch, describe, pauseMs: () => REFRESH_MS }, limit, flags.json);
   return 0;
 }

@@ -1,12 +1,13 @@
 import { UsageError } from '../../base/errors.js';
 import { plural } from '../../base/text.js';
 import { onePerNode } from '../../fleet/agents.js';
+import { fanOut } from '../../fleet/fan-out.js';
 import { Fleet } from '../../fleet/fleet.js';
 import type { Name } from '../../wire/name.js';
 import type { FlagsOf } from '../flags.js';
-import { printJson, printLines } from '../output.js';
+import { printJson, printLines, section } from '../output.js';
 import { showProgress } from '../progress.js';
-import { nodeLines, section } from './lines.js';
+import { nodeLines } from './lines.js';
 
 export async function run(flags: FlagsOf<'flush'>, name: Name, below: boolean): Promise<number> {
   if (!flags.allNodes && !flags.node)
@@ -16,7 +17,7 @@ export async function run(flags: FlagsOf<'flush'>, name: Name, below: boolean): 
   // During a rollout, both agents of a node hold a cache.
   const agents = new Set([...onePerNode(pods), ...pods.filter(({ notRunning }) => !notRunning)]);
   const args = ['flush', ...(below ? ['--zone'] : []), '--', name];
-  const results = await fleet.askAll<{ removed: number } | null>([...agents], args, showProgress());
+  const results = await fanOut([...agents], (agent) => fleet.ask<{ removed: number }>(agent, args), showProgress());
   const nodes = results.map(({ agent: { node, pod }, value, failure }) => ({
     node,
     pod,
@@ -25,9 +26,8 @@ export async function run(flags: FlagsOf<'flush'>, name: Name, below: boolean): 
   }));
   const removed = nodes.reduce((sum, node) => sum + (Number(node.removed) || 0), 0);
   const failures = nodes.flatMap(({ node, failure }) => (failure ? [[node, failure.reason] as const] : []));
-  const [total, failed] = [nodes.map(({ node }) => node), failures.map(([node]) => node)].map(
-    (names) => new Set(names).size,
-  );
+  const total = new Set(nodes.map(({ node }) => node)).size;
+  const failed = new Set(failures.map(([node]) => node)).size;
   const hint = removed === 0 && !below && failed < total ? ' To drop the names below it too, add --zone.' : '';
   if (flags.json) printJson({ removed, nodes });
   else

@@ -1,5 +1,5 @@
 import { groupNodes, nameNodes } from '../../fleet/node-groups.js';
-import { paint, type Tone } from '../output.js';
+import { paint, section, type Tone } from '../output.js';
 
 const MAX_GROUPS_SHOWN = 10;
 const MAX_LINES_OF_TEXT = 3;
@@ -18,9 +18,6 @@ export function nodeLines(pairs: Iterable<readonly [node: string, text: string]>
   const hidden = [...new Set(groups.slice(MAX_GROUPS_SHOWN).flatMap(({ nodes }) => nodes))];
   return hidden.length > 0 ? [...lines, `  ${paint(tone, nameNodes(hidden))}: more, which --json shows`] : lines;
 }
-
-export const section = (title: string, lines: readonly string[]): string[] =>
-  lines.length > 0 ? ['', paint('bold', title), ...lines] : [];
 
 export function skippedLines(unchecked: readonly { check: string; reason: string }[]): string[] {
   return section(

@@ -1,14 +1,14 @@
-import { systemClock } from '../../base/clock.js';
+import type { FleetStatus } from '../../admin/status.js';
 import { plural } from '../../base/text.js';
 import { Fleet } from '../../fleet/fleet.js';
 import { nameNodes } from '../../fleet/node-groups.js';
-import { type FleetStatus, fleetStatus, summarize, type UpstreamSummary } from '../../fleet/status.js';
-import { type WaitOutcome, waitForConfiguration } from '../../fleet/wait.js';
+import { fleetStatus } from '../../fleet/status.js';
+import { type OnRound, waitForConfiguration } from '../../fleet/wait.js';
 import type { FlagsOf } from '../flags.js';
-import { milliseconds, paint, printJson, printLines, shortHash, table } from '../output.js';
+import { milliseconds, paint, printJson, printLines, section, shortHash, table } from '../output.js';
 import { showProgress } from '../progress.js';
 import { statusLines } from '../status-lines.js';
-import { nodeLines, section, skippedLines } from './lines.js';
+import { nodeLines, skippedLines } from './lines.js';
 
 const MAX_ROWS = 4;
 
@@ -19,7 +19,7 @@ function titled(title: string, texts: readonly string[]): string[][] {
   return shown.map((text, index) => [index === 0 ? title : '', text]);
 }
 
-function describeUpstream({ address, up, down, latencyMs }: UpstreamSummary): string {
+function describeUpstream({ address, up, down, latencyMs }: FleetStatus['upstreams'][number]): string {
   const health = [...(up > 0 ? [`up on ${up}`] : []), ...(down > 0 ? [`DOWN on ${down}`] : [])].join(', ');
   const slowest =
     latencyMs && up + down > 1 ? `, slowest ${milliseconds(latencyMs.slowest)} on ${latencyMs.slowestNode}` : '';
@@ -31,6 +31,8 @@ function summaryLines({ counts, versions, configurations, upstreams, nodes: all 
   /** The commonest group needs no names. */
   const share = (what: string, nodes: readonly string[], index: number): string =>
     `${nodes.length} of ${total} ${nodes.length === 1 ? 'has' : 'have'} ${what}${index > 0 ? `: ${nameNodes(nodes)}` : ''}`;
+  const versionShares = versions.map(({ version, nodes }, index) => share(version, nodes, index));
+  const hashShares = configurations.map(({ hash, nodes }, index) => share(shortHash(hash), nodes, index));
   const refusing = all.filter(({ status }) => status?.configuration.rejection !== undefined).map(({ node }) => node);
   const refusal = `${refusing.length} of ${total} REFUSED ${refusing.length === 1 ? 'its' : 'their'} file: ${nameNodes(refusing)}`;
   const states = [`${serving} serving`, `${failingOpen} failing open`, ...(unknown > 0 ? [`${unknown} unknown`] : [])];
@@ -40,14 +42,8 @@ function summaryLines({ counts, versions, configurations, upstreams, nodes: all 
       `${plural(total, 'node')}: ${states.join(', ')}; ${notReady} not Ready`,
     ),
     ...table([
-      ...titled(
-        'Version',
-        versions.map(({ version, nodes }, index) => share(version, nodes, index)),
-      ),
-      ...titled(
-        'Configuration',
-        configurations.map(({ hash, nodes }, index) => share(shortHash(hash), nodes, index)),
-      ),
+      ...titled('Version', versionShares),
+      ...titled('Configuration', hashShares),
       ...(refusing.length > 0 ? [['', refusal]] : []),
       ...titled('Upstreams', upstreams.map(describeUpstream)),
     ]),
@@ -68,41 +64,32 @@ function describe(report: FleetStatus, isOneNode: boolean): string[] {
   ];
 }
 
-function verdictOf(outcome: WaitOutcome, { nodes }: FleetStatus, timeoutMs: number): string {
-  if (outcome === 'served')
-    return paint(
-      'green',
-      `The configuration is served on ${nodes.length === 1 ? 'the node' : `all ${nodes.length} nodes`}.`,
-    );
-  const names = nodes
-    .filter(({ uptake }) => (outcome === 'refused' ? uptake === 'refused' : uptake !== 'served'))
-    .map(({ node }) => node);
-  const what =
-    outcome === 'refused'
-      ? 'The configuration was refused by'
-      : `After ${timeoutMs / 1000}s, the configuration is not known to be served on`;
-  return paint('red', `${what} ${nameNodes(names)}.`);
+function verdictOf({ wait, nodes }: FleetStatus, timeoutMs: number): string {
+  const everywhere = nodes.length === 1 ? 'the node' : `all ${nodes.length} nodes`;
+  if (wait === 'served') return paint('green', `The configuration is served on ${everywhere}.`);
+  const blamed = nodes.filter(({ uptake }) => (wait === 'refused' ? uptake === 'refused' : uptake !== 'served'));
+  const names = nameNodes(blamed.map(({ node }) => node));
+  if (wait === 'refused') return paint('red', `The configuration was refused by ${names}.`);
+  return paint('red', `After ${timeoutMs / 1000}s, the configuration is not known to be served on ${names}.`);
 }
 
-async function wait(fleet: Fleet, timeoutMs: number): Promise<FleetStatus & { wait: WaitOutcome }> {
+function showWaiting(): OnRound {
   let last = '';
-  const onRound = (served: number, total: number): void => {
-    const line = `Waiting: ${served} of ${plural(total, 'node')} serve the ConfigMap's content\n`;
+  return ({ served, older, total }) => {
+    const upgrade = older > 0 ? `; ${plural(older, 'node has', 'nodes have')} yet to be upgraded` : '';
+    const line = `Waiting: ${served} of ${plural(total, 'node')} serve the ConfigMap's content${upgrade}\n`;
     if (served < total && line !== last) process.stderr.write(line);
     last = line;
   };
-  const { outcome, results } = await waitForConfiguration(fleet, { timeoutMs, clock: systemClock, onRound });
-  return { wait: outcome, ...(await summarize(fleet, results)) };
 }
 
-/** @param waitMs How long to wait for the configuration, if at all. */
 export async function run(flags: FlagsOf<'status'>, waitMs: number | undefined): Promise<number> {
   const fleet = await Fleet.connect(flags);
-  const waited = waitMs === undefined ? undefined : await wait(fleet, waitMs);
-  const report = waited ?? (await fleetStatus(fleet, showProgress()));
-  const verdict = waited && waitMs ? ['', verdictOf(waited.wait, report, waitMs)] : [];
+  const report = await (waitMs
+    ? waitForConfiguration(fleet, waitMs, showWaiting())
+    : fleetStatus(fleet, showProgress()));
   if (flags.json) printJson(report);
-  else printLines([...describe(report, flags.node?.length === 1), ...verdict]);
-  if (waited) return waited.wait === 'served' ? 0 : 1;
+  else printLines([...describe(report, flags.node?.length === 1), ...(waitMs ? ['', verdictOf(report, waitMs)] : [])]);
+  if (waitMs) return report.wait === 'served' ? 0 : 1;
   return report.nodes.some(({ faults }) => faults.length > 0) ? 1 : 0;
 }

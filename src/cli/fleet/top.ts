@@ -4,10 +4,10 @@ import { Fleet } from '../../fleet/fleet.js';
 import { PodDirectory } from '../../fleet/pod-directory.js';
 import { type FleetTop, fleetTop } from '../../fleet/top.js';
 import type { FlagsOf } from '../flags.js';
-import { milliseconds, paint, table } from '../output.js';
+import { milliseconds, paint, section, table } from '../output.js';
 import { showProgress } from '../progress.js';
 import { countLines, nameLines, showTop } from '../top-screen.js';
-import { nodeLines, section, skippedLines } from './lines.js';
+import { nodeLines, skippedLines } from './lines.js';
 
 /** Each refresh starts a process on every node, so a large cluster is asked less often. */
 const REFRESH_MS = { least: 3000, perNode: 40 };
@@ -16,7 +16,11 @@ const MAX_HOST_PODS_SHOWN = 2;
 
 const percent = (ratio: number): string => `${(100 * ratio).toFixed(1)}%`;
 
-function clientCells({ key, node, pod, hostNetwork }: FleetTop['clients'][number]): string[] {
+type Client = FleetTop['clients'][number];
+
+const addressCells = ({ key, node, hostNetwork }: Client): string[] => [key, node, hostNetwork ? '(host network)' : ''];
+
+function clientCells({ key, node, pod, hostNetwork }: Client): string[] {
   if (!hostNetwork) return [pod ? `${pod.namespace}/${pod.name}` : '(no such pod now)', pod?.workload ?? '', node, key];
   // Every node has system pods on its network, so the others are the likelier ones.
   const suspects = hostNetwork.pods.filter(({ namespace }) => namespace !== 'kube-system');
@@ -29,8 +33,6 @@ function clientCells({ key, node, pod, hostNetwork }: FleetTop['clients'][number
 function describe(report: FleetTop, limit: number): string[] {
   const { queriesPerSecond, queries, hitRatio, nodes, failures, clients, unchecked } = report;
   const window = Math.max(0, ...nodes.map(({ windowSeconds }) => windowSeconds));
-  const isEstimated = [...clients, ...report.names].some(({ estimated }) => estimated);
-  const caveat = isEstimated ? '; ~ marks estimates from older agents, which may be too high' : '';
   const busiest = nodes
     .slice(0, Math.min(limit, MAX_NODES_SHOWN))
     .map((node) => [
@@ -40,26 +42,16 @@ function describe(report: FleetTop, limit: number): string[] {
       `p50 ${milliseconds(node.latencyMs.p50)}`,
       `p99 ${milliseconds(node.latencyMs.p99)}`,
     ]);
-  const named = clients.slice(0, limit);
+  // Without the list of pods, every client would seem to be a pod that has gone.
+  const cellsOf = unchecked.length > 0 ? addressCells : clientCells;
+  const reasons = failures.map(({ node, reason }) => [node, reason] as const);
   return [
     `${nodes.length} of ${plural(nodes.length + failures.length, 'node')}   ${queriesPerSecond.toFixed(1)} queries/s   hits ${percent(hitRatio)}`,
-    paint('dim', `${queries} queries in the last ${window}s; the counts below are lower bounds${caveat}`),
+    paint('dim', `${queries} queries in the last ${window}s; the counts below are lower bounds`),
     ...section('Busiest nodes', table(busiest, '  ')),
-    ...countLines(
-      'Clients',
-      named,
-      unchecked.length > 0
-        ? ({ key, node, hostNetwork }) => [key, node, hostNetwork ? '(host network)' : '']
-        : clientCells,
-    ),
+    ...countLines('Clients', clients.slice(0, limit), cellsOf),
     ...nameLines(report, limit),
-    ...section(
-      'No answer',
-      nodeLines(
-        failures.map(({ node, reason }) => [node, reason]),
-        'red',
-      ),
-    ),
+    ...section('No answer', nodeLines(reasons, 'red')),
     ...skippedLines(unchecked),
   ];
 }

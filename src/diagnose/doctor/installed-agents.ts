@@ -7,6 +7,7 @@ import { loadBuiltInAgentConfig, parseConfig } from '../../config/load.js';
 import type { Config } from '../../config/model.js';
 import { realSources } from '../../config/sources.js';
 import { AGENT_LABELS, agentContainer } from '../../fleet/agents.js';
+import type { Fleet } from '../../fleet/fleet.js';
 import { type ClusterReader, formatLabels } from '../../kube/cluster-reader.js';
 import { type Name, parseName } from '../../wire/name.js';
 import type { Report } from '../report.js';
@@ -40,17 +41,13 @@ export interface Cluster {
   readonly kubectl: Kubectl;
 }
 
-/** A DaemonSet need not carry its pods' labels, so all are read. With few rights, only the usual places are. */
-export async function findDaemonSets(reader: ClusterReader, namespaces: readonly string[]): Promise<V1DaemonSet[]> {
-  const listIn = (scope: string) => reader.list<V1DaemonSet>(`/apis/apps/v1${scope}/daemonsets`);
+/** A DaemonSet need not carry its pods' labels, so all of them are read. */
+export function findDaemonSets(fleet: Fleet): Promise<V1DaemonSet[]> {
   const isOurs = ({ spec }: V1DaemonSet): boolean =>
     Object.entries(AGENT_LABELS).every(([key, value]) => spec?.template.metadata?.labels?.[key] === value);
-  const listed = await listIn('').catch(async (error) => {
-    const lists = await Promise.all(namespaces.map((namespace) => listIn(`/namespaces/${namespace}`).catch(() => [])));
-    if (!lists.flat().some(isOurs)) throw error;
-    return lists.flat();
-  });
-  return listed.filter(isOurs);
+  return fleet.listOurs(async (scope) =>
+    (await fleet.reader.list<V1DaemonSet>(`/apis/apps/v1${scope}/daemonsets`)).filter(isOurs),
+  );
 }
 
 export const NOT_INSTALLED = `no DaemonSet's pods have the label ${formatLabels(AGENT_LABELS)}`;

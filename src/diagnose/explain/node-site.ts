@@ -5,7 +5,7 @@ import type { Agent } from '../../fleet/agents.js';
 import { failureOf } from '../../fleet/fan-out.js';
 import type { Fleet } from '../../fleet/fleet.js';
 import { type PodName, readLivePod } from '../../fleet/live-pod.js';
-import { askStatus } from '../../fleet/status.js';
+import { askNodeStatus } from '../../fleet/status.js';
 import type { Container } from '../../kube/exec.js';
 import { types } from '../../wire/protocol.js';
 import { podDnsOf } from '../pod-dns.js';
@@ -22,7 +22,7 @@ async function outputOf(fleet: Fleet, container: Container, command: readonly st
   return result?.exitCode === 0 ? result.stdout : undefined;
 }
 
-/** Has the node's own `explain` look up one full name at a time, which every release can do. */
+/** Has the node's own `explain` look up one full name at a time, so that the search is walked only here. */
 function onNode(fleet: Fleet, agent: Agent, servers: readonly Endpoint[]): Asker {
   return async (name, asked) => {
     // Without --type it asks for A and AAAA, which is the only pair that is ever wanted.
@@ -44,9 +44,10 @@ export async function nodeSite(fleet: Fleet, node: string | undefined): Promise<
   try {
     if (!node) throw new OperatorError('the pod is not scheduled to a node yet');
     [found] = await fleet.agents([node]);
-    agent = { status: await askStatus(fleet, found) };
+    agent = { status: await askNodeStatus(fleet, found) };
   } catch (error) {
-    agent = { reason: `${found ? `${node}: ` : ''}${failureOf(error).reason}`, silent: false };
+    const { kind, reason } = failureOf(error);
+    agent = { failure: { kind, reason: found ? `${node}: ${reason}` : reason } };
   }
   return {
     node,
@@ -56,7 +57,7 @@ export async function nodeSite(fleet: Fleet, node: string | undefined): Promise<
       found && agent.status && outputOf(fleet, found, [...PRINT_FILE, agent.status.flags.resolvConf]),
     asker(servers, _, report) {
       if (found && agent.status) return onNode(fleet, found, servers);
-      if (!agent.status) report.skip('the lookup itself', agent.reason);
+      if (agent.failure) report.skip('the lookup itself', agent.failure.reason);
       return undefined;
     },
   };

@@ -4,7 +4,7 @@ import { realSources } from '../../config/sources.js';
 import { ClusterReader, findKubeconfig } from '../../kube/cluster-reader.js';
 import type { PodDns } from '../kubelet.js';
 import type { Report } from '../report.js';
-import { findRunningAgent, type RunningAgent } from '../running-agent.js';
+import { agentExists, findRunningAgent, type RunningAgent } from '../running-agent.js';
 import { type Asker, overNetwork, throughAgent } from './step.js';
 
 /** Where a lookup is made: on this machine, or on a node that is reached through the API server. */
@@ -25,7 +25,7 @@ export interface Site {
 }
 
 function isListener({ status }: RunningAgent, { address, port }: Endpoint): boolean {
-  const listeners = status?.configuration.active?.mode === 'Required' ? status.listeners : [];
+  const listeners = status?.configuration.mode === 'Required' ? status.listeners : [];
   return listeners.some((listener) => {
     const own = parseEndpoint(listener.address);
     return (
@@ -45,16 +45,17 @@ export async function thisMachine(stateDir: string, access: { kubeconfig?: strin
     asker(servers, isGuess, report) {
       const [first] = servers;
       if (isListener(agent, first)) return throughAgent(stateDir, formatEndpoint(first));
-      const why = agent.status ? 'the running agent does not serve that address' : 'no agent answers on this machine';
+      const reason = agent.failure?.reason ?? 'the running agent does not serve that address';
       // On a machine that is not a node, nothing listens on the agent's default address, so it is not asked.
       if (isGuess && !localAddresses().includes(DEFAULT_LISTENERS.cluster.address)) {
+        const why = agentExists(agent) ? reason : 'no agent answers on this machine';
         report.skip(
           'the lookup itself',
           `${why}; give --pod NAMESPACE/NAME or --node to make it on a node, or --server`,
         );
         return undefined;
       }
-      report.skip('the zone, cache and upstream of each query', agent.status ? why : agent.reason);
+      report.skip('the zone, cache and upstream of each query', reason);
       return overNetwork(servers);
     },
   };

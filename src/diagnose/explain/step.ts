@@ -1,5 +1,4 @@
 import { askAgent } from '../../admin/client.js';
-import type { AdminRequest } from '../../admin/commands.js';
 import type { Trace } from '../../admin/trace.js';
 import { type Endpoint, formatEndpoint } from '../../base/address.js';
 import { systemClock } from '../../base/clock.js';
@@ -43,7 +42,7 @@ function outcomeOf(message: Message, type: number): Pick<Step, 'result' | 'answe
 
 export function throughAgent(stateDir: string, listener: string): Asker {
   return forEachType(async (name, type) => {
-    const request: AdminRequest = { command: 'trace', name, type, server: listener };
+    const request = { command: 'trace', name, type, server: listener } as const;
     const { reply, ...inside } = await askAgent<Trace>({ stateDir, timeoutMs: 35_000 }, request);
     return { name, type: types.name(type), ...outcomeOf(decodeMessage(atob(reply)), type), ...inside };
   });

@@ -1,18 +1,18 @@
+import { OperatorError } from '../../../base/errors.js';
 import { isFields } from '../../../base/fields.js';
+import { groupBy } from '../../../base/lists.js';
 import { plural } from '../../../base/text.js';
 import type { Agent } from '../../../fleet/agents.js';
-import { fanOut, NodeFault, type Progress } from '../../../fleet/fan-out.js';
+import { fanOut, type Progress } from '../../../fleet/fan-out.js';
 import type { Fleet } from '../../../fleet/fleet.js';
 import { groupNodes, nameNodes } from '../../../fleet/node-groups.js';
-import type { Finding, Report } from '../../report.js';
+import type { Finding, Report, Unchecked } from '../../report.js';
 import { Kubectl } from '../kubectl.js';
 
 type NodeReport = Pick<Report, 'findings' | 'passed' | 'unchecked'>;
 
 /** A node whose servers are all silent needs about 10 s, and a busy one starts Node slowly. */
 const NODE_TIMEOUT_MS = 30_000;
-/** This is the reason that a node gives for leaving the cluster's checks out. */
-export const ONLY_NODE = '--only node was given';
 
 function isNodeReport(value: unknown): value is NodeReport {
   const listsTexts = (list: unknown, ...keys: string[]): boolean =>
@@ -25,18 +25,14 @@ function isNodeReport(value: unknown): value is NodeReport {
   );
 }
 
-/** One fault on many nodes is one finding, although its times and process ids differ. */
-function mergeFindings(reports: readonly (readonly [string, NodeReport])[], report: Report): void {
-  const merged = new Map<string, { finding: Finding; nodes: string[] }>();
-  for (const [node, { findings }] of reports) {
-    for (const finding of findings) {
-      const key = finding.message.replace(/\d+ ?m?s\b|(pid|handle) \d+/g, '');
-      const entry = merged.get(key) ?? { finding, nodes: [] };
-      merged.set(key, entry).get(key)?.nodes.push(node);
-    }
+/** One fault on many nodes is one finding, although its times, handles and process ids differ. */
+function mergeFindings(findings: readonly (Finding & { node: string })[], report: Report): void {
+  const numberOutsideAddress = / \d+(?![\d.:])/g;
+  for (const same of groupBy(findings, ({ code, message }) => code + message.replace(numberOutsideAddress, ''))) {
+    const [{ code, message, fix }] = same;
+    const nodes = [...new Set(same.map(({ node }) => node))];
+    report.find(code, `on ${nameNodes(nodes)}: ${message}`, `on that node, ${fix}`, nodes);
   }
-  for (const { finding, nodes } of merged.values())
-    report.find(finding.code, `on ${nameNodes(nodes)}: ${finding.message}`, `on that node, ${finding.fix}`, nodes);
 }
 
 function reportStopped(stopped: readonly Agent[], kubectl: Kubectl, report: Report): void {
@@ -50,13 +46,10 @@ function reportStopped(stopped: readonly Agent[], kubectl: Kubectl, report: Repo
 /** Runs `doctor` in each agent's pod, and adds what the nodes say to the report. */
 export async function checkAllNodes(fleet: Fleet, report: Report, onProgress: Progress): Promise<void> {
   const agents = await fleet.agents();
+  const timeoutMs = fleet.options.requestTimeout ?? NODE_TIMEOUT_MS;
   const ask = async (agent: Agent): Promise<NodeReport> => {
-    const answer = await fleet.ask(
-      agent,
-      ['doctor', '--only', 'node'],
-      fleet.options.requestTimeout ?? NODE_TIMEOUT_MS,
-    );
-    if (!isNodeReport(answer)) throw new NodeFault('failed', 'its answer is not a report');
+    const answer = await fleet.ask(agent, ['doctor', '--only', 'node'], timeoutMs);
+    if (!isNodeReport(answer)) throw new OperatorError('its answer is not a report');
     return answer;
   };
   const results = await fanOut(agents, ask, onProgress);
@@ -68,21 +61,18 @@ export async function checkAllNodes(fleet: Fleet, report: Report, onProgress: Pr
     report.pass(
       `the nodes' own checks find nothing on ${healthy.length} of ${plural(agents.length, 'node')}: ${nameNodes(healthy.map(([node]) => node))}`,
     );
-  const skipped = [
-    ...results.flatMap(({ agent, failure }) =>
-      failure ? [[agent.node, JSON.stringify(["the node's own checks", failure.reason])] as const] : [],
-    ),
-    ...reports.flatMap(([node, { unchecked }]) =>
-      unchecked
-        .filter(({ reason }) => reason !== ONLY_NODE)
-        .map(({ check, reason }) => [node, JSON.stringify([check, reason])] as const),
-    ),
-  ];
-  for (const { text, nodes } of groupNodes(skipped)) {
-    const [check, reason] = JSON.parse(text);
-    report.skip(`on ${nameNodes(nodes)}, ${check}`, reason, nodes);
+  const skipped = results.flatMap(({ agent: { node }, value, failure }) => {
+    const unchecked: Unchecked[] = failure
+      ? [{ check: "the node's own checks", reason: failure.reason }]
+      : value.unchecked;
+    return unchecked.filter(({ code }) => code !== 'not-asked').map((each) => ({ ...each, node }));
+  });
+  for (const same of groupBy(skipped, ({ check, reason }) => `${check}\n${reason}`)) {
+    const nodes = same.map(({ node }) => node);
+    report.skip(`on ${nameNodes(nodes)}, ${same[0].check}`, same[0].reason, nodes);
   }
   const stopped = agents.filter(({ notRunning }) => notRunning);
   reportStopped(stopped, new Kubectl(fleet.options), report);
-  mergeFindings(reports, report);
+  const findings = reports.flatMap(([node, each]) => each.findings.map((finding) => ({ ...finding, node })));
+  mergeFindings(findings, report);
 }

@@ -31,12 +31,8 @@ function checkCoverage({ metadata, status }: V1DaemonSet, kubectl: Kubectl, repo
 }
 
 async function findAgentsIn(cluster: Cluster, fleet: Fleet, assumed: Assumed, report: Report) {
-  const { agentNamespace } = fleet.options;
-  const usual = agentNamespace ? [agentNamespace] : [...new Set([SYSTEM_NAMESPACE, fleet.defaultNamespace])];
   const agents = await report.attempt('the installed agent, for which the default manifests stand in', async () => {
-    const daemonSets = (await findDaemonSets(cluster.reader, usual)).filter(
-      ({ metadata }) => !agentNamespace || metadata?.namespace === agentNamespace,
-    );
+    const daemonSets = await findDaemonSets(fleet);
     if (daemonSets.length === 0) throw new Error(NOT_INSTALLED);
     const found: AgentInCluster[] = [];
     for (const daemonSet of daemonSets) {

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
+import type { Status } from '../../../admin/status.js';
 import { type Endpoint, familyOf, formatEndpoint } from '../../../base/address.js';
 import { HEALTH_CHECK_NAME } from '../../../config/json/localdns.js';
 import type { LinkState } from '../../../host/link.js';
 import { CommandFailed, type Run } from '../../../host/run.js';
-import type { HostStatus } from '../../../host/status.js';
 import { parseInstalledRules, sameListener } from '../../../host/table/installed-rules.js';
 import { TABLE } from '../../../host/table/rules/ruleset.js';
 import { ipOf } from '../../../host/table/rules/state.js';
@@ -48,8 +48,7 @@ export function checkRules(listing: TableListing | undefined, listeners: readonl
     const label = formatEndpoint(listener);
     const has = (rule: string) => listing.rules.includes(rule);
     const takesQueries = has(`iif != "lo" ${ipOf(familyOf(listener.address))} daddr ${listener.address} udp dport`);
-    // An agent of the first release has a rule for each protocol's replies.
-    const passesReplies = ['th', 'tcp'].some((header) => has(`saddr ${listener.address} ${header} sport`));
+    const passesReplies = has(`saddr ${listener.address} th sport`);
     if (!found || !takesQueries || !passesReplies)
       report.find('rules-missing', `the table ${TABLE} lacks rules for ${label}`, RESTORES);
     else if (found.fallbacks.length > 0)
@@ -63,15 +62,14 @@ export function checkRules(listing: TableListing | undefined, listeners: readonl
   }
 }
 
-/** What only a running agent knows. One of release 0.1.0 reports neither missing features nor blocked pods. */
-export function checkFailOpen(host: HostStatus, report: Report): void {
+export function checkFailOpen(host: NonNullable<Status['host']>, report: Report): void {
   for (const { listener } of host.listeners.filter(({ fallback, selfTest }) => fallback && selfTest === 'untested'))
     report.skip(`the fallback path from ${listener}`, 'the agent has not tested it yet');
   for (const { listener, fallback } of host.listeners.filter(({ selfTest }) => selfTest === 'broken')) {
     const fix = 'check that server, and that this node forwards to it';
     report.find('fallback-broken', `the fallback path from ${listener} to ${fallback} is broken`, fix);
   }
-  for (const { description } of host.missingFeatures ?? [])
+  for (const { description } of host.missingFeatures)
     report.find(
       'kernel-feature-missing',
       description,

@@ -14,7 +14,7 @@ import { compile } from '../../../plan/compile.js';
 import type { Plan } from '../../../plan/plan.js';
 import type { Settings } from '../../../plan/settings.js';
 import type { Report } from '../../report.js';
-import type { RunningAgent } from '../../running-agent.js';
+import { agentExists, type RunningAgent } from '../../running-agent.js';
 import { checkFirewall, listNftTables } from '../firewall/firewall.js';
 import type { NftTable } from '../firewall/nft-reader.js';
 import { checkFailOpen, checkLease, checkLink, checkRules, checkUntracked } from './installation.js';
@@ -65,7 +65,7 @@ async function checkHost(host: HostOptions, plan: Plan, agent: RunningAgent, rep
   const hasAddress = links?.some(
     ({ name, addresses }) => name === host.link && listeners.some(({ address }) => addresses.includes(address)),
   );
-  const installed = Boolean(agent.status || agent.silent || listing || hasAddress);
+  const installed = Boolean(agentExists(agent) || listing || hasAddress);
   if (!installed) report.skip('the link, rules, lease and conntrack', 'the agent is not installed on this node yet');
   if (installed && links) checkLink(host.link, links, listeners, report);
   if (installed && table && host.manageRules) checkRules(listing, listeners, report);
@@ -121,12 +121,12 @@ export async function checkNode(
   const plan = compile(config, settings, await readFacts(config, settings));
   const own = plan.listeners.map(({ endpoint }) => endpoint);
   if (agent.status) checkAgent(agent.status, report);
-  else if (agent.silent) report.find('agent-silent', agent.reason, 'restart its pod');
-  else report.skip("the agent's own state, and forwarding loops through it", agent.reason);
+  else if (agentExists(agent)) report.find('agent-silent', agent.failure.reason, 'restart its pod');
+  else report.skip("the agent's own state, and forwarding loops through it", agent.failure.reason);
 
   if (!settings.host) report.skip('the link, rules, lease and firewall', 'the agent runs with --no-host-setup');
   const facts = settings.host && (await checkHost(settings.host, plan, agent, report));
-  const agentLives = agent.status !== undefined || agent.silent || facts?.agentLives;
+  const agentLives = agentExists(agent) || facts?.agentLives;
   const holdsDnsPorts = agentLives && (config.mode === 'Required' || settings.host !== undefined);
   await report.attempt('port clashes', () =>
     checkPorts(holdsDnsPorts ? [] : own, agentLives ? [] : plan.http.map(({ endpoint }) => endpoint), report),

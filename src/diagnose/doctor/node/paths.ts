@@ -45,7 +45,7 @@ export async function checkUpstreams(
 ): Promise<void> {
   const clusterLabels = plan.clusterDns?.servers.map(formatEndpoint) ?? [];
   const servers = new Map(own.map((server) => [formatEndpoint(server), { server, name: OUTSIDE_NAME }]));
-  for (const zone of plan.config.zones) {
+  for (const { config: zone } of plan.listeners.flatMap(({ zones }) => zones)) {
     for (const { from, to, tls } of zone.forwards) {
       const narrower = isWithin(from, zone.name) ? from : zone.name;
       for (const server of to.filter((target) => target.kind === 'server')) {
@@ -60,7 +60,9 @@ export async function checkUpstreams(
   await Promise.all([...servers.values()].map(({ server, name }) => checkUpstream(server, name, report)));
   // A server may have our one name in its cache, and be slow for the names that pods ask for.
   for (const { address, latencyMs } of status?.upstreams ?? []) {
-    const isReported = report.findings.some(({ message }) => message.includes(`${address} is slow`));
+    const isReported = report.findings.some(
+      ({ code, message }) => code.endsWith('-slow') && message.includes(` ${address} `),
+    );
     if (latencyMs && latencyMs.p50 >= SLOW_MS && !isReported)
       reportSlowUpstream(
         address,

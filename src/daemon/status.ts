@@ -1,0 +1,129 @@
+import type { Status } from '../admin/status.js';
+import { formatEndpoint } from '../base/address.js';
+import { fingerprint } from '../base/digest.js';
+import { groupBy } from '../base/lists.js';
+import { VERSION } from '../base/package.js';
+import type { Target, ZoneConfig } from '../config/model.js';
+import { formatServer } from '../config/server-address.js';
+import type { HostStatus } from '../host/status.js';
+import type { Settings } from '../plan/settings.js';
+import { isWithinAny, overlapsAny } from '../wire/name.js';
+import { type Applier, listenersToServe } from './apply.js';
+import type { Platform } from './platform.js';
+import type { Reloader } from './reloader.js';
+
+// Every field is copied by name, so that a new internal field cannot leak into `status --json`.
+
+function describeTarget(target: Target): string {
+  if (target.kind === 'server') return formatServer(target);
+  if (target.kind === 'resolvConf') return target.path;
+  return target.kind === 'node' ? "the node's upstreams" : 'cluster DNS';
+}
+
+function zoneStatus({ name, only, kubernetes, forwards, cache }: ZoneConfig, listeners: string[]): Status['zones'][0] {
+  const { zones = [], fallthrough = [] } = kubernetes ?? {};
+  // No query reaches a forward if the cluster's records have the last word on the whole zone.
+  const reached = isWithinAny(name, zones) && !overlapsAny(name, fallthrough) ? [] : forwards;
+  return {
+    name,
+    listeners,
+    routedBy: only?.file,
+    records: overlapsAny(name, zones),
+    forwards: reached.map(({ from, to, transport }) => ({ from, to: to.map(describeTarget), transport })),
+    cache: cache && { maxTtlSeconds: cache.success.maxTtl, staleAfterMs: cache.stale?.waitMs },
+  };
+}
+
+function served({ serving, dnsSockets }: Applier): Pick<Status, 'listeners' | 'zones' | 'routes'> {
+  const open = dnsSockets.all.map(({ endpoint }) => formatEndpoint(endpoint));
+  // A relay has no socket if another program holds its port.
+  const listeners = (serving ? listenersToServe(serving.plan) : [])
+    .map(({ endpoint, role, zones }) => ({ address: formatEndpoint(endpoint), role, zones }))
+    .filter(({ address }) => open.includes(address));
+  const uses = listeners.flatMap(({ address, zones }) => zones.map(({ config }) => ({ config, address })));
+  const routes = serving?.plan.config.mode === 'Required' ? serving.plan.routes : [];
+  return {
+    listeners: listeners.map(({ address, role, zones }) => ({
+      address,
+      role,
+      zones: zones.flatMap(({ config }) => (config.only ? [] : [config.name])),
+    })),
+    zones: groupBy(uses, ({ config }) => config).map((same) => {
+      const addresses = same.map(({ address }) => address);
+      return zoneStatus(same[0].config, addresses);
+    }),
+    routes: routes.map(({ zones, names, to, from }) => ({ zones: [...zones], names: [...names], to, from })),
+  };
+}
+
+function hostStatus(host: HostStatus): Status['host'] {
+  return {
+    leaseHeld: host.leaseHeld,
+    notrack: host.notrack,
+    rulesFault: host.rulesFault,
+    linkFault: host.linkFault,
+    missingFeatures: host.missingFeatures.map(({ feature, description }) => ({ feature, description })),
+    podsBlocked: host.podsBlocked,
+    limitedPackets: host.limitedPackets,
+    divertedPackets: host.divertedPackets,
+    blockedPackets: host.blockedPackets,
+    overflowPackets: host.overflowPackets,
+    listeners: host.listeners.map(({ listener, fallback, fallbacks, obstacle, selfTest }) => ({
+      listener,
+      fallback,
+      fallbacks: fallbacks.map(({ address, selfTest }) => ({ address, selfTest })),
+      obstacle,
+      selfTest,
+    })),
+  };
+}
+
+type Parts = { readonly settings: Settings; readonly platform: Platform; readonly applier: Applier };
+
+export function statusOf({ settings, platform, applier }: Parts, reloader: Reloader, whyNotReady: string[]): Status {
+  const { store, subscription } = applier;
+  const host = platform.host?.status();
+  return {
+    version: VERSION,
+    role: settings.role,
+    pid: process.pid,
+    uptimeSeconds: Math.round(process.uptime()),
+    residentBytes: process.memoryUsage.rss(),
+    ready: whyNotReady.length === 0,
+    whyNotReady,
+    io: { path: platform.io.path, reason: platform.io.reason },
+    configuration: {
+      file: settings.origin.file,
+      mode: applier.serving?.plan.config.mode,
+      hash: reloader.hash,
+      usingSaved: reloader.usingSaved,
+      rejection: reloader.rejection,
+      files: reloader.judged.flatMap(([kind, path, content]) =>
+        kind === 'file' ? [{ path, digest: fingerprint(content) }] : [],
+      ),
+    },
+    flags: { clusterDomain: settings.clusterDomain, resolvConf: settings.resolvConf },
+    ...served(applier),
+    cache: { entries: store.size, bytes: store.bytes, maxBytes: store.maxBytes },
+    upstreams: applier.upstreams.map(({ address, healthy, looping, latencyMs }) => ({
+      address,
+      healthy,
+      looping,
+      latencyMs: latencyMs && { p50: latencyMs.p50, p99: latencyMs.p99 },
+    })),
+    clusterDns: applier.clusterDns?.map(({ address, port, spare }) => ({ address, port, spare })),
+    records: applier.sources.map(({ state, live, ageSeconds, store }) => ({
+      state,
+      live,
+      ageSeconds,
+      services: store.ofKind('Service').size,
+    })),
+    subscription: subscription && {
+      state: subscription.state,
+      lagSeconds: subscription.lagSeconds,
+      localDenials: subscription.mayDeny,
+    },
+    subscribers: applier.subscriberCount,
+    host: host && hostStatus(host),
+  };
+}
