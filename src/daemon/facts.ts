@@ -17,7 +17,7 @@ export interface FactOptions {
   readonly watch?: (path: string) => void;
   /** This is given each file that is to be kept with the last good configuration. */
   readonly keep?: (item: SourceItem) => void;
-  /** These stand in for the files on disk that are kept in that way. */
+  /** These kept copies are read in place of the files on disk. */
   readonly copies?: readonly SourceItem[];
 }
 
@@ -68,6 +68,8 @@ async function identifyApiServers(
 export async function readFacts(config: Config, settings: Settings, options: FactOptions = {}): Promise<Facts> {
   const apiServers = await identifyApiServers(apiAccessesOf(config, settings), options);
   const files = await readHostsFiles(config, options);
+  /** Any caller may ask for a copy, whoever read the file first. These paths have been asked for. */
+  const offered = new Set<string>();
   const listings = new Map<string, string[]>();
   return {
     addresses: memoize<string | undefined, string[]>(localAddresses),
@@ -83,14 +85,15 @@ export async function readFacts(config: Config, settings: Settings, options: Fac
     },
     file(path, { maxBytes = MAX_CONFIG_BYTES, watch = true, keepCopy = false } = {}) {
       if (watch) options.watch?.(path);
-      const known = files.get(path);
-      if (known) return known;
-      const copy = keepCopy ? findFile(options.copies ?? [], path) : undefined;
-      const snapshot = copy === undefined ? snapshotOf(path, maxBytes) : new FileSnapshot(path, copy);
+      const copy = findFile(options.copies ?? [], path);
+      const snapshot =
+        files.get(path) ?? (copy === undefined ? snapshotOf(path, maxBytes) : new FileSnapshot(path, copy));
       files.set(path, snapshot);
+      if (!keepCopy || offered.has(path)) return snapshot;
+      offered.add(path);
       // One file may hold both a certificate and its key, and a key must never be copied.
-      const isKept = keepCopy && snapshot.fault === undefined && !snapshot.text.includes('PRIVATE KEY');
-      if (isKept) options.keep?.(['file', path, snapshot.text]);
+      if (snapshot.fault === undefined && !snapshot.text.includes('PRIVATE KEY'))
+        options.keep?.(['file', path, snapshot.text]);
       return snapshot;
     },
   };

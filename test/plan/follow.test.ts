@@ -1,5 +1,6 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { rootCertificates } from 'node:tls';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { externalName, list, service } from '../../scripts/lab/objects.js';
 import { builtInAgentFile } from '../../src/config/defaults.js';
@@ -198,6 +199,16 @@ describe("the cluster's Corefile", () => {
     await scene.edit({ 'lab.db': LAB_ZONE.replace('0.7', '0.777') });
     await scene.startResolver();
     expect(await scene.ask('db.lab.example')).toBe(address);
+  });
+
+  test("has its CA file kept, so a bad edit of that file cannot stop the zone's forward", async () => {
+    const Corefile = stock('', 'corp.example {\nforward . tls://10.0.0.2 {\ntls /etc/coredns/ca.pem\n}\n}');
+    const scene = await cluster({ Corefile, 'ca.pem': rootCertificates[0] });
+    expect(await scene.ask('db.corp.example')).toBe(STUB);
+    await scene.edit({ 'ca.pem': 'not a certificate' });
+    await scene.startResolver();
+    expect(scene.rejection()).toContain('ca.pem');
+    expect(await scene.ask('new.corp.example')).toBe(STUB);
   });
 
   test('as kubeadm ships it, adds no route to the agent', async () => {
