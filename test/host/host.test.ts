@@ -34,12 +34,21 @@ test('a link is made, adopted or left alone, and only our own old addresses are 
   expect([plan(complete), plan(complete, ['169.254.9.9'])]).toEqual([[], ['address del 169.254.9.9/32 dev l']]);
 });
 
-test("rule comments carry every fallback, and the first release's are read too", () => {
+test('rule comments carry every fallback, and those of earlier releases are read too', () => {
   const rule = { ...RULE, agent: 'a1' };
-  const comments = [...formatRuleComments(rule), 'b2 [fd00::a]:53 > [fd00::b]:54', 'b2 169.254.10.10:53 > none'];
+  const comments = [
+    ...formatRuleComments(rule),
+    'b2 [fd00::a]:53 >> [fd00::b]:54',
+    'b2 [fd00::a]:53 + [fd00::c]:54',
+    'b2 169.254.10.10:53 > none',
+  ];
   expect(parseInstalledRules(comments.map((comment) => `return comment "${comment}"`).join('\n'))).toEqual([
     rule,
-    { agent: 'b2', listener: { address: 'fd00::a', port: 53 }, fallbacks: [{ address: 'fd00::b', port: 54 }] },
+    {
+      agent: 'b2',
+      listener: { address: 'fd00::a', port: 53 },
+      fallbacks: ['fd00::b', 'fd00::c'].map((address) => ({ address, port: 54 })),
+    },
     { agent: 'b2', listener: { address: '169.254.10.10', port: 53 }, fallbacks: [] },
   ]);
 });

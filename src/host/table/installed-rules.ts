@@ -13,14 +13,13 @@ export interface InstalledRule extends DesiredRule {
 }
 
 // Each rule is written into the table as comments, from which an agent learns what another one left or needs.
-// Release 0.1.0 reads only the first comment, whose `>>` tells it to masquerade. It skips those with a `+`.
 
 export function formatRuleComments({ agent, listener, fallbacks }: InstalledRule): string[] {
-  const [first = 'none', ...others] = fallbacks.map(formatEndpoint);
-  const subject = `${agent} ${formatEndpoint(listener)}`;
-  return [`${subject} >> ${first}`, ...others.map((other) => `${subject} + ${other}`)];
+  const targets = fallbacks.length > 0 ? fallbacks.map(formatEndpoint) : ['none'];
+  return targets.map((target) => `${agent} ${formatEndpoint(listener)} > ${target}`);
 }
 
+/** The tables that earlier releases leave have `>>` and `+` in place of `>`. */
 export function parseInstalledRules(listing: string): InstalledRule[] {
   const rules = new Map<string, InstalledRule>();
   for (const [, agent, listenerText, fallbackText] of listing.matchAll(
