@@ -29,6 +29,12 @@ const unreadable = (path: string, error: unknown): UnreadableFile =>
   new UnreadableFile(path, REASONS.get(codeOf(error) ?? '') ?? messageOf(error));
 const tooLarge = (maxBytes: number): string => `it is larger than the limit of ${maxBytes / MIB} MiB`;
 
+/** Every second byte of ASCII text in UTF-16 is zero. Without this error, each parser would report nonsense. */
+function checked(text: string): string {
+  if (!/^\0?[^\0]\0[^\0]\0/.test(text)) return text;
+  throw new Error('it is UTF-16 without a byte-order mark; save it as UTF-8');
+}
+
 /** Returns 0 if the size cannot be learned. Reading the file then gives the reason. */
 export function sizeOf(path: string): number {
   try {
@@ -43,7 +49,7 @@ export function sizeFault(path: string, maxBytes: number): string | undefined {
   return sizeOf(path) > maxBytes ? tooLarge(maxBytes) : undefined;
 }
 
-/** Reads a text file of bounded size, whatever its encoding. The bound holds for pipes and devices too. */
+/** Reads a text file of bounded size. The bound holds for pipes and devices too. */
 export function readText(path: string, maxBytes: number): string {
   let descriptor: number | undefined;
   try {
@@ -55,7 +61,7 @@ export function readText(path: string, maxBytes: number): string {
     for (let total = 0; total <= maxBytes; ) {
       const chunk = Buffer.allocUnsafe(chunkSize);
       const length = readSync(descriptor, chunk);
-      if (length === 0) return decodeText(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks));
+      if (length === 0) return checked(decodeText(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks)));
       chunks.push(chunk.subarray(0, length));
       total += length;
     }
@@ -72,7 +78,7 @@ export async function* readPieces(path: string, maxBytes: number): AsyncGenerato
   try {
     if (sizeOf(path) > maxBytes) throw new Error(tooLarge(maxBytes));
     const chunks = createReadStream(path, { end: maxBytes });
-    yield* decodePieces(chunks);
+    for await (const piece of decodePieces(chunks)) yield checked(piece);
     if (chunks.bytesRead > maxBytes) throw new Error(tooLarge(maxBytes));
   } catch (error) {
     throw unreadable(path, error);

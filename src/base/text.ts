@@ -1,10 +1,10 @@
 import { TextDecoder } from 'node:util';
 import leven from 'leven';
 
-/** Editors save UTF-8 or UTF-16, with or without a byte-order mark. */
+/** A file is UTF-8 unless its byte-order mark says UTF-16. */
 function decoderFor([first, second]: Buffer): TextDecoder {
-  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) return new TextDecoder('utf-16le');
-  return new TextDecoder((first === 0xfe && second === 0xff) || (first === 0 && second > 0) ? 'utf-16be' : 'utf-8');
+  if (first === 0xff && second === 0xfe) return new TextDecoder('utf-16le');
+  return new TextDecoder(first === 0xfe && second === 0xff ? 'utf-16be' : 'utf-8');
 }
 
 const withoutMark = (text: string): string => text.replace(/^\uFEFF+/, '');

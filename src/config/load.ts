@@ -21,20 +21,6 @@ function looksLikeJson(text: string): boolean {
   return /^\s*(\{(?![$%])|\[|\/\/|\/\*)/.test(first);
 }
 
-async function readEither(text: string, file: string, options: ReadOptions, json: boolean): Promise<Loaded> {
-  const diagnostics = new Diagnostics();
-  const config = await inSlices(
-    json
-      ? (await import('./json/localdns.js')).readLocalDns(text, file, options.clusterDomain, diagnostics)
-      : (await import('./corefile/corefile.js')).readCorefile(text, file, options, diagnostics),
-  );
-  return {
-    config: diagnostics.errorCount === 0 ? config : undefined,
-    diagnostics: diagnostics.list(),
-    mode: config?.mode,
-  };
-}
-
 export function refusal(file: string, message: string, fix: string): Loaded {
   return { config: undefined, diagnostics: [{ severity: 'error', file, line: 1, message, fix }] };
 }
@@ -43,10 +29,24 @@ export function refusal(file: string, message: string, fix: string): Loaded {
 export async function parseConfig(text: string, file: string, options: ReadOptions): Promise<Loaded> {
   if (text.trim() === '')
     return refusal(file, 'the file is empty', 'write a localdnsconfig.json or a Corefile into it');
-  const json = looksLikeJson(text);
-  const loaded = await readEither(text, file, options, json);
-  // A file named .json that fails as a Corefile is reported with its faults as JSON, which its author expects.
-  return !loaded.config && !json && /\.json$/i.test(file) ? readEither(text, file, options, true) : loaded;
+  const isJson = looksLikeJson(text);
+  const found = new Diagnostics();
+  const config = await inSlices(
+    isJson
+      ? (await import('./json/localdns.js')).readLocalDns(text, file, options.clusterDomain, found)
+      : (await import('./corefile/corefile.js')).readCorefile(text, file, options, found),
+  );
+  if (found.errorCount === 0) return { config, diagnostics: found.list(), mode: config?.mode };
+  // The author of a file named .json would not understand a Corefile's errors alone.
+  const cause =
+    isJson || !/\.json$/i.test(file)
+      ? []
+      : refusal(
+          file,
+          'it does not start with "{", so it is read as a Corefile',
+          'if it is JSON, remove the text before "{"',
+        ).diagnostics;
+  return { config: undefined, diagnostics: [...cause, ...found.list()], mode: config?.mode };
 }
 
 /** Runs a loader, and turns a file that it cannot read into a diagnostic. */

@@ -37,7 +37,7 @@ export function parseDocuments(text: string, path: string, lineOf = (line: numbe
     }
   }
   try {
-    return parseYaml(text.replace(/^([^\S\n]*)\/\//gm, '$1#'));
+    return parseYaml(text);
   } catch (error) {
     if (!(error instanceof YamlFault)) throw error;
     throw new ManifestSyntaxError(`${path}:${lineOf(error.line) + 1}`, error.message);

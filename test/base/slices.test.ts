@@ -49,6 +49,14 @@ test.each(['utf8', 'utf16le', 'utf16be'])('%s gives the same text and digest whe
   }
 });
 
+test.each(['LE', 'BE'])('UTF-16 %s without a byte-order mark is refused, with its cause and fix', async (order) => {
+  const bytes = Buffer.from('{"mode": "Required"}', 'utf16le');
+  const path = testLab().file('wide', order === 'BE' ? bytes.swap16() : bytes);
+  const message = `cannot read ${path}: it is UTF-16 without a byte-order mark; save it as UTF-8`;
+  expect(() => readText(path, 1024)).toThrow(message);
+  await expect(FileSnapshot.ofPieces(path, readPieces(path, 1024))).rejects.toThrow(message);
+});
+
 test('a file that is read in pieces is refused for the same reasons as one that is read whole', async () => {
   const lab = testLab();
   for (const path of [lab.root, `${lab.root}/absent`, '/dev/zero', lab.file('large', 'x'.repeat(2 ** 20 + 1))]) {

@@ -81,11 +81,26 @@ test.each([
       .replace(/: v1\n(?=.*Service)/g, ': *v\n')
       .replace('- apiVersion: *v', '- apiVersion: &v v1'),
   ],
-  ['comments in JSON', kubectlJson.replace('"items": [', '"items": [\n// not "this ]')],
+  ['comments in JSON', kubectlJson.replace('"items": [', '"items": [\n# not "this ]')],
 ])('a file with %s is still read, in one step', async (_, text) => {
   await expect(streamed(testLab().file('records', text))).rejects.toThrow(NeedsWholeFile);
   expect((await serving(text)).store.ofKind('Service').size).toBe(401);
   await expect(serving(text + '\n'.repeat(2 * MIB), 80)).rejects.toThrow(/cannot fit.*80 MiB.*no anchors/);
+});
+
+test.each([
+  ['at the top of YAML', `// Exported\n${kubectlYaml}`],
+  ['before the items of YAML', kubectlYaml.replace('items:\n', 'items:\n// Exported\n')],
+  ['between the items of YAML', kubectlYaml.replace(/(?<=- apiVersion.*)\n- apiVersion/s, '\n// Exported$&')],
+  ['at the top of JSON', `// Exported\n${kubectlJson}`],
+  ['before the items of JSON', kubectlJson.replace('"items": [', '"items": [\n// Exported')],
+])('a // comment %s is refused at its line', async (_, text) => {
+  const line = text.split('\n').indexOf('// Exported') + 1;
+  const outcome = await serving(text).then(
+    () => 'it is served',
+    ({ message }) => message,
+  );
+  expect(outcome).toMatch(new RegExp(`:${line}: .*a comment starts with "#"`));
 });
 
 test('records that cannot fit are refused with what to set, and the previous ones keep serving', async () => {

@@ -1,4 +1,6 @@
 import { expect, test } from 'vitest';
+import { formatDiagnostic } from '../../src/config/diagnostics.js';
+import { parseConfig } from '../../src/config/load.js';
 import { parseResolvConf } from '../../src/config/resolv-conf.js';
 import { readNameservers } from '../../src/destinations/server-discovery.js';
 import { sourcesOf, validate } from '../support/configs.js';
@@ -12,7 +14,6 @@ test.each([
   ['nothing but the mode', '{"mode": "Required"}'],
   ['a byte-order mark and CRLF', `\uFEFF${CLEAN.replaceAll('\n', '\r\n')}`],
   ['UTF-16 LE', Buffer.from(`\uFEFF${CLEAN}`, 'utf16le')],
-  ['UTF-16 LE without a mark', Buffer.from(CLEAN, 'utf16le')],
   ['UTF-16 BE', Buffer.from(`\uFEFF${CLEAN}`, 'utf16le').swap16()],
   ['upper case', CLEAN.toUpperCase()],
   ['snake case', CLEAN.replace(/"[a-z]\w+":/g, (key) => key.replace(/([a-z])([A-Z])/g, '$1_$2').toLowerCase())],
@@ -25,6 +26,15 @@ test.each([
   const { config, errors } = await validate(content);
   expect(errors).toEqual([]);
   expect(config).toEqual((await validate(CLEAN)).config);
+});
+
+test('a file that does not start as JSON is read as a Corefile, and one named .json is told why', async () => {
+  const options = { clusterDomain: 'cluster.local.', sources: sourcesOf({}) };
+  const remarks = async (text, file) =>
+    (await parseConfig(text, file, options)).diagnostics.map(formatDiagnostic).join('\n');
+  expect(await remarks(`Our settings\n${CLEAN}`, 'c.json')).toMatch(/^c.json:1: error: it does not start with "\{"/);
+  expect(await remarks(`Our settings\n${CLEAN}`, 'Corefile')).not.toContain('does not start with');
+  expect(await remarks('. {\nforward . 10.0.0.1\n}', 'c.json')).toBe('');
 });
 
 test("AKS's spellings and defaults", async () => {

@@ -42,7 +42,7 @@ export class YamlCutter implements Cutter {
     this.number++;
     if (this.item) {
       const marker = /^ *-(?=\s|$)/.exec(line)?.[0];
-      const isBlank = /^\s*(#|\/\/|$)/.test(line);
+      const isBlank = /^\s*(#|$)/.test(line);
       this.marker ??= marker;
       const startsItem = marker !== undefined && marker === this.marker;
       const endsList = !startsItem && !isBlank && (this.marker === undefined || /^\S/.test(line));
