@@ -142,3 +142,20 @@ test("a pod's own hostname is its first PTR", async () => {
   const { data } = await world.ask('1.3.244.10.in-addr.arpa', 'PTR');
   expect([data[0], data.length]).toEqual(['store-0.store.db.svc.cluster.local.', 3]);
 });
+
+test.each([
+  ['a Service', '5.0.96.10.in-addr.arpa', 'web.shown.svc.cluster.local.', '6.0.96.10.in-addr.arpa'],
+  ['an endpoint', '5.0.244.10.in-addr.arpa', 'db-0.db.shown.svc.cluster.local.', '6.0.244.10.in-addr.arpa'],
+])('the reverse name of %s does not reveal a namespace that is hidden', async (_, shown, name, hidden) => {
+  const objects = ['shown', 'hidden'].flatMap((space, index) => [
+    service(`${space}/web`, `10.96.0.${5 + index}`),
+    service(`${space}/db`, 'None'),
+    slice(`${space}/db`, [`db-0=10.244.0.${5 + index}`]),
+  ]);
+  const world = await World.serving('. {\nkubernetes cluster.local in-addr.arpa {\nnamespaces shown\n}\n}', {
+    role: 'resolver',
+    flags: { records: lab.file('hidden.json', list(objects)) },
+  });
+  expect((await world.ask(shown, 'PTR')).data).toEqual([name]);
+  expect(await world.ask(hidden, 'PTR')).toMatchObject({ rcode: 'NXDOMAIN', data: [] });
+});

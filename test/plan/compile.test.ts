@@ -4,6 +4,7 @@ import { agentSettings } from '../../src/cli/settings.js';
 import { compile } from '../../src/plan/compile.js';
 import { validate } from '../support/configs.js';
 import { fakeFacts } from '../support/facts.js';
+import { readFixture } from '../support/fixtures.js';
 import { at } from '../support/world.js';
 
 const block = (zones, ...lines) => `${zones} {\n${lines.join('\n')}\n}\n`;
@@ -76,3 +77,12 @@ test('a kubeconfig that now names another cluster changes the cacheId', async ()
   expect(await cacheIdWith('east')).toBe(await cacheIdWith('east'));
   expect(await cacheIdWith('east')).not.toBe(await cacheIdWith('west'));
 });
+
+// Release 2e7568b gave these names. A saved cache opens only if its zones still have them.
+test.each(Object.entries(JSON.parse(readFixture('saved/cache-ids-v2.json'))))(
+  'the caches of %s keep their names',
+  async (path, cacheIds) => {
+    const zones = new Set((await planOf(readFixture(path))).listeners.flatMap((listener) => listener.zones));
+    expect([...zones].flatMap(({ config, cacheId }) => (config.cache ? [cacheId] : []))).toEqual(cacheIds);
+  },
+);

@@ -125,3 +125,33 @@ test.each([
   for (const _ of [1, 2]) expect((await world.ask('big', 'A', { tcp: true })).data).toHaveLength(count);
   expect(world.asked).toHaveLength(fetches);
 });
+
+test('a remembered SERVFAIL is never served stale', async () => {
+  const world = await World.serving(COREFILE.replace('cache', 'cache {\nserve_stale\n}'));
+  world.fallback = () => ({ rcode: 'SERVFAIL' });
+  expect((await world.ask(NAME)).rcode).toBe('SERVFAIL');
+  expect(world.applier.store.size).toBe(1);
+  world.fallback = distant(50, '192.0.2.1');
+  await world.clock.advance(60_000);
+  expect(await world.ask(NAME)).toMatchObject({ rcode: 'NOERROR', data: ['192.0.2.1'] });
+});
+
+test('an answer that cannot be stored still removes the one that it replaces', async () => {
+  const world = await World.serving({ serveStale: 'IfSlow' });
+  world.fallback = always('192.0.2.1', 1);
+  await world.ask(NAME);
+  await world.clock.advance(7000);
+  world.fallback = always('192.0.2.2', 0);
+  expect((await world.ask(NAME)).data).toEqual(['192.0.2.2']);
+  world.fallback = silent;
+  expect(await world.ask(NAME)).toMatchObject({ rcode: 'SERVFAIL', data: [] });
+});
+
+test('a refusal for overload is no hit, though it is reported under the cache', async () => {
+  const world = await World.serving({});
+  world.fallback = silent;
+  const calls = Array.from({ length: 2001 }, () => world.send(NAME));
+  expect(calls.at(-1).reply.rcode).toBe('REFUSED');
+  expect(world.applier.activity.snapshot(1)).toMatchObject({ queries: 1, hitRatio: 0 });
+  expect(await world.runtime.metric('coredns_dns_responses_total', { plugin: 'cache', rcode: 'REFUSED' })).toBe(1);
+});

@@ -180,3 +180,13 @@ test.each([
 test.each(['NOERROR', 'BUSY', 'BADVERS'])('failover on %s is refused, with the fix', async (rcode) => {
   await expect(World.serving({ failover: [rcode] })).rejects.toThrow('write [] for none');
 });
+
+test("while the first server is down and is not asked, the second's answer still lasts only 5 s", async () => {
+  const world = await builtIn(silent, always('203.0.113.5', 900));
+  for (let index = 0; index < 20; index++) await world.ask(`n${index}.corp.example`);
+  await world.ask('trial.corp.example');
+  world.asked = [];
+  const reply = await world.ask(NAME);
+  expect(world.asked.map(({ address }) => address)).toEqual([SECOND]);
+  expect(reply).toMatchObject({ data: ['203.0.113.5'], ttls: [5] });
+});
