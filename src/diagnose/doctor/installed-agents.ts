@@ -1,4 +1,4 @@
-import { basename, dirname } from 'node:path';
+import { basename } from 'node:path';
 import type { V1ConfigMap, V1DaemonSet, V1PodSpec } from '@kubernetes/client-node';
 import { type Endpoint, parseEndpoint } from '../../base/address.js';
 import { DEFAULT_LISTENERS } from '../../config/defaults.js';
@@ -9,6 +9,7 @@ import { realSources } from '../../config/sources.js';
 import { AGENT_LABELS, agentContainer } from '../../fleet/agents.js';
 import type { Fleet } from '../../fleet/fleet.js';
 import { type ClusterReader, formatLabels } from '../../kube/cluster-reader.js';
+import { traceMount } from '../../kube/mounts.js';
 import { type Name, parseName } from '../../wire/name.js';
 import type { Report } from '../report.js';
 import { type DnsService, RESOLVER_NAME, type Services, SYSTEM_NAMESPACE } from './dns-services.js';
@@ -67,20 +68,9 @@ function settingOf(spec: V1PodSpec, flag: string): string | undefined {
   );
 }
 
-/** Returns the text that kubelet puts at this path, and the ConfigMap that it comes from. */
-async function mountedFile(reader: ClusterReader, namespace: string, spec: V1PodSpec, path: string) {
-  const mounts = agentContainer({ spec })?.volumeMounts ?? [];
-  const mount = mounts.find(({ mountPath }) => [path, dirname(path)].includes(mountPath.replace(/\/$/, '')));
-  const volume = spec.volumes?.find(({ name }) => name === mount?.name);
-  const file = mount?.subPath ?? basename(path);
-  // Of several sources with one file, the last wins.
-  for (const { configMap } of volume?.projected?.sources?.toReversed() ?? [volume ?? {}]) {
-    const key = configMap?.items ? configMap.items.find((item) => item.path === file)?.key : file;
-    if (!configMap?.name || key === undefined) continue;
-    const found = await reader.get<V1ConfigMap>(`/api/v1/namespaces/${namespace}/configmaps/${configMap.name}`);
-    if (found?.data?.[key] !== undefined) return { name: configMap.name, text: found.data[key] };
-  }
-  return undefined;
+function mountedFile(reader: ClusterReader, namespace: string, spec: V1PodSpec, path: string) {
+  const read = (name: string) => reader.get<V1ConfigMap>(`/api/v1/namespaces/${namespace}/configmaps/${name}`);
+  return traceMount(path, agentContainer({ spec }), spec.volumes, read);
 }
 
 async function installedConfig(
@@ -92,7 +82,7 @@ async function installedConfig(
   if (settingOf(spec, 'localip')) throw new Error("it has NodeLocal DNSCache's flags, and only its node can read it");
   if (path === undefined) return (await loadBuiltInAgentConfig(clusterDomain)).config;
   const file = await mountedFile(reader, namespace, spec, path);
-  if (!file) throw new Error(`no ConfigMap in ${namespace} provides ${path}`);
+  if (file?.text === undefined) throw new Error(`no ConfigMap in ${namespace} provides ${path}`);
   const options = { clusterDomain, sources: realSources, offline: true };
   const { config, diagnostics } = await parseConfig(file.text, basename(path), options);
   const fault = diagnostics.find(({ severity }) => severity === 'error');
@@ -100,8 +90,8 @@ async function installedConfig(
     const { fix = 'correct it', ...place } = fault;
     report.find(
       'config-rejected',
-      `the agents' ConfigMap ${namespace}/${file.name} is not valid: ${formatDiagnostic(place)}`,
-      `${fix}:\n${kubectl.command(namespace, 'edit', 'configmap', file.name)}`,
+      `the agents' ConfigMap ${namespace}/${file.configMap} is not valid: ${formatDiagnostic(place)}`,
+      `${fix}:\n${kubectl.command(namespace, 'edit', 'configmap', file.configMap)}`,
     );
   }
   return config;
@@ -152,8 +142,9 @@ export async function readInstalledAgent(
   const isEmbedded = /^(true|1|yes|on)$/i.test(settingOf(spec, 'watch-cluster') ?? '');
   const corefile = settingOf(spec, 'cluster-corefile') ?? 'none';
   // The volume is optional, so an agent may be told to follow a file that it never gets.
-  const followed = await report.attempt("the Corefile in the agents' pods", async () =>
-    Boolean(await mountedFile(reader, namespace, spec, corefile)),
+  const followed = await report.attempt(
+    "the Corefile in the agents' pods",
+    async () => corefile !== 'none' && (await mountedFile(reader, namespace, spec, corefile))?.text !== undefined,
   );
   return {
     config,
