@@ -5,8 +5,6 @@ set -euo pipefail
 layers=$1
 
 NETWORK_TOOLS=(ip nft conntrack {iptables,ip6tables}{,-nft,-legacy})
-# The executable starts through env. The first release's teardown job runs the others.
-SMALL_TOOLS=(env sh find sleep)
 
 # Copies files into the present layer, unless an earlier one has them. A link to a file becomes that file.
 add_files() {
@@ -50,14 +48,15 @@ mkdir -m 1777 "$layer/tmp"
 find / -maxdepth 1 -type l -lname 'usr/*' -exec cp --no-dereference {} "$layer" \;
 add_program node /usr/local/bin
 add_files /etc/{os-release,debian_version,nsswitch.conf} $(find "$(dirname "$(type -P node)")/.." -maxdepth 1 -name LICENSE)
-printf '%s\n' root:x:0:0::/:/bin/sh nonroot:x:65532:65532::/:/bin/sh >"$layer/etc/passwd"
+printf '%s\n' root:x:0:0::/:/usr/sbin/nologin nonroot:x:65532:65532::/:/usr/sbin/nologin >"$layer/etc/passwd"
 printf '%s\n' root:x:0: nonroot:x:65532: >"$layer/etc/group"
 add_package_records
 
 layer=$layers/tools
 mkdir -p "$layer"
 for name in "${NETWORK_TOOLS[@]}"; do add_program "$name" /usr/sbin; done
-for name in "${SMALL_TOOLS[@]}"; do add_program "$name" /usr/bin; done
+# The executable starts through env.
+add_program env /usr/bin
 # iptables loads an extension for each match and target that it lists, whoever wrote the rule.
 add_with_libraries /usr/lib/*/xtables/lib{xt,ipt,ip6t}_*.so
 add_files /etc/{protocols,services} $(find /usr/share/iproute2 -type f)

@@ -43,9 +43,7 @@ test('all that the image adds to Node is under 20 MB, uncompressed', async () =>
 test('the image holds only the programs that it runs, and none that is setuid', () => {
   const listing = layers.map((layer) => layer.listing).join('\n');
   const programs = [...listing.matchAll(/^-.*s?bin\/([^/.\n]+)$/gm)].map(([, name]) => name);
-  expect(programs.sort().join(' ')).toBe(
-    'conntrack dash env find ip nft node sleep xtables-legacy-multi xtables-nft-multi',
-  );
+  expect(programs.sort().join(' ')).toBe('conntrack env ip nft node xtables-legacy-multi xtables-nft-multi');
   expect(listing).not.toMatch(/node_modules\/(npm|corepack|esbuild|typescript)\/|^-.{2,5}s/m);
 });
 
