@@ -36,11 +36,7 @@ const clusterCorefile = value(
 );
 const link = value('--interface <NAME>', read.linkName, 'the link that holds our addresses (default: nodelocaldns)');
 const pod = value('--pod <FILE>', read.path, 'a Pod, as YAML or JSON');
-const nodeResolvConf = value(
-  '--node-resolv-conf <FILE>',
-  (text) => text,
-  "the file that kubelet's --resolv-conf names",
-);
+const nodeResolvConf = value('--node-resolv-conf <FILE>', read.text, "the file that kubelet's --resolv-conf names");
 
 const context = value('--context <NAME>', read.contextName, "use this context (default: the kubeconfig's current one)");
 
@@ -72,7 +68,7 @@ export const SERVER_FLAGS = {
     read.upstreams,
     'where outside names go (default: the nameservers in --resolv-conf)',
   ),
-  resolvConf: value('--resolv-conf <FILE>', read.path, 'followed as it changes (default: /etc/resolv.conf)'),
+  resolvConf: value('--resolv-conf <FILE>', read.path, 'read again when it changes (default: /etc/resolv.conf)'),
   upstreamTimeout: value(
     '--upstream-timeout <TIME>',
     read.duration(50, 30_000),
@@ -195,7 +191,7 @@ export const FLAGS = {
   },
   tail: {
     ...FLEET_FLAGS,
-    pod: value('--pod <NAMESPACE/NAME>', (text) => text, 'only this pod'),
+    pod: value('--pod <NAMESPACE/NAME>', read.text, 'only this pod'),
     namespace: { ...value('--namespace <NS>', read.label, 'only the pods of this namespace'), short: '-n' },
     client: value('--client <IP>', read.address, 'only this client'),
     name: value('--name <NAME>', read.name, 'only this name and those below it'),
@@ -217,7 +213,7 @@ export const FLAGS = {
     resolver: value(
       '--resolver <KIND>',
       read.choice(['glibc', 'musl', 'go'] as const),
-      'whose rules to follow: glibc, musl or go (default: glibc)',
+      'whose rules apply: glibc, musl or go (default: glibc)',
     ),
     type: value('--type <TYPE>', read.recordType, 'ask for this type (default: A and AAAA)'),
     server: value(
@@ -251,7 +247,7 @@ export type FlagsOf<Name extends CommandName> = Values<(typeof FLAGS)[Name]>;
 
 export const longName = ({ usage }: Flag): string => usage.split(' ')[0];
 
-export function variableOf(flagName: string): string {
+function variableOf(flagName: string): string {
   return `NEARDNS_${flagName.replace(/^-+/, '').replace(/[-.]/g, '_').toUpperCase()}`;
 }
 
@@ -265,15 +261,16 @@ export function readValue<T>(reader: read.Reader<T>, text: string, origin: strin
 }
 
 /** `NEARDNS_NO_HOST_SETUP=true` may also be written `NEARDNS_HOST_SETUP=false`. An empty variable counts as unset. */
-export function fromEnvironment<Table extends FlagTable>(table: Table, environment = process.env): Values<Table> {
+export function withEnvironment<Table extends FlagTable>(table: Table, given: object = {}): Values<Table> {
   const entries = Object.entries(table).flatMap(([key, flag]) => {
+    if (key in given) return [];
     const variable = variableOf(longName(flag));
     const opposite = variable.replace('NEARDNS_NO_', 'NEARDNS_');
-    const [text, oppositeText] = [environment[variable], environment[opposite]];
+    const [text, oppositeText] = [process.env[variable], process.env[opposite]];
     if (text) return [[key, readValue(flag.read ?? read.flag, text, variable)]];
     return oppositeText ? [[key, !readValue(read.flag, oppositeText, opposite)]] : [];
   });
-  return Object.fromEntries(entries);
+  return { ...Object.fromEntries(entries), ...given };
 }
 
 /** Variables that look like ours but set nothing. Kubernetes makes the `_PORT` and `_SERVICE_` ones for each Service. */

@@ -2,7 +2,7 @@ import { UsageError } from '../base/errors.js';
 import { VERSION } from '../base/package.js';
 import { quote, suggest } from '../base/text.js';
 import { supportedDirectives } from '../config/corefile/directives.js';
-import { type FlagTable, fromEnvironment, longName, readValue, type Values } from './flags.js';
+import { type FlagTable, longName, readValue, type Values, withEnvironment } from './flags.js';
 import * as read from './values.js';
 
 /** These are CoreDNS's own flags, which NodeLocal DNSCache has too. */
@@ -14,7 +14,7 @@ export const COREDNS_FLAGS = {
     help: 'the port of blocks that name none (default: 53)',
   },
   p: { usage: '-p PORT', read: read.whole(1, 65535), help: 'the same as -dns.port' },
-  pidfile: { usage: '-pidfile FILE', read: (text: string) => text, help: 'write the process ID here' },
+  pidfile: { usage: '-pidfile FILE', read: read.text, help: 'write the process ID here' },
   quiet: { usage: '-quiet', help: 'accepted; the few lines of the start are logged anyway' },
   version: { usage: '-version', help: 'print the version' },
   plugins: { usage: '-plugins', help: 'list the supported directives' },
@@ -37,8 +37,7 @@ export function parseGoFlags<Table extends FlagTable>(table: Table, args: readon
     given[key] = readValue(reader ?? read.flag, text, `-${name}`);
   }
   // NEARDNS_VERSION is not read as `-version`, because an image is likely to set it to its version number.
-  const unset = Object.entries(table).filter(([key]) => !(key in given) && key !== 'version');
-  return { ...fromEnvironment(Object.fromEntries(unset)), ...given } as Values<Table>;
+  return withEnvironment(table, { version: undefined, ...given });
 }
 
 /** Prints what `-help`, `-version` or `-plugins` asks for, and tells whether one did. */

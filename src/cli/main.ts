@@ -9,10 +9,8 @@ restrainHeap(memoryLimit());
 
 /** The stock manifests of NodeLocal DNSCache and CoreDNS pass no command, only flags in Go's spelling. */
 function hasGoFlag(args: readonly string[], ...names: string[]): boolean {
-  return (
-    args[0]?.startsWith('-') &&
-    args.some((arg) => names.includes(arg.replace(/^--?/, '').split('=')[0]) && arg.startsWith('-'))
-  );
+  const nameOf = (arg: string): string => /^--?([^=]*)/.exec(arg)?.[1] ?? '';
+  return args[0]?.startsWith('-') && args.some((arg) => names.includes(nameOf(arg)));
 }
 
 async function run(args: string[]): Promise<number> {

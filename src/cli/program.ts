@@ -7,10 +7,10 @@ import {
   FLAGS,
   type FlagsOf,
   type FlagTable,
-  fromEnvironment,
   json,
   longName,
   readValue,
+  withEnvironment,
 } from './flags.js';
 import { jsonText, printLines } from './output.js';
 import { isKubectlPlugin } from './scope.js';
@@ -102,11 +102,8 @@ ADDR is IP[:PORT], with IPv6 in brackets when it has a port; ADDRS is a comma-se
 Every flag has a variable: --cluster-dns is NEARDNS_CLUSTER_DNS.
 Exit status: 0 success, 1 failure or findings, 2 wrong usage.`;
 
-function define<Name extends CommandName>(
-  program: Commander.Command,
-  name: Name,
-  onStatus: (status: number) => void,
-): void {
+/** Commander keeps no result of an action, so the action leaves its exit status in `result`. */
+function define<Name extends CommandName>(program: Commander.Command, name: Name, result: { status: number }): void {
   const { summary, argument, example, load } = COMMANDS[name];
   const table: FlagTable = FLAGS[name];
   const given: Record<string, unknown> = {};
@@ -124,9 +121,8 @@ function define<Name extends CommandName>(
     });
   }
   command.action(async () => {
-    const unset = Object.fromEntries(Object.entries(table).filter(([key]) => !(key in given)));
-    const flags = { ...fromEnvironment(unset), ...given } as FlagsOf<Name>;
-    onStatus(await (await load()).run(flags, command.args[0] ?? ''));
+    const flags = withEnvironment(table, given) as FlagsOf<Name>;
+    result.status = await (await load()).run(flags, command.args[0] ?? '');
   });
 }
 
@@ -139,13 +135,13 @@ function commandFirst(args: readonly string[]): readonly string[] {
 /** Prints a failure for scripts, if the command was asked for JSON. The flags may not have been parsed that far. */
 function printFailure(args: readonly string[], code: ErrorCode, message: string): void {
   const takesJson = Object.entries(FLAGS).some(([name, table]) => name === args[0] && 'json' in table);
-  if (takesJson && (args.includes('--json') || fromEnvironment({ json }).json))
+  if (takesJson && (args.includes('--json') || withEnvironment({ json }).json))
     printLines([jsonText({ error: { code, message } })]);
 }
 
 export async function runProgram(given: readonly string[]): Promise<number> {
   const args = isKubectlPlugin() ? commandFirst(given) : given;
-  let status = 0;
+  const result = { status: 0 };
   const program = new Command(isKubectlPlugin() ? 'kubectl neardns' : 'neardns')
     .description('A node-local DNS cache for Kubernetes.')
     .version(VERSION)
@@ -153,11 +149,7 @@ export async function runProgram(given: readonly string[]): Promise<number> {
     .showHelpAfterError('(add --help for usage)')
     .configureOutput({ outputError: (text, write) => write(text.split('\n').map(printable).join('\n')) })
     .exitOverride();
-  for (const name of Object.keys(COMMANDS) as CommandName[]) {
-    define(program, name, (result) => {
-      status = result;
-    });
-  }
+  for (const name of Object.keys(COMMANDS) as CommandName[]) define(program, name, result);
   // node-cache is listed here only for the help. main.ts runs it, since commander cannot read flags in Go's spelling.
   program.command('node-cache').description("the agent, under NodeLocal DNSCache's own flags (see node-cache -help)");
   try {
@@ -169,5 +161,5 @@ export async function runProgram(given: readonly string[]): Promise<number> {
     if (isUsage) return 2;
     throw error;
   }
-  return status;
+  return result.status;
 }

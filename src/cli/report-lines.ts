@@ -1,11 +1,7 @@
-import type { Report } from '../diagnose/report.js';
+import type { Results } from '../diagnose/report.js';
 import { paint } from './output.js';
 
-export function reportLines({
-  passed,
-  unchecked,
-  findings,
-}: Pick<Report, 'passed' | 'unchecked' | 'findings'>): string[] {
+export function reportLines({ passed, unchecked, findings }: Results): string[] {
   return [
     ...passed.map((message) => `${paint('green', 'ok')}       ${paint(undefined, message)}`),
     ...unchecked.map(

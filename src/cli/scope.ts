@@ -1,6 +1,6 @@
 import { basename } from 'node:path';
 import { UsageError } from '../base/errors.js';
-import { FLEET_FLAGS, fromEnvironment, stateDir, type Values } from './flags.js';
+import { FLEET_FLAGS, stateDir, type Values, withEnvironment } from './flags.js';
 
 /** kubectl runs `kubectl neardns` as the program `kubectl-neardns`. */
 export const isKubectlPlugin = (): boolean => basename(process.argv[1] ?? '').startsWith('kubectl-');
@@ -8,14 +8,14 @@ export const isKubectlPlugin = (): boolean => basename(process.argv[1] ?? '').st
 const SCOPE_FLAGS = { ...FLEET_FLAGS, stateDir };
 const ACCESS = ['kubeconfig', 'context', 'agentNamespace', 'requestTimeout'] as const;
 
-export type ScopeFlags = Values<typeof SCOPE_FLAGS>;
+type ScopeFlags = Values<typeof SCOPE_FLAGS>;
 
 /** Tells whether a command is meant for the cluster's agents, rather than for the one on this machine. */
 export function asksCluster(flags: ScopeFlags): boolean {
   const { allNodes, node } = flags;
   if (allNodes && node) throw new UsageError('--all-nodes and --node each say which nodes to ask: give one');
   // Variables only supply defaults. An agent's own reach the commands that are run beside it, and must not send them elsewhere.
-  const defaults = fromEnvironment(SCOPE_FLAGS);
+  const defaults = withEnvironment(SCOPE_FLAGS);
   const isTyped = (key: keyof ScopeFlags): boolean => flags[key] !== defaults[key];
   const remote = allNodes === true || node !== undefined || ACCESS.some(isTyped);
   const local = isTyped('stateDir');

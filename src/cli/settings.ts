@@ -81,11 +81,7 @@ function common(flags: Values<typeof SERVER_FLAGS>, otherFlagNames?: readonly st
   };
 }
 
-export function hostOptions(
-  flags: Values<typeof HOST_FLAGS>,
-  link: string,
-  listeners: readonly Endpoint[],
-): HostOptions {
+function hostOptions(flags: Values<typeof HOST_FLAGS>, link: string, listeners: readonly Endpoint[]): HostOptions {
   const scoped = listeners.find(({ address }) => address.includes(':') && isLinkLocal(address));
   if (scoped)
     throw new UsageError(

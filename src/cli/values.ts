@@ -60,6 +60,7 @@ export const linkName = reader(
   (text) => (/^[a-z0-9][\w.-]{0,14}$/i.test(text) ? text : undefined),
   'an interface name: use up to 15 letters, digits, dots and hyphens',
 );
+export const text: Reader<string> = (value) => value;
 export const path = reader((text) => text || undefined, 'a path');
 export const recordType = reader(types.parse, 'a record type, such as A or SRV');
 export const rcode = reader(rcodes.parse, `one of ${rcodes.names.join(', ')}`);
@@ -76,20 +77,16 @@ export function choice<Choice extends string>(choices: readonly Choice[]): Reade
   return reader((text) => choices.find((known) => known === text.toLowerCase()), `one of ${choices.join(', ')}`);
 }
 
-function atLeast(
-  parse: (text: string) => number | undefined,
-  min: number,
-  max: number,
-): (text: string) => number | undefined {
-  return (text) => {
-    const value = parse(text);
-    return value !== undefined && value >= min && value <= max ? value : undefined;
-  };
-}
+const between = (min: number, max: number, value: number | undefined): number | undefined =>
+  value !== undefined && value >= min && value <= max ? value : undefined;
 
 export function duration(minMs: number, maxMs: number): Reader<number> {
-  return reader(atLeast(parseDuration, minMs, maxMs), `a duration from ${minMs}ms to ${maxMs / 1000}s, with its unit`);
+  const expected = `a duration from ${minMs}ms to ${maxMs / 1000}s, with its unit`;
+  return reader((text) => between(minMs, maxMs, parseDuration(text)), expected);
 }
 
 /** The minimum size is above that of the largest entry, so that any answer can be stored. */
-export const cacheSize = reader(atLeast(parseSize, 128 * 1024, 2 ** 30), 'a size from 128Ki to 1Gi, such as 32Mi');
+export const cacheSize = reader(
+  (text) => between(2 ** 17, 2 ** 30, parseSize(text)),
+  'a size from 128Ki to 1Gi, such as 32Mi',
+);

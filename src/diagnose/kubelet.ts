@@ -12,10 +12,10 @@ export interface PodDns {
   readonly namespace: string;
   readonly policy: (typeof POLICIES)[number];
   readonly hostNetwork: boolean;
-  readonly config: DnsSettings | undefined;
+  readonly config?: DnsSettings;
 }
 
-export interface KubeletSettings {
+interface KubeletSettings {
   /** This is undefined if kubelet's `--resolv-conf` is empty. */
   readonly nodeResolvConf: string | undefined;
   readonly clusterDns: readonly string[];

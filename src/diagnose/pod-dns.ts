@@ -1,11 +1,10 @@
 import { canonicalIp } from '../base/address.js';
 import { OperatorError } from '../base/errors.js';
-import { isFields } from '../base/fields.js';
+import { type Fields, isFields } from '../base/fields.js';
 import { quote, suggest } from '../base/text.js';
 import { readManifestFile } from '../kube/manifest-file.js';
 import { type DnsSettings, MAX_NAMESERVERS, MAX_SEARCH_LINE, MAX_SEARCHES, POLICIES, type PodDns } from './kubelet.js';
 
-type Fields = Readonly<Record<string, unknown>>;
 type Refuse = (field: string, fault: string, fix: string) => void;
 
 const DNS_FIELDS = ['dnsPolicy', 'dnsConfig', 'hostNetwork'];

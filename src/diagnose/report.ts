@@ -18,6 +18,8 @@ export interface Unchecked {
   readonly nodes?: readonly string[];
 }
 
+export type Results = Pick<Report, 'findings' | 'passed' | 'unchecked'>;
+
 /** A Report collects what a diagnosis found wrong, found right, and could not check. */
 export class Report {
   readonly findings: Finding[] = [];

@@ -59,15 +59,8 @@ export function judgeNode({ agent, value, failure }: NodeResult<Answered>, isNod
   const { status, uptake } = value;
   const serves = status.configuration.mode === 'Required' && status.host?.leaseHeld !== false;
   const lagging = status.ready && !agent.ready ? ['its pod is not Ready, though the agent says that it is'] : [];
-  return {
-    node,
-    namespace,
-    pod,
-    state: serves ? 'serving' : 'failing-open',
-    ready: status.ready && agent.ready && isNodeReady,
-    faults: [...nodeFaults, ...faultsOf(status), ...lagging],
-    notes: notesOf(value),
-    uptake: uptake.state,
-    status,
-  };
+  const state = serves ? 'serving' : 'failing-open';
+  const ready = status.ready && agent.ready && isNodeReady;
+  const faults = [...nodeFaults, ...faultsOf(status), ...lagging];
+  return { node, namespace, pod, state, ready, faults, notes: notesOf(value), uptake: uptake.state, status };
 }

@@ -1,6 +1,6 @@
 import type { V1OwnerReference, V1Pod } from '@kubernetes/client-node';
 import { canonicalIp, isLinkLocal, isLoopback } from '../base/address.js';
-import type { Clock } from '../base/clock.js';
+import { systemClock } from '../base/clock.js';
 import { type ClusterReader, describeApiFault } from '../kube/cluster-reader.js';
 import type { Agent } from './agents.js';
 
@@ -27,7 +27,7 @@ interface NodePods {
 const MAX_AGE_MS = { known: 10_000, unknown: 2000 };
 
 /** A pod that has ended still shows its address, which another pod may have by now. */
-export const isLive = ({ status }: V1Pod): boolean => status?.phase !== 'Succeeded' && status?.phase !== 'Failed';
+export const hasNotEnded = ({ status }: V1Pod): boolean => status?.phase !== 'Succeeded' && status?.phase !== 'Failed';
 
 export const addressesOf = ({ status }: V1Pod): string[] =>
   status?.podIPs?.flatMap(({ ip }) => canonicalIp(ip) ?? []) ?? [];
@@ -55,7 +55,6 @@ export class PodDirectory {
   /** @param namespace Only the pods of this namespace are known, which takes fewer rights. */
   constructor(
     private readonly reader: ClusterReader,
-    private readonly clock: Clock,
     private readonly namespace?: string,
   ) {}
 
@@ -71,11 +70,11 @@ export class PodDirectory {
 
   private podsOn(agent: Agent, maxAgeMs: number): Promise<NodePods> {
     const kept = this.nodes.get(agent.node);
-    if (kept && this.clock.now() - kept.listedAt < maxAgeMs) return kept.pods;
+    if (kept && systemClock.now() - kept.listedAt < maxAgeMs) return kept.pods;
     // Age counts from the reply, so that a slow API server is not asked again at once.
     const entry = { listedAt: Number.POSITIVE_INFINITY, pods: this.list(agent) };
     void entry.pods.then(() => {
-      entry.listedAt = this.clock.now();
+      entry.listedAt = systemClock.now();
     });
     this.nodes.set(agent.node, entry);
     return entry.pods;
@@ -87,11 +86,11 @@ export class PodDirectory {
       this.fault = describeApiFault(error);
       return [];
     });
-    const live = all.filter(isLive);
-    const own = live.filter(({ spec }) => !spec?.hostNetwork);
+    const present = all.filter(hasNotEnded);
+    const own = present.filter(({ spec }) => !spec?.hostNetwork);
     return {
       byAddress: new Map(own.flatMap((pod) => addressesOf(pod).map((address) => [address, refOf(pod)]))),
-      hostNetwork: live.filter(({ spec }) => spec?.hostNetwork).map(refOf),
+      hostNetwork: present.filter(({ spec }) => spec?.hostNetwork).map(refOf),
     };
   }
 }

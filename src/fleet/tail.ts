@@ -1,5 +1,5 @@
 import type { V1Pod } from '@kubernetes/client-node';
-import { type Clock, sleep } from '../base/clock.js';
+import { sleep, systemClock } from '../base/clock.js';
 import { messageOf, OperatorError } from '../base/errors.js';
 import { plural } from '../base/text.js';
 import type { Agent } from './agents.js';
@@ -7,7 +7,7 @@ import { failureOf, fanOut, type Progress } from './fan-out.js';
 import type { Fleet } from './fleet.js';
 import { readLivePod } from './live-pod.js';
 import { groupNodes, nameNodes } from './node-groups.js';
-import { addressesOf, type Identity, isLive, PodDirectory, type PodRef } from './pod-directory.js';
+import { addressesOf, hasNotEnded, type Identity, PodDirectory, type PodRef } from './pod-directory.js';
 import { openTail, type TailRecord, type TailSink } from './tail-stream.js';
 
 /** One line of `neardns tail --all-nodes --json`. */
@@ -17,13 +17,12 @@ export type FleetTailRecord = Omit<TailRecord, 'ownAddress'> & {
   readonly hostNetwork?: true;
 };
 
-export interface FleetTailOptions {
+interface FleetTailOptions {
   /** The flags that each agent applies itself. */
   readonly filter: readonly string[];
   readonly namespace?: string;
   /** A pod of that namespace. */
   readonly pod?: string;
-  readonly clock: Clock;
   readonly onProgress?: Progress;
   print(record: FleetTailRecord): Promise<void>;
   notify(message: string): void;
@@ -34,7 +33,7 @@ const MAX_STREAMS = 1000;
 /** This often, the streams are matched to the pods that there are now. */
 const RESYNC_MS = 15_000;
 
-/** Streams the queries of many nodes as one, and follows agents and pods as they come and go. */
+/** Streams the queries of many nodes as one, and keeps up with agents and pods as they come and go. */
 export class FleetTail {
   private readonly directory: PodDirectory;
   private readonly streams = new Map<string, AbortController>();
@@ -45,17 +44,17 @@ export class FleetTail {
     private readonly fleet: Fleet,
     private readonly options: FleetTailOptions,
   ) {
-    this.directory = new PodDirectory(fleet.reader, options.clock, options.namespace);
+    this.directory = new PodDirectory(fleet.reader, options.namespace);
   }
 
   /** Throws if no node streams at the start, and otherwise never ends. */
   async run(): Promise<never> {
-    const { clock, notify, onProgress } = this.options;
+    const { notify, onProgress } = this.options;
     await this.resync(onProgress);
     if (this.streams.size === 0) throw new OperatorError('no node is streaming its queries');
     notify(`Waiting for queries from ${plural(this.streams.size, 'agent')}. Ctrl-C ends this.`);
     for (;;) {
-      await sleep(clock, RESYNC_MS);
+      await sleep(systemClock, RESYNC_MS);
       await this.resync().catch((error) => this.sayOnce('resync', messageOf(error)));
     }
   }
@@ -78,7 +77,7 @@ export class FleetTail {
     const pods = pod
       ? [await readLivePod(fleet, { namespace, name: pod })]
       : await fleet.need(`the pods of ${namespace}`, fleet.reader.list<V1Pod>(`/api/v1/namespaces/${namespace}/pods`));
-    return pods.filter((each) => isLive(each) && each.spec?.nodeName);
+    return pods.filter((each) => hasNotEnded(each) && each.spec?.nodeName);
   }
 
   private async resync(onProgress?: Progress): Promise<void> {
@@ -92,7 +91,7 @@ export class FleetTail {
       );
     if (agents.length > MAX_STREAMS)
       throw new OperatorError(
-        `tail follows at most ${MAX_STREAMS} agents, not ${agents.length}: choose some with --node, --namespace or --pod`,
+        `tail streams from at most ${MAX_STREAMS} agents, not ${agents.length}: choose some with --node, --namespace or --pod`,
       );
     if (clients?.some(({ spec }) => spec?.hostNetwork))
       this.sayOnce(
@@ -107,14 +106,14 @@ export class FleetTail {
     const wanted = new Set(agents.map(keyOf));
     for (const [key, stream] of this.streams) if (!wanted.has(key)) stream.abort();
     const missing = agents.filter((agent) => !this.streams.has(keyOf(agent)));
-    const results = await fanOut(missing, (agent) => this.follow(agent, flags, keyOf(agent)), onProgress);
+    const results = await fanOut(missing, (agent) => this.startStream(agent, flags, keyOf(agent)), onProgress);
     const news = results.flatMap(({ agent: { node }, failure }) =>
       failure && this.isNews(`node ${node}`, failure.reason) ? [[node, failure.reason] as const] : [],
     );
     for (const { nodes, text } of groupNodes(news)) notify(`${nameNodes(nodes)}: ${text}`);
   }
 
-  private async follow(agent: Agent, flags: readonly string[], key: string): Promise<void> {
+  private async startStream(agent: Agent, flags: readonly string[], key: string): Promise<void> {
     const { node } = agent;
     const abort = new AbortController();
     const sink: TailSink = {

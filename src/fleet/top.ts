@@ -6,12 +6,9 @@ import { type Ranked, rank } from '../telemetry/top-list.js';
 import type { Agent } from './agents.js';
 import { fanOut, type Progress } from './fan-out.js';
 import type { Fleet } from './fleet.js';
-import type { Identity, PodDirectory } from './pod-directory.js';
+import { type Identity, PodDirectory } from './pod-directory.js';
 
-type Figures = Pick<
-  TopReport,
-  'queriesPerSecond' | 'queries' | 'windowSeconds' | 'hitRatio' | 'latencyMs' | 'upstreams'
->;
+type List = (typeof LISTS)[number];
 
 /** What `neardns top --all-nodes --json` prints. */
 export interface FleetTop extends Pick<TopReport, 'queriesPerSecond' | 'queries' | 'hitRatio'> {
@@ -20,7 +17,7 @@ export interface FleetTop extends Pick<TopReport, 'queriesPerSecond' | 'queries'
   readonly failingNames: readonly Ranked[];
   readonly missingNames: readonly Ranked[];
   /** The nodes that answered, busiest first. */
-  readonly nodes: readonly (Figures & { readonly node: string })[];
+  readonly nodes: readonly (Omit<TopReport, List | 'ownAddresses'> & { readonly node: string })[];
   readonly failures: readonly (Failure & { readonly node: string })[];
   readonly unchecked: readonly { readonly check: string; readonly reason: string }[];
 }
@@ -36,32 +33,26 @@ async function askTop(fleet: Fleet, agent: Agent, limit: number): Promise<TopRep
   throw new OperatorError('its answer is not a report that this version can read');
 }
 
+const figuresOf = ({ clients, names, failingNames, missingNames, ownAddresses, ...figures }: TopReport) => figures;
+
 function sumByKey(rows: readonly Ranked[]): Ranked[] {
   const alike = groupBy(rows, ({ group, key }) => `${group} ${key}`);
   return alike.map((same) => ({ ...same[0], count: same.reduce((sum, { count }) => sum + count, 0) }));
 }
 
-export async function fleetTop(
-  fleet: Fleet,
-  directory: PodDirectory,
-  limit: number,
-  onProgress?: Progress,
-): Promise<FleetTop> {
+export async function fleetTop(fleet: Fleet, limit: number, onProgress?: Progress): Promise<FleetTop> {
+  const directory = new PodDirectory(fleet.reader);
   const results = await fanOut(await fleet.agents(), (agent) => askTop(fleet, agent, limit), onProgress);
   const answers = results.flatMap(({ agent, value }) => (value ? [{ agent, report: value }] : []));
   const total = (read: (report: TopReport) => number): number =>
     answers.reduce((sum, { report }) => sum + read(report), 0);
-  const merged = (list: (typeof LISTS)[number]): Ranked[] =>
-    rank(sumByKey(answers.flatMap(({ report }) => report[list])), limit);
+  const merged = (list: List): Ranked[] => rank(sumByKey(answers.flatMap(({ report }) => report[list])), limit);
   // Clients are not summed, because one link-local address stands for another host on each node.
-  const busiest = rank(
-    answers.flatMap(({ agent, report }) =>
-      report.clients.map((row) => ({ ...row, agent, isOwn: report.ownAddresses.includes(row.key) })),
-    ),
-    limit,
+  const everyClient = answers.flatMap(({ agent, report }) =>
+    report.clients.map((row) => ({ ...row, agent, isOwn: report.ownAddresses.includes(row.key) })),
   );
   const clients = await Promise.all(
-    busiest.map(async ({ agent, isOwn, ...row }) => ({
+    rank(everyClient, limit).map(async ({ agent, isOwn, ...row }) => ({
       ...row,
       node: agent.node,
       ...(await directory.identify(agent, row.key, isOwn)),
@@ -77,15 +68,7 @@ export async function fleetTop(
     failingNames: merged('failingNames'),
     missingNames: merged('missingNames'),
     nodes: answers
-      .map(({ agent, report: { queriesPerSecond, queries, windowSeconds, hitRatio, latencyMs, upstreams } }) => ({
-        node: agent.node,
-        queriesPerSecond,
-        queries,
-        windowSeconds,
-        hitRatio,
-        latencyMs,
-        upstreams,
-      }))
+      .map(({ agent, report }) => ({ node: agent.node, ...figuresOf(report) }))
       .sort((a, b) => b.queriesPerSecond - a.queriesPerSecond),
     failures: results.flatMap(({ agent, failure }) => (failure ? [{ node: agent.node, ...failure }] : [])),
     unchecked: directory.fault ? [{ check: "the clients' pods", reason: directory.fault }] : [],

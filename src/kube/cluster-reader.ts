@@ -5,7 +5,7 @@ import { messageOf } from '../base/errors.js';
 import { ApiClient, ApiError, readAll } from './client.js';
 import { type ListOptions, readList } from './list.js';
 
-type Labels = Readonly<Record<string, string>>;
+export type Labels = Readonly<Record<string, string>>;
 
 const SILENCE_MS = 8000;
 

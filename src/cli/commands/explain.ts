@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { UsageError } from '../../base/errors.js';
+import { groupBy } from '../../base/lists.js';
 import { plural } from '../../base/text.js';
 import { type Explanation, explain } from '../../diagnose/explain/explain.js';
 import { nodeSite, podSite } from '../../diagnose/explain/node-site.js';
@@ -48,30 +49,20 @@ function describeCandidate(steps: readonly Step[], index: number): string[] {
 
 function describe(explanation: Explanation): string[] {
   const { name, pod, node, resolver, ndots, candidates, steps, resolved, wastedQueries, cure } = explanation;
-  const asked = [...new Set(steps.map((step) => step.name))];
-  const walk = asked.flatMap((candidate, index) =>
-    describeCandidate(
-      steps.filter((step) => step.name === candidate),
-      index,
-    ),
-  );
+  const walk = groupBy(steps, (step) => step.name).flatMap(describeCandidate);
+  const untried = candidates.map((candidate, index) => `${index + 1}. ${paint(undefined, candidate)}`);
   const verdict = resolved
-    ? paint('green', `${name} resolves as ${asked.at(-1)}`)
+    ? paint('green', `${name} resolves as ${steps.at(-1)?.name}`)
     : paint('red', `${name} does not resolve.`);
+  const place = `${pod ? ` in ${pod}` : ''}${node ? ` on ${node}` : ''}`;
+  const waste = `${wastedQueries} of ${plural(steps.length, 'query', 'queries')} wasted.`;
   return [
-    paint(
-      undefined,
-      `Looking up ${name} as ${resolver} would${pod ? ` in ${pod}` : ''}${node ? ` on ${node}` : ''}, with ndots:${ndots}`,
-    ),
+    paint(undefined, `Looking up ${name} as ${resolver} would${place}, with ndots:${ndots}`),
     '',
-    ...(resolved === undefined
-      ? candidates.map((candidate, index) => `${index + 1}. ${paint(undefined, candidate)}`)
-      : walk),
+    ...(resolved === undefined ? untried : walk),
     '',
     ...reportLines(explanation),
-    ...(resolved === undefined
-      ? []
-      : [verdict, `${wastedQueries} of ${plural(steps.length, 'query', 'queries')} wasted.`]),
+    ...(resolved === undefined ? [] : [verdict, waste]),
     ...cure.map((advice, index) => paint(undefined, `${index === 0 ? 'Cure:' : '  or:'} ${advice}`)),
   ];
 }
@@ -95,11 +86,8 @@ async function siteFor(flags: FlagsOf<'explain'>, pod: PodName | undefined): Pro
 
 export async function run(flags: FlagsOf<'explain'>, argument: string): Promise<number> {
   const pod = livePodOf(flags);
-  if (
-    [pod ? undefined : flags.namespace, flags.pod, flags.resolvConf].filter((given) => given !== undefined).length > 1
-  ) {
-    throw new UsageError('--namespace, --pod and --resolv-conf each say who asks: give one');
-  }
+  const askers = [pod ? undefined : flags.namespace, flags.pod, flags.resolvConf].filter((each) => each !== undefined);
+  if (askers.length > 1) throw new UsageError('--namespace, --pod and --resolv-conf each say who asks: give one');
   readValue(read.name, argument, 'NAME');
   const options = { ...flags, podFile: pod ? undefined : flags.pod };
   const explanation = await explain(argument.trim(), options, await siteFor(flags, pod));

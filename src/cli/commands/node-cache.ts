@@ -12,10 +12,11 @@ import { agentSettings, clusterDnsFromVariables } from '../settings.js';
 import { startServer } from '../start-server.js';
 import * as read from '../values.js';
 
-const text = (value: string): string => value;
 const DEFAULT_TEMPLATE = '/etc/coredns/Corefile.base';
 const DEFAULT_COREFILE = '/etc/Corefile';
 const MAX_SYNC_MS = 3_600_000;
+const NO_TEARDOWN =
+  '-skipteardown=false has no effect: the link and rules stay, so that pods keep resolving. "neardns teardown" removes them';
 
 /** NodeLocal DNSCache multiplies this duration by 10^9, so its users write `60ns` for a minute. */
 function readSyncInterval(value: string): number {
@@ -54,8 +55,8 @@ const TABLE = {
     help: `the Corefile's template (default: ${DEFAULT_TEMPLATE}; without it, -conf is read)`,
   },
   corefile: { usage: '-corefile FILE', read: read.path, help: 'the same as -conf' },
-  kubednscm: { usage: '-kubednscm DIR', read: text, help: 'the kube-dns ConfigMap (default: /etc/kube-dns)' },
-  upstreamsvc: { usage: '-upstreamsvc NAME', read: text, help: 'the Service of cluster DNS (default: kube-dns)' },
+  kubednscm: { usage: '-kubednscm DIR', read: read.text, help: 'the kube-dns ConfigMap (default: /etc/kube-dns)' },
+  upstreamsvc: { usage: '-upstreamsvc NAME', read: read.text, help: 'the Service of cluster DNS (default: kube-dns)' },
   healthPort: { usage: '-health-port PORT', read: read.whole(1, 65535), help: 'accepted; probes need no rule' },
   skipteardown: { usage: '-skipteardown', help: 'accepted; the link and rules always stay, for failing open' },
   reloadwithsignal: { usage: '-reloadwithsignal', help: 'accepted; changes are always applied' },
@@ -69,14 +70,8 @@ function notices(flags: Values<typeof TABLE>): string[] {
   const idle = (['healthPort', 'reloadwithsignal', 'setupebtables', 'quiet'] as const).filter(
     (key) => flags[key] !== undefined,
   );
-  return [
-    ...idle.map((key) => `${longName(TABLE[key])} has no effect here`),
-    ...(flags.skipteardown === false
-      ? [
-          '-skipteardown=false has no effect: the link and rules stay, so that pods keep resolving. "neardns teardown" removes them',
-        ]
-      : []),
-  ];
+  const all = idle.map((key) => `${longName(TABLE[key])} has no effect here`);
+  return flags.skipteardown === false ? [...all, NO_TEARDOWN] : all;
 }
 
 function nodeCacheSettings(flags: Values<typeof TABLE>): Settings {
@@ -99,21 +94,12 @@ function nodeCacheSettings(flags: Values<typeof TABLE>): Settings {
   const base = flags.basecorefile ?? DEFAULT_TEMPLATE;
   const template = flags.basecorefile || existsSync(base) ? base : (flags.conf ?? flags.corefile ?? base);
   const files = { template, kubeDnsDirectory: flags.kubednscm || '/etc/kube-dns', localAddresses };
-  const { clusterDomain } = settings;
   // NodeLocal DNSCache writes the filled template to -conf, and reads it there.
   const importDirectory = dirname(flags.conf ?? flags.corefile ?? DEFAULT_COREFILE);
+  const options = { clusterDomain: settings.clusterDomain, importDirectory, defaultPort: flags.dnsPort ?? flags.p };
   return {
     ...settings,
-    origin: {
-      file: template,
-      load: (sources) =>
-        loadNodeCacheConfig(files, {
-          clusterDomain,
-          sources,
-          importDirectory,
-          defaultPort: flags.dnsPort ?? flags.p,
-        }),
-    },
+    origin: { file: template, load: (sources) => loadNodeCacheConfig(files, { ...options, sources }) },
     host: settings.host && { ...settings.host, manageLink: setupinterface, manageRules: setupiptables },
     iptables: setupiptables ? { periodMs: flags.syncinterval ?? 60_000 } : undefined,
     clusterDnsHint: `the variable ${serviceVariable}, which -upstreamsvc names, is not set: create that Service in this namespace, then restart the pod`,

@@ -8,13 +8,8 @@ import { withoutDot } from '../../wire/name.js';
 import type { FlagsOf } from '../flags.js';
 import { printJson } from '../output.js';
 
-export async function run({
-  pod,
-  nodeResolvConf,
-  clusterDns,
-  clusterDomain,
-  json,
-}: FlagsOf<'resolv-conf'>): Promise<number> {
+export async function run(flags: FlagsOf<'resolv-conf'>): Promise<number> {
+  const { pod, nodeResolvConf, clusterDns, clusterDomain, json } = flags;
   if (pod === undefined || nodeResolvConf === undefined || clusterDns === undefined) {
     throw new UsageError(
       '--pod, --node-resolv-conf and --cluster-dns are all required. For a kubelet without clusterDNS, give --cluster-dns none',

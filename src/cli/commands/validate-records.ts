@@ -1,6 +1,6 @@
 import { OperatorError } from '../../base/errors.js';
 import { memoryLimit } from '../../base/limits.js';
-import { plural, printable } from '../../base/text.js';
+import { plural } from '../../base/text.js';
 import { MIB } from '../../base/units.js';
 import type { Kind } from '../../cluster/objects.js';
 import { type RecordsSink, readRecordsFile } from '../../cluster/records-file.js';
@@ -38,12 +38,12 @@ export async function validateRecords(file: string, json: boolean | undefined): 
       warnings.push(`a resolver with the shipped memory limit of ${SHIPPED_LIMIT_MIB} MiB would refuse ${file}`);
     const verdict = `${file} is valid: ${plural(services, 'Service')}, served in about ${memoryMiB} MiB`;
     if (json) printJson({ records: { services, memoryMiB }, warnings, errors: [] });
-    else printLines([...warnings.map((text) => paint('yellow', printable(text))), paint('green', verdict)]);
+    else printLines([...warnings.map((text) => paint('yellow', text)), paint('green', verdict)]);
     return 0;
   } catch (error) {
     if (!(error instanceof OperatorError)) throw error;
     if (json) printJson({ records: null, warnings: [], errors: [error.message] });
-    else printLines([paint('red', printable(error.message)), paint('red', `${file} is refused`)]);
+    else printLines([paint('red', error.message), paint('red', `${file} is refused`)]);
     return 1;
   }
 }

@@ -20,8 +20,6 @@ export function nodeLines(pairs: Iterable<readonly [node: string, text: string]>
 }
 
 export function skippedLines(unchecked: readonly { check: string; reason: string }[]): string[] {
-  return section(
-    'Not checked',
-    unchecked.map(({ check, reason }) => paint(undefined, `  ${check}: ${reason}`)),
-  );
+  const lines = unchecked.map(({ check, reason }) => paint(undefined, `  ${check}: ${reason}`));
+  return section('Not checked', lines);
 }

@@ -1,4 +1,3 @@
-import { systemClock } from '../../base/clock.js';
 import { UsageError } from '../../base/errors.js';
 import { printable, quote } from '../../base/text.js';
 import { Fleet } from '../../fleet/fleet.js';
@@ -24,7 +23,6 @@ export async function run(flags: FlagsOf<'tail'>): Promise<number> {
     filter: filter.flatMap(([flag, value]) => (value === undefined ? [] : [`--${flag}=${value}`])),
     namespace: pod ? (pod.namespace ?? fleet.defaultNamespace) : flags.namespace,
     pod: pod?.name,
-    clock: systemClock,
     onProgress: showProgress(),
     print: (record) => printTailLine(record, askerOf(record), flags.json),
     notify: (message) => process.stderr.write(`${printable(message)}\n`),

@@ -1,7 +1,5 @@
-import { systemClock } from '../../base/clock.js';
 import { plural } from '../../base/text.js';
 import { Fleet } from '../../fleet/fleet.js';
-import { PodDirectory } from '../../fleet/pod-directory.js';
 import { type FleetTop, fleetTop } from '../../fleet/top.js';
 import type { FlagsOf } from '../flags.js';
 import { milliseconds, paint, section, table } from '../output.js';
@@ -61,8 +59,7 @@ export async function run(flags: FlagsOf<'top'>, limit: number): Promise<number>
   let rounds = 0;
   const view = {
     // After the first round, progress would overwrite the screen.
-    fetch: () =>
-      fleetTop(fleet, new PodDirectory(fleet.reader, systemClock), limit, rounds++ === 0 ? showProgress() : undefined),
+    fetch: () => fleetTop(fleet, limit, rounds++ === 0 ? showProgress() : undefined),
     describe,
     pauseMs: ({ nodes }: FleetTop) => Math.max(REFRESH_MS.least, REFRESH_MS.perNode * nodes.length),
   };

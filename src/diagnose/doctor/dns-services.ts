@@ -1,6 +1,6 @@
 import type { V1Pod, V1Service } from '@kubernetes/client-node';
-import type { ClusterReader } from '../../kube/cluster-reader.js';
-import type { Labels } from './selectors.js';
+import { hasNotEnded } from '../../fleet/pod-directory.js';
+import type { ClusterReader, Labels } from '../../kube/cluster-reader.js';
 
 export const SYSTEM_NAMESPACE = 'kube-system';
 export const RESOLVER_NAME = 'node-local-dns-resolver';
@@ -21,8 +21,7 @@ export interface DnsService {
   readonly missing?: boolean;
 }
 
-export const isLive = ({ metadata, status }: V1Pod): boolean =>
-  !metadata?.deletionTimestamp && status?.phase !== 'Failed' && status?.phase !== 'Succeeded';
+export const isStaying = (pod: V1Pod): boolean => hasNotEnded(pod) && !pod.metadata?.deletionTimestamp;
 
 /** Finds the Services of cluster DNS, whatever a distribution or a Helm release has named them. */
 export class Services {
@@ -65,7 +64,7 @@ export class Services {
 
   private async withPods(namespace: string, name: string, selector?: Labels, object?: V1Service): Promise<DnsService> {
     if (!selector) throw new Error(`the Service ${namespace}/${name} has no selector, so its pods are not known`);
-    const pods = (await this.reader.list<V1Pod>(`/api/v1/namespaces/${namespace}/pods`, selector)).filter(isLive);
+    const pods = (await this.reader.list<V1Pod>(`/api/v1/namespaces/${namespace}/pods`, selector)).filter(isStaying);
     const isResolver = selector[RESOLVER_LABEL] === RESOLVER_NAME;
     return { namespace, name, selector, pods, object, address: object?.spec?.clusterIP, isResolver };
   }

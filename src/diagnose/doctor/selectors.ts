@@ -1,8 +1,6 @@
 import type { V1LabelSelector } from '@kubernetes/client-node';
 import type { LabelRequirement } from '../../config/model.js';
 
-export type Labels = Readonly<Record<string, string>>;
-
 /** `rename` maps each key, for selectors that speak of something other than a pod's own labels. */
 export function requirementsOf(
   { matchLabels, matchExpressions }: V1LabelSelector = {},

@@ -14,6 +14,8 @@ interface Reading {
   readonly prefix: readonly string[];
 }
 
+type Found = Reading & { readonly id: string; readonly object: V1Service };
+
 const LABEL = /^[a-z0-9-]{1,63}$/;
 
 function readingsOf(candidates: readonly Name[], domain: Name): Reading[] {
@@ -26,9 +28,9 @@ function readingsOf(candidates: readonly Name[], domain: Name): Reading[] {
   });
 }
 
-function checkPort({ prefix, service: name }: Reading, service: V1Service, report: Report): boolean {
+function checkPort({ prefix, service: name, object }: Found, report: Report): boolean {
   const [port, protocol] = prefix.map((label) => label.replace(/^_/, ''));
-  const ports = service.spec?.ports ?? [];
+  const ports = object.spec?.ports ?? [];
   const srvNames = ports.flatMap((each) =>
     each.name ? [`_${each.name}._${(each.protocol ?? 'TCP').toLowerCase()}`] : [],
   );
@@ -49,38 +51,39 @@ function checkPort({ prefix, service: name }: Reading, service: V1Service, repor
   return false;
 }
 
-async function whyNoEndpoints(
+/** A Service with an address has its records whether or not anything is behind it, and then `resolves` is set. */
+async function reportNoEndpoints(
   reader: ClusterReader,
-  { namespace, service: name }: Reading,
-  service: V1Service,
-  report: Pick<Report, 'find'>,
+  found: Found,
+  resolves: boolean,
+  report: Report,
 ): Promise<void> {
-  const id = `${namespace}/${name}`;
-  const selector = service.spec?.selector;
+  const { id, namespace, object } = found;
+  const effect = resolves ? `${id} resolves, but it has no ready endpoint, so connections to it fail: ` : '';
+  const find: Report['find'] = (code, cause, fix) => report.find(code, effect + cause, fix);
+  const selector = object.spec?.selector;
+  const pods = selector ? await reader.list<V1Pod>(`/api/v1/namespaces/${namespace}/pods`, selector) : [];
+  const show = `kubectl -n ${namespace} get pods`;
   if (!selector) {
-    report.find(
+    find(
       'no-endpoints',
       `the Service ${id} has no selector and no ready endpoint`,
       'add a selector, or create its EndpointSlice',
     );
-    return;
-  }
-  const pods = await reader.list<V1Pod>(`/api/v1/namespaces/${namespace}/pods`, selector);
-  const show = `kubectl -n ${namespace} get pods`;
-  if (pods.length === 0) {
-    report.find(
+  } else if (pods.length === 0) {
+    find(
       'selector-matches-no-pod',
       `the selector ${formatLabels(selector)} of the Service ${id} matches no Pod`,
       `compare it with: ${show} --show-labels`,
     );
   } else if (!pods.some(isReady)) {
-    report.find(
+    find(
       'no-ready-pod',
       `no Pod of the Service ${id} is ready (it selects ${plural(pods.length, 'Pod')})`,
       `see why: ${show} -l ${formatLabels(selector)}. Peers that must find each other first need publishNotReadyAddresses`,
     );
   } else
-    report.find(
+    find(
       'no-endpoints',
       `the Service ${id} selects ready Pods, but has no ready endpoint`,
       'check that kube-controller-manager runs',
@@ -102,43 +105,18 @@ async function endpointsOf(reader: ClusterReader, { namespace, service: name }: 
   return { slices, endpoints, ready };
 }
 
-/** A Service with an address has its records whether or not anything is behind it. */
-async function reportEmptyService(
-  reader: ClusterReader,
-  reading: Reading,
-  service: V1Service,
-  report: Report,
-): Promise<void> {
-  const consequence = `${reading.namespace}/${reading.service} resolves, but it has no ready endpoint, so connections to it fail`;
-  const find: Report['find'] = (code, cause, fix) => report.find(code, `${consequence}: ${cause}`, fix);
-  await whyNoEndpoints(reader, reading, service, { find });
-}
-
-async function explainService(
-  reader: ClusterReader,
-  reading: Reading,
-  service: V1Service,
-  report: Report,
-): Promise<void> {
-  const { namespace, service: name, prefix } = reading;
-  const id = `${namespace}/${name}`;
-  if (service.spec?.type === 'ExternalName') {
-    const fix =
-      prefix.length > 0
-        ? 'nothing exists below an alias: ask for its target'
-        : `check its target: neardns explain ${service.spec.externalName}.`;
-    report.find(
-      'external-name',
-      `the Service ${id} is only an alias for ${service.spec.externalName}`,
-      fix.replace(/\.\.$/, '.'),
-    );
-    return;
+async function explainService(reader: ClusterReader, found: Found, report: Report): Promise<void> {
+  const { id, namespace, prefix } = found;
+  const { type, externalName = '', clusterIP } = found.object.spec ?? {};
+  if (type === 'ExternalName') {
+    const checkTarget = `check its target: neardns explain ${externalName.replace(/\.?$/, '.')}`;
+    const fix = prefix.length > 0 ? 'nothing exists below an alias: ask for its target' : checkTarget;
+    return report.find('external-name', `the Service ${id} is only an alias for ${externalName}`, fix);
   }
-  if (prefix.length === 2 && !checkPort(reading, service, report)) return;
-  const { slices, endpoints, ready } = await endpointsOf(reader, reading);
-  const needsEndpoints = service.spec?.clusterIP === 'None' || prefix.length === 1;
-  if (ready.length === 0)
-    return (needsEndpoints ? whyNoEndpoints : reportEmptyService)(reader, reading, service, report);
+  if (prefix.length === 2 && !checkPort(found, report)) return;
+  const { slices, endpoints, ready } = await endpointsOf(reader, found);
+  const needsEndpoints = clusterIP === 'None' || prefix.length === 1;
+  if (ready.length === 0) return reportNoEndpoints(reader, found, !needsEndpoints, report);
   if (prefix.length === 1 && !ready.includes(prefix[0])) {
     const exists = endpoints.some(({ label }) => label === prefix[0]);
     if (exists)
@@ -156,11 +134,8 @@ async function explainService(
     return;
   }
   const portName = prefix[0]?.replace(/^_/, '');
-  if (
-    needsEndpoints &&
-    prefix.length === 2 &&
-    !slices.some(({ ports }) => ports?.some((port) => port.name === portName))
-  ) {
+  const hasPort = slices.some(({ ports }) => ports?.some((port) => port.name === portName));
+  if (needsEndpoints && prefix.length === 2 && !hasPort) {
     report.find(
       'port-mismatch',
       `no Pod of the Service ${id} has the targetPort of its port ${portName}`,
@@ -194,10 +169,8 @@ async function explainMissing(
   for (const { namespace, service } of readings.toReversed()) {
     if (!(await reader.get(`/api/v1/namespaces/${namespace}`))) continue;
     const others = await reader.list<V1Service>(`/api/v1/namespaces/${namespace}/services`);
-    const near = closest(
-      service,
-      others.map(({ metadata }) => metadata?.name ?? ''),
-    );
+    const names = others.map(({ metadata }) => metadata?.name ?? '');
+    const near = closest(service, names);
     report.find(
       'no-such-service',
       `there is no such Service: nothing named ${service} in the namespace ${namespace}, or in any other`,
@@ -213,43 +186,36 @@ async function explainMissing(
   );
 }
 
-const serviceOf = (reader: ClusterReader, { namespace, service }: Reading): Promise<V1Service | undefined> =>
-  reader.get(`/api/v1/namespaces/${namespace}/services/${service}`);
-
 export const isServiceName = (name: Name, domain: Name): boolean => readingsOf([name], domain).length > 0;
 
-/** Returns the first Service that one of the candidates names, as `NAMESPACE/NAME`. */
-export async function findService(
-  reader: ClusterReader,
-  candidates: readonly Name[],
-  domain: Name,
-): Promise<string | undefined> {
-  for (const reading of readingsOf(candidates, domain))
-    if (await serviceOf(reader, reading)) return `${reading.namespace}/${reading.service}`;
+/** Returns the first Service that one of the candidates names. */
+export async function findService(reader: ClusterReader, candidates: Name[], domain: Name): Promise<Found | undefined> {
+  for (const reading of readingsOf(candidates, domain)) {
+    const { namespace, service } = reading;
+    const object = await reader.get<V1Service>(`/api/v1/namespaces/${namespace}/services/${service}`);
+    if (object) return { ...reading, id: `${namespace}/${service}`, object };
+  }
   return undefined;
 }
 
 /** Says whether anything is behind a Service whose name resolves. */
 export async function checkEndpoints(reader: ClusterReader, name: Name, domain: Name, report: Report): Promise<void> {
-  const [reading] = readingsOf([name], domain);
-  const service = await serviceOf(reader, reading);
-  if (!service || service.spec?.type === 'ExternalName') return;
-  const { ready } = await endpointsOf(reader, reading);
-  if (ready.length === 0) await reportEmptyService(reader, reading, service, report);
-  else report.pass(`the Service ${reading.namespace}/${reading.service} has ${plural(ready.length, 'ready endpoint')}`);
+  const found = await findService(reader, [name], domain);
+  if (!found || found.object.spec?.type === 'ExternalName') return;
+  const { ready } = await endpointsOf(reader, found);
+  if (ready.length === 0) await reportNoEndpoints(reader, found, true, report);
+  else report.pass(`the Service ${found.id} has ${plural(ready.length, 'ready endpoint')}`);
 }
 
 /** Says from the API server's objects why none of the candidates has records. */
 export async function explainFromCluster(
   reader: ClusterReader,
-  candidates: readonly Name[],
+  candidates: Name[],
   domain: Name,
   report: Report,
 ): Promise<void> {
   const readings = readingsOf(candidates, domain);
-  for (const reading of readings) {
-    const service = await serviceOf(reader, reading);
-    if (service) return explainService(reader, reading, service, report);
-  }
-  if (readings.length > 0) await explainMissing(reader, readings, domain, report);
+  const found = await findService(reader, candidates, domain);
+  if (found) await explainService(reader, found, report);
+  else if (readings.length > 0) await explainMissing(reader, readings, domain, report);
 }

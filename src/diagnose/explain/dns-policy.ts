@@ -38,7 +38,7 @@ export async function explainDnsPolicy(
   if (service)
     report.find(
       'dns-policy',
-      `the Service ${service} exists, but this pod is not set up for the cluster's names: ${reason.cause}`,
+      `the Service ${service.id} exists, but this pod is not set up for the cluster's names: ${reason.cause}`,
       reason.fix,
     );
   return service !== undefined;

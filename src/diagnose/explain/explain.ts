@@ -3,19 +3,18 @@ import { plural } from '../../base/text.js';
 import { DEFAULT_CLUSTER_DOMAIN, DEFAULT_LISTENERS } from '../../config/defaults.js';
 import { parseResolvConf, type ResolvConf } from '../../config/resolv-conf.js';
 import { realSources } from '../../config/sources.js';
-import { type ClusterReader, describeApiFault, NO_KUBECONFIG } from '../../kube/cluster-reader.js';
 import { type Name, withoutDot } from '../../wire/name.js';
 import { Type } from '../../wire/protocol.js';
 import { kubeletResolvConf, MAX_NAMESERVERS, type PodDns } from '../kubelet.js';
 import { readPodDns } from '../pod-dns.js';
-import { Report } from '../report.js';
+import { Report, type Results } from '../report.js';
 import { checkEndpoints, explainFromCluster, isServiceName } from './cluster-reasons.js';
 import { explainDnsPolicy } from './dns-policy.js';
-import { candidatesFor, muslIgnoresSearch, ndotsOf, type StubResolver, type Walk, walkSearchList } from './search.js';
+import { candidatesFor, muslIgnoresSearch, ndotsOf, type StubResolver, walkSearchList } from './search.js';
 import type { Site } from './site.js';
 import { type Asker, endsTheAsking, type Step } from './step.js';
 
-export interface ExplainOptions {
+interface ExplainOptions {
   readonly namespace?: string;
   readonly podFile?: string;
   readonly resolvConf?: string;
@@ -26,7 +25,7 @@ export interface ExplainOptions {
   readonly clusterDomain?: Name;
 }
 
-export interface Explanation extends Pick<Report, 'findings' | 'passed' | 'unchecked'> {
+export interface Explanation extends Results {
   readonly name: string;
   /** The live pod that asks, and the node on which the lookup was made, if it was not this machine. */
   readonly pod?: string;
@@ -55,13 +54,7 @@ async function clientResolvConf(
       "the pod's own resolv.conf",
       "it cannot be read, so it is worked out from the pod's spec, with the agent as kubelet's clusterDNS",
     );
-  const ordinary = {
-    namespace: options.namespace ?? 'default',
-    policy: 'ClusterFirst',
-    hostNetwork: false,
-    config: undefined,
-  } as const;
-  const pod = given ?? ordinary;
+  const pod = given ?? { namespace: options.namespace ?? 'default', policy: 'ClusterFirst', hostNetwork: false };
   const nodeFile =
     options.nodeResolvConf === undefined ? await site.nodeResolvConf() : realSources.read(options.nodeResolvConf);
   if (nodeFile === undefined)
@@ -89,19 +82,6 @@ function chooseAsker(options: ExplainOptions, conf: ResolvConf, site: Site, repo
   return site.asker(servers, isGuess, report);
 }
 
-async function checkCluster(
-  check: string,
-  { cluster }: Site,
-  report: Report,
-  run: (reader: ClusterReader) => Promise<void>,
-): Promise<void> {
-  if (cluster)
-    await cluster()
-      .then(run)
-      .catch((error) => report.skip(check, describeApiFault(error)));
-  else report.skip(check, NO_KUBECONFIG);
-}
-
 /** Counts the queries that the search list wasted, and advises how to save them. */
 function waste(name: string, conf: ResolvConf, steps: readonly Step[]): Pick<Explanation, 'wastedQueries' | 'cure'> {
   const found = steps.at(-1)?.name;
@@ -118,13 +98,7 @@ function waste(name: string, conf: ResolvConf, steps: readonly Step[]): Pick<Exp
   };
 }
 
-function explainFailure(
-  name: string,
-  walk: Walk | undefined,
-  steps: readonly Step[],
-  { node }: Site,
-  report: Report,
-): void {
+function explainFailure(name: string, steps: readonly Step[], { node }: Site, report: Report): void {
   const [, address, rest] = /^(\d{1,3}(?:\.\d{1,3}){3})\.(?!in-addr)(.+)$/.exec(name) ?? [];
   if (address)
     report.find(
@@ -140,12 +114,6 @@ function explainFailure(
       node ? `run "neardns doctor --node ${node}"` : 'run "neardns doctor" on this node',
     );
   }
-  if (walk?.stoppedBecause)
-    report.find(
-      'search-stopped',
-      `the search ended early: ${walk.stoppedBecause}`,
-      `write the name in full, with a trailing dot, so that no search is made`,
-    );
 }
 
 export async function explain(name: string, options: ExplainOptions, site: Site): Promise<Explanation> {
@@ -180,15 +148,18 @@ export async function explain(name: string, options: ExplainOptions, site: Site)
 
   const found = walk?.resolved ? steps.at(-1)?.name : undefined;
   if (found === undefined) {
-    explainFailure(name, walk, steps, site, report);
-    await checkCluster("the cluster's Services and Pods", site, report, async (reader) => {
+    explainFailure(name, steps, site, report);
+    const fix = 'write the name in full, with a trailing dot, so that no search is made';
+    if (walk?.stoppedBecause) report.find('search-stopped', `the search ended early: ${walk.stoppedBecause}`, fix);
+    await report.attempt("the cluster's Services and Pods", async () => {
+      const reader = await site.cluster();
       if (!pod || !(await explainDnsPolicy(reader, name, pod, conf, domain, report)))
         await explainFromCluster(reader, candidates, domain, report);
     });
   } else {
     if (isServiceName(found, domain))
-      await checkCluster("the Service's endpoints", site, report, (reader) =>
-        checkEndpoints(reader, found, domain, report),
+      await report.attempt("the Service's endpoints", async () =>
+        checkEndpoints(await site.cluster(), found, domain, report),
       );
     if (site.pod)
       report.skip(
@@ -212,16 +183,6 @@ export async function explain(name: string, options: ExplainOptions, site: Site)
       );
   }
   const wasted = walk?.resolved ? waste(name, conf, steps) : { wastedQueries: steps.length, cure: [] };
-  const place = { pod: site.pod?.id, node: site.node };
-  return {
-    name,
-    ...place,
-    resolver,
-    ndots: ndotsOf(conf),
-    candidates,
-    steps,
-    resolved: walk?.resolved,
-    ...wasted,
-    ...report,
-  };
+  const asked = { name, pod: site.pod?.id, node: site.node, resolver, ndots: ndotsOf(conf), candidates };
+  return { ...asked, steps, resolved: walk?.resolved, ...wasted, ...report };
 }

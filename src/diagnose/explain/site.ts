@@ -1,7 +1,7 @@
 import { type Endpoint, formatEndpoint, isWildcard, localAddresses, parseEndpoint } from '../../base/address.js';
 import { DEFAULT_LISTENERS } from '../../config/defaults.js';
 import { realSources } from '../../config/sources.js';
-import { ClusterReader, findKubeconfig } from '../../kube/cluster-reader.js';
+import { ClusterReader, findKubeconfig, NO_KUBECONFIG } from '../../kube/cluster-reader.js';
 import type { PodDns } from '../kubelet.js';
 import type { Report } from '../report.js';
 import { agentExists, findRunningAgent, type RunningAgent } from '../running-agent.js';
@@ -13,8 +13,8 @@ export interface Site {
   readonly agent: RunningAgent;
   /** The live pod that asks, with its own resolv.conf if that could be read. */
   readonly pod?: { readonly id: string; readonly dns: PodDns; readonly resolvConf: string | undefined };
-  /** This is undefined if there is no kubeconfig. */
-  readonly cluster: (() => Promise<ClusterReader>) | undefined;
+  /** Throws if there is no kubeconfig. */
+  cluster(): Promise<ClusterReader>;
   /** Returns undefined if this is not a node, or its file cannot be read. */
   nodeResolvConf(): Promise<string | undefined>;
   /**
@@ -39,7 +39,8 @@ export async function thisMachine(stateDir: string, access: { kubeconfig?: strin
   const kubeconfig = findKubeconfig(access.kubeconfig);
   return {
     agent,
-    cluster: kubeconfig ? () => ClusterReader.connect(kubeconfig, access.context) : undefined,
+    cluster: () =>
+      kubeconfig ? ClusterReader.connect(kubeconfig, access.context) : Promise.reject(new Error(NO_KUBECONFIG)),
     // This host's resolv.conf counts as the node's only if a running agent has set this host up.
     nodeResolvConf: async () => (agent.status?.host ? realSources.read(agent.status.flags.resolvConf) : undefined),
     asker(servers, isGuess, report) {

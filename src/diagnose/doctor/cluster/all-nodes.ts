@@ -6,15 +6,13 @@ import type { Agent } from '../../../fleet/agents.js';
 import { fanOut, type Progress } from '../../../fleet/fan-out.js';
 import type { Fleet } from '../../../fleet/fleet.js';
 import { groupNodes, nameNodes } from '../../../fleet/node-groups.js';
-import type { Finding, Report, Unchecked } from '../../report.js';
+import type { Finding, Report, Results, Unchecked } from '../../report.js';
 import { Kubectl } from '../kubectl.js';
-
-type NodeReport = Pick<Report, 'findings' | 'passed' | 'unchecked'>;
 
 /** A node whose servers are all silent needs about 10 s, and a busy one starts Node slowly. */
 const NODE_TIMEOUT_MS = 30_000;
 
-function isNodeReport(value: unknown): value is NodeReport {
+function isReport(value: unknown): value is Results {
   const listsTexts = (list: unknown, ...keys: string[]): boolean =>
     Array.isArray(list) && list.every((item) => isFields(item) && keys.every((key) => typeof item[key] === 'string'));
   return (
@@ -47,9 +45,9 @@ function reportStopped(stopped: readonly Agent[], kubectl: Kubectl, report: Repo
 export async function checkAllNodes(fleet: Fleet, report: Report, onProgress: Progress): Promise<void> {
   const agents = await fleet.agents();
   const timeoutMs = fleet.options.requestTimeout ?? NODE_TIMEOUT_MS;
-  const ask = async (agent: Agent): Promise<NodeReport> => {
+  const ask = async (agent: Agent): Promise<Results> => {
     const answer = await fleet.ask(agent, ['doctor', '--only', 'node'], timeoutMs);
-    if (!isNodeReport(answer)) throw new OperatorError('its answer is not a report');
+    if (!isReport(answer)) throw new OperatorError('its answer is not a report');
     return answer;
   };
   const results = await fanOut(agents, ask, onProgress);

@@ -1,11 +1,11 @@
 import type { V1Pod, V1PodDisruptionBudget } from '@kubernetes/client-node';
 import { matchesLabels } from '../../../config/label-selector.js';
-import { formatLabels } from '../../../kube/cluster-reader.js';
+import { formatLabels, type Labels } from '../../../kube/cluster-reader.js';
 import type { Report } from '../../report.js';
-import { type DnsService, isLive, KUBE_DNS_LABELS, RESOLVER_LABEL } from '../dns-services.js';
+import { type DnsService, isStaying, KUBE_DNS_LABELS, RESOLVER_LABEL } from '../dns-services.js';
 import type { Cluster } from '../installed-agents.js';
 import type { Kubectl } from '../kubectl.js';
-import { type Labels, requirementsOf } from '../selectors.js';
+import { requirementsOf } from '../selectors.js';
 
 // The API server refuses to evict a pod that two budgets select, so no advice here may lead to that.
 
@@ -69,7 +69,7 @@ export async function checkBudgets({ reader, kubectl }: Cluster, service: DnsSer
   const isKubeDns = bare.every((pod) => matchesLabels(requirementsOf({ matchLabels: KUBE_DNS_LABELS }), labelsOf(pod)));
   const base = isKubeDns ? KUBE_DNS_LABELS : service.selector;
   const selected = await reader.list<V1Pod>(`/api/v1/namespaces/${namespace}/pods`, base);
-  const covered = selected.filter((pod) => isLive(pod) && budgetsOf(pod, budgets).length > 0);
+  const covered = selected.filter((pod) => isStaying(pod) && budgetsOf(pod, budgets).length > 0);
   const selector = selectorFor(base, bare, covered);
   let unused = isKubeDns ? 'kube-dns' : name;
   while (budgets.map(nameOf).includes(unused)) unused += '-pods';

@@ -1,16 +1,14 @@
 import type { V1ConfigMap } from '@kubernetes/client-node';
 import { MISSING_FILE } from '../../../base/files.js';
-import type { Facts } from '../../../config/facts.js';
-import { FileSnapshot } from '../../../config/facts.js';
+import { groupBy } from '../../../base/lists.js';
+import { type Facts, FileSnapshot } from '../../../config/facts.js';
 import type { Config, HostEntry, NameMatch, Target, ZoneConfig } from '../../../config/model.js';
 import { SYSTEM_RESOLV_CONF } from '../../../config/resolv-conf.js';
 import { formatServer } from '../../../config/server-address.js';
 import { forwardFor, haveSameTargets, zoneFor } from '../../../plan/cluster-dns.js';
 import { specialNamesOf } from '../../../plan/follow/agent.js';
-import type { ClusterCorefile } from '../../../plan/follow/files.js';
-import { readClusterCorefile } from '../../../plan/follow/files.js';
-import type { Name } from '../../../wire/name.js';
-import { isWithinAny, parseName, REVERSE_ZONES, withoutDot } from '../../../wire/name.js';
+import { type ClusterCorefile, readClusterCorefile } from '../../../plan/follow/files.js';
+import { isWithinAny, type Name, parseName, REVERSE_ZONES, withoutDot } from '../../../wire/name.js';
 import type { Report } from '../../report.js';
 import { type Services, SYSTEM_NAMESPACE } from '../dns-services.js';
 import type { AgentInCluster, Cluster } from '../installed-agents.js';
@@ -119,15 +117,12 @@ function checkFallback(corefile: ClusterCorefile, agent: ConfiguredAgent, report
       return isKnown && entries.every(isInCorefile) ? [] : [[name, serverBlock(name, entries, to)]];
     }
     // The root block is there already, so each host gets a block of its own.
-    const hostNames = new Set(entries.filter((entry) => !isInCorefile(entry)).map((entry) => entry.name));
-    return Array.from(hostNames, (host) => [
-      host,
-      serverBlock(
-        host,
-        entries.filter((entry) => entry.name === host),
-        forwardFor(corefile.zones, host)?.to ?? [{ kind: 'node' }],
-      ),
-    ]);
+    return groupBy(entries, (entry) => entry.name)
+      .filter((same) => !same.every(isInCorefile))
+      .map((same) => {
+        const [{ name: host }] = same;
+        return [host, serverBlock(host, same, forwardFor(corefile.zones, host)?.to ?? [{ kind: 'node' }])];
+      });
   });
   for (const [name, block] of missing) {
     const exists = corefile.zones.some((zone) => zone.name === name);

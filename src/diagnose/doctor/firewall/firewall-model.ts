@@ -42,7 +42,7 @@ export function onListenerSide(
   side: 'source' | 'destination',
   test: (listener: Endpoint) => boolean,
   orElse: Match = 'unknown',
-): (packet: Packet) => Match {
+): Test {
   return ({ isReply, listener }) => {
     if (isReply !== (side === 'source')) return orElse;
     return test(listener) ? 'named' : 'no';
@@ -50,15 +50,12 @@ export function onListenerSide(
 }
 
 /** Tests a port. The client's port is unknown, but is assumed not to be a well-known one. */
-export function onPorts(
-  side: 'source' | 'destination',
-  ranges: readonly (readonly number[])[],
-): (packet: Packet) => Match {
+export function onPorts(side: 'source' | 'destination', ranges: readonly (readonly number[])[]): Test {
   const holds = ({ port }: Endpoint): boolean => ranges.some(([low, high = low]) => port >= low && port <= high);
   return onListenerSide(side, holds, ranges.every(([low, high = low]) => high < 32768) ? 'no' : 'unknown');
 }
 
-export function onStates(states: readonly string[]): (packet: Packet) => Match {
+export function onStates(states: readonly string[]): Test {
   return ({ tracked, isReply }) =>
     states.includes(tracked ? (isReply ? 'established' : 'new') : 'untracked') ? 'yes' : 'no';
 }
@@ -72,7 +69,7 @@ export interface Drop {
 const MAX_JUMPS = 16;
 
 /** Returns why a base chain drops the packet, if it does. */
-export function followPacket(base: Chain, chains: ReadonlyMap<string, Chain>, packet: Packet): Drop | undefined {
+export function tracePacket(base: Chain, chains: ReadonlyMap<string, Chain>, packet: Packet): Drop | undefined {
   let certain = true;
   const walk = (chain: Chain | undefined, depth: number): string | 'accept' | undefined => {
     for (const { tests, verdict, text } of depth > MAX_JUMPS ? [] : (chain?.rules ?? [])) {

@@ -1,14 +1,16 @@
 import { type Endpoint, type Family, familyOf, formatEndpoint } from '../../../base/address.js';
+import { groupBy } from '../../../base/lists.js';
 import { readIptables } from '../../../host/iptables/iptables.js';
 import type { Run } from '../../../host/run.js';
 import { TABLE } from '../../../host/table/rules/ruleset.js';
 import type { Report } from '../../report.js';
 import { commandLine } from '../shell.js';
-import { type Chain, followPacket, type Packet } from './firewall-model.js';
+import { type Chain, type Drop, type Packet, tracePacket } from './firewall-model.js';
 import { readIptablesChains } from './iptables-reader.js';
 import { coversFamily, type NftTable, readNftTables } from './nft-reader.js';
 
 type Ruleset = ReadonlyMap<string, Chain>;
+type FoundDrop = Drop & { readonly victim: string; readonly fix: string };
 
 const HOOKS = { query: ['prerouting', 'input'], reply: ['output', 'postrouting'] };
 
@@ -30,6 +32,18 @@ async function rulesetsFor(family: Family, tables: readonly NftTable[], run: Run
   return [...others.map(({ chains }) => chains), ...(fromIptables ?? [])];
 }
 
+function findDrops(chains: Ruleset, packet: Packet): FoundDrop[] {
+  const hooked = [...chains.values()].filter(({ hook = '' }) =>
+    HOOKS[packet.isReply ? 'reply' : 'query'].includes(hook),
+  );
+  return hooked.flatMap((chain) => {
+    const drop = tracePacket(chain, chains, packet);
+    return drop
+      ? [{ ...drop, victim: formatEndpoint(packet.listener), fix: commandLine(...chain.accepting(packet)) }]
+      : [];
+  });
+}
+
 /** An accept in our table cannot override a drop in another, so other tables are searched for one. */
 export async function checkFirewall(
   listeners: readonly Endpoint[],
@@ -38,39 +52,25 @@ export async function checkFirewall(
   run: Run,
   report: Report,
 ): Promise<void> {
-  const drops = new Map<string, { certain: boolean; victims: Set<string>; commands: Set<string> }>();
-  for (const family of new Set(listeners.map(({ address }) => familyOf(address)))) {
-    const packets = listeners
-      .filter(({ address }) => familyOf(address) === family)
-      .flatMap((listener) =>
-        (['udp', 'tcp'] as const).flatMap((protocol) =>
-          [false, true].map((isReply): Packet => ({ listener, protocol, isReply, tracked })),
-        ),
-      );
-    for (const chains of await rulesetsFor(family, tables, run, report)) {
-      for (const chain of chains.values()) {
-        for (const packet of packets.filter(({ isReply }) =>
-          HOOKS[isReply ? 'reply' : 'query'].includes(chain.hook ?? ''),
-        )) {
-          const drop = followPacket(chain, chains, packet);
-          if (!drop) continue;
-          const entry = drops.get(drop.cause) ?? { certain: false, victims: new Set(), commands: new Set() };
-          drops.set(drop.cause, {
-            certain: entry.certain || drop.certain,
-            victims: entry.victims.add(formatEndpoint(packet.listener)),
-            commands: entry.commands.add(commandLine(...chain.accepting(packet))),
-          });
-        }
-      }
-    }
+  const drops: FoundDrop[] = [];
+  for (const ofFamily of groupBy(listeners, ({ address }) => familyOf(address))) {
+    const packets = ofFamily.flatMap((listener) =>
+      (['udp', 'tcp'] as const).flatMap((protocol) =>
+        [false, true].map((isReply): Packet => ({ listener, protocol, isReply, tracked })),
+      ),
+    );
+    for (const chains of await rulesetsFor(familyOf(ofFamily[0].address), tables, run, report))
+      drops.push(...packets.flatMap((packet) => findDrops(chains, packet)));
   }
   const stateful = tracked ? '' : ' They are untracked, so "ct state established" does not match them.';
   const advice = `accept those packets first.${stateful} Run this as root, and add it to the firewall's own configuration:`;
-  for (const [cause, { certain, victims, commands }] of drops) {
-    const traffic = `DNS traffic of ${[...victims].join(', ')}`;
-    if (certain)
+  for (const same of groupBy(drops, ({ cause }) => cause)) {
+    const [{ cause }] = same;
+    const traffic = `DNS traffic of ${[...new Set(same.map(({ victim }) => victim))].join(', ')}`;
+    const commands = new Set(same.map(({ fix }) => fix));
+    if (same.some(({ certain }) => certain))
       report.find('firewall-drop', `a firewall drops ${traffic} (${cause})`, [advice, ...commands].join('\n'));
     else report.skip('the firewall', `whether ${traffic} gets past ${cause} depends on the pod; try a lookup from one`);
   }
-  if (drops.size === 0) report.pass('no other firewall table drops DNS traffic to or from the listeners');
+  if (drops.length === 0) report.pass('no other firewall table drops DNS traffic to or from the listeners');
 }

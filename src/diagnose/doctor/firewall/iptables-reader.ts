@@ -56,19 +56,8 @@ function emptyChain(program: string, name: string, policy?: string): Chain {
     rules: [],
     accepting: ({ listener, protocol, isReply }) => {
       const side = isReply ? 's' : 'd';
-      return [
-        program,
-        '-I',
-        name,
-        `-${side}`,
-        listener.address,
-        '-p',
-        protocol,
-        `--${side}port`,
-        `${listener.port}`,
-        '-j',
-        'ACCEPT',
-      ];
+      const match = [`-${side}`, listener.address, '-p', protocol, `--${side}port`, `${listener.port}`];
+      return [program, '-I', name, ...match, '-j', 'ACCEPT'];
     },
   };
 }

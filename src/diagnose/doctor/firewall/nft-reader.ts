@@ -3,6 +3,7 @@ import { isFields } from '../../../base/fields.js';
 import { ipOf } from '../../../host/table/rules/state.js';
 import {
   type Chain,
+  type Match,
   negate,
   onListenerSide,
   onPorts,
@@ -31,7 +32,7 @@ interface Located {
   table: string;
 }
 
-export interface NftItem {
+interface NftItem {
   table?: { family: string; name: string };
   chain?: Located & { name: string; hook?: string; policy?: string };
   rule?: Located & { chain: string; handle: number; expr?: NftStatement[] };
@@ -57,10 +58,7 @@ function networkOf(value: unknown): string {
 
 function valueTest({ left, right }: NftMatch): Test {
   const values = valuesOf(right);
-  const isOneOf =
-    (read: (packet: Packet) => string): Test =>
-    (packet) =>
-      values.includes(read(packet)) ? 'yes' : 'no';
+  const isListed = (value: string): Match => (values.includes(value) ? 'yes' : 'no');
   const key = left.payload?.field ?? left.meta?.key ?? (left.ct && `ct ${left.ct.key}`);
   // The contents of named sets are not listed.
   if (typeof right === 'string' && right.startsWith('@')) return unknown;
@@ -83,9 +81,9 @@ function valueTest({ left, right }: NftMatch): Test {
     case 'l4proto':
     case 'protocol':
     case 'nexthdr':
-      return left.meta?.key === 'protocol' ? unknown : isOneOf(({ protocol }) => protocol);
+      return left.meta?.key === 'protocol' ? unknown : ({ protocol }) => isListed(protocol);
     case 'nfproto':
-      return isOneOf(({ listener }) => `ipv${familyOf(listener.address)}`);
+      return ({ listener }) => isListed(`ipv${familyOf(listener.address)}`);
     case 'iif':
     case 'oif':
     case 'iifname':
@@ -101,7 +99,7 @@ function valueTest({ left, right }: NftMatch): Test {
 /** A rule that compares a protocol's field matches only packets of that protocol, whatever the comparison is. */
 function protocolTest(protocol: string | undefined): Test {
   return (packet) => {
-    const present = [undefined, 'th', packet.protocol, familyOf(packet.listener.address) === 4 ? 'ip' : 'ip6'];
+    const present = [undefined, 'th', packet.protocol, ipOf(familyOf(packet.listener.address))];
     return present.includes(protocol) ? 'yes' : 'no';
   };
 }
@@ -154,5 +152,5 @@ export function readNftTables(items: readonly NftItem[]): NftTable[] {
 }
 
 export function coversFamily(table: NftTable, family: Family): boolean {
-  return table.family === 'inet' || table.family === (family === 4 ? 'ip' : 'ip6');
+  return table.family === 'inet' || table.family === ipOf(family);
 }

@@ -1,5 +1,5 @@
 import type { Status } from '../../../admin/status.js';
-import { type Endpoint, isLoopback, isWildcard } from '../../../base/address.js';
+import { isLoopback, isWildcard } from '../../../base/address.js';
 import type { Config } from '../../../config/model.js';
 import { readFacts } from '../../../daemon/facts.js';
 import { readIptables } from '../../../host/iptables/iptables.js';
@@ -30,29 +30,12 @@ interface HostFacts {
   readonly installed: boolean;
 }
 
-async function proxyMode(links: readonly LinkState[], tables: readonly NftTable[]): Promise<string | undefined> {
+async function proxyMode(links: readonly LinkState[], tables: readonly NftTable[] = []): Promise<string> {
   if (links.some(({ name }) => name === IPVS_LINK)) return 'IPVS';
   if (tables.some(({ name }) => name === 'kube-proxy')) return 'nftables';
   const listings = await readIptables(run, 4, 'nat');
-  return listings.some(({ rules }) => rules.some((rule) => rule.includes('KUBE-SERVICES'))) ? 'iptables' : undefined;
-}
-
-async function checkProxy(
-  links: readonly LinkState[],
-  tables: readonly NftTable[],
-  listeners: readonly Endpoint[],
-  report: Report,
-): Promise<void> {
-  await report.attempt("kube-proxy's mode", async () => {
-    const mode = await proxyMode(links, tables);
-    if (!mode) throw new Error('none of its rules are on this node, as under an eBPF replacement');
-    report.pass(`kube-proxy runs in ${mode} mode`);
-  });
-  for (const address of await heldByIpvs(
-    run,
-    listeners.map((listener) => listener.address),
-  ))
-    report.find('ipvs-takeover', describeIpvsClash(address), IPVS_ADVICE);
+  if (listings.some(({ rules }) => rules.some((rule) => rule.includes('KUBE-SERVICES')))) return 'iptables';
+  throw new Error('none of its rules are on this node, as under an eBPF replacement');
 }
 
 async function checkHost(host: HostOptions, plan: Plan, agent: RunningAgent, report: Report): Promise<HostFacts> {
@@ -81,7 +64,11 @@ async function checkHost(host: HostOptions, plan: Plan, agent: RunningAgent, rep
   }
   const tables = await report.attempt('other firewall tables', () => listNftTables(run));
   if (tables) await checkFirewall(listeners, !untracked, tables, run, report);
-  if (links) await checkProxy(links, tables ?? [], listeners, report);
+  const mode = links && (await report.attempt("kube-proxy's mode", () => proxyMode(links, tables)));
+  if (mode) report.pass(`kube-proxy runs in ${mode} mode`);
+  const addresses = listeners.map(({ address }) => address);
+  for (const address of links ? await heldByIpvs(run, addresses) : [])
+    report.find('ipvs-takeover', describeIpvsClash(address), IPVS_ADVICE);
   return {
     installed,
     agentLives: livingAmong(parseInstalledRules(listing?.rules ?? '').map((rule) => rule.agent)).length > 0,

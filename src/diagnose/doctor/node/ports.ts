@@ -25,14 +25,9 @@ function boundSockets(protocol: Protocol): BoundSocket[] {
   return [...linesOf(''), ...orNothing(() => linesOf('6'))].flatMap((line) => {
     const fields = line.trim().split(/\s+/);
     if (fields[3] !== BOUND_STATE[protocol]) return [];
-    const [address, port] = fields[1].split(':');
-    return [
-      {
-        address: unmapped(ipFromBytes(Buffer.from(address, 'hex').swap32())),
-        port: Number.parseInt(port, 16),
-        inode: fields[9],
-      },
-    ];
+    const [hex, port] = fields[1].split(':');
+    const address = unmapped(ipFromBytes(Buffer.from(hex, 'hex').swap32()));
+    return [{ address, port: Number.parseInt(port, 16), inode: fields[9] }];
   });
 }
 
@@ -55,12 +50,9 @@ function collides(wanted: Endpoint, bound: BoundSocket): boolean {
 /** Reports programs that hold the agent's ports. Pass only ports that no running agent holds. */
 export function checkPorts(dns: readonly Endpoint[], http: readonly Endpoint[], report: Report): void {
   const before = report.findings.length;
-  for (const [protocol, endpoints] of [
-    ['udp', dns],
-    ['tcp', [...dns, ...http]],
-  ] as const) {
+  for (const protocol of ['udp', 'tcp'] as const) {
     const sockets = boundSockets(protocol);
-    for (const wanted of endpoints) {
+    for (const wanted of protocol === 'udp' ? dns : [...dns, ...http]) {
       const clash = sockets.find((bound) => collides(wanted, bound));
       if (!clash) continue;
       const fix = dns.includes(wanted)

@@ -1,33 +1,29 @@
-import type { Endpoint } from '../../../base/address.js';
-import { formatEndpoint, ipFromBytes, isWildcard } from '../../../base/address.js';
-import { systemClock } from '../../../base/clock.js';
+import { type Endpoint, formatEndpoint, ipFromBytes, isWildcard } from '../../../base/address.js';
 import type { ListenerPlan, Plan } from '../../../plan/plan.js';
-import { askOnce } from '../../../transport/ask-once.js';
-import type { Question } from '../../../wire/message.js';
-import { withoutDot } from '../../../wire/name.js';
-import { CLASS_IN, RCODE_MASK, rcodes, Type, types } from '../../../wire/protocol.js';
+import { type Name, withoutDot } from '../../../wire/name.js';
+import { RCODE_MASK, rcodes, Type, types } from '../../../wire/protocol.js';
 import { addressType } from '../../../wire/records.js';
 import type { Report } from '../../report.js';
+import { ask } from './servers.js';
+
+type Question = { readonly name: Name; readonly type: number };
 
 /** Each name costs two queries, so a file with thousands is sampled. */
 const MAX_QUESTIONS = 40;
-const TIMEOUT_MS = 2000;
 
 /** A zone is told by its SOA, and a host by its address. */
 function questionsFor({ zones }: ListenerPlan): Question[] {
-  return zones
-    .flatMap(({ config: { name, hosts, forwards } }) => [
-      ...(name !== '.' && forwards.some(({ to }) => to.some(({ kind }) => kind === 'server'))
-        ? [{ name, type: Type.SOA }]
-        : []),
-      ...(hosts?.entries ?? []).map((entry) => ({ name: entry.name, type: addressType(entry.address) })),
-    ])
-    .map((question) => ({ ...question, class: CLASS_IN }));
+  return zones.flatMap(({ config: { name, hosts, forwards } }) => [
+    ...(name !== '.' && forwards.some(({ to }) => to.some(({ kind }) => kind === 'server'))
+      ? [{ name, type: Type.SOA }]
+      : []),
+    ...(hosts?.entries ?? []).map((entry) => ({ name: entry.name, type: addressType(entry.address) })),
+  ]);
 }
 
 /** The rcode and the records, without what may differ between two right answers: order, TTLs and an SOA's serial. */
 async function outcomeOf(server: Endpoint, question: Question): Promise<string | undefined> {
-  const reply = await askOnce({ server, question, protocol: 'udp', timeoutMs: TIMEOUT_MS }, systemClock);
+  const reply = await ask(server, 'udp', question.name, question.type);
   if (reply instanceof Error) return undefined;
   const records = reply.answers.map(({ type, data }) =>
     type === Type.A || type === Type.AAAA ? ipFromBytes(Buffer.from(data, 'latin1')) : types.name(type),

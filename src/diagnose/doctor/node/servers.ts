@@ -19,22 +19,17 @@ const PROTOCOLS = ['udp', 'tcp'] as const;
 /** Any verdict on this name will do, NXDOMAIN included. */
 export const OUTSIDE_NAME = 'example.com.';
 
-/** The rcode, or why there was no reply. */
-export async function tryQuery(
-  server: Server,
-  protocol: Protocol,
-  name: Name,
-  type: number = Type.A,
-): Promise<number | string> {
-  const reply = await askOnce(
-    { server, protocol, question: { name, type, class: CLASS_IN }, timeoutMs: TIMEOUT_MS },
-    systemClock,
-  );
+export const ask = (server: Server, protocol: Protocol, name: Name, type: number = Type.A) =>
+  askOnce({ server, protocol, question: { name, type, class: CLASS_IN }, timeoutMs: TIMEOUT_MS }, systemClock);
+
+/** Returns the rcode, or why there was no reply. */
+export async function tryQuery(...query: Parameters<typeof ask>): Promise<number | string> {
+  const reply = await ask(...query);
   return reply instanceof Error ? reply.message.replace(/ from \S+/, '') : reply.flags & RCODE_MASK;
 }
 
 /** Asks again after a slow reply and takes the better time, since one pause may be this machine's own. */
-async function timedQuery(...query: Parameters<typeof tryQuery>): Promise<{ result: number | string; ms: number }> {
+async function timedQuery(...query: Parameters<typeof ask>): Promise<{ result: number | string; ms: number }> {
   const once = async () => {
     const startedAt = systemClock.now();
     return { result: await tryQuery(...query), ms: Math.round(systemClock.now() - startedAt) };

@@ -1,9 +1,9 @@
 import { type Endpoint, formatEndpoint, isLoopback, isWildcard } from '../../../base/address.js';
+import type { Labels } from '../../../kube/cluster-reader.js';
 import type { Report } from '../../report.js';
 import type { DnsService } from '../dns-services.js';
 import type { AgentInCluster, Cluster } from '../installed-agents.js';
 import type { Kubectl } from '../kubectl.js';
-import type { Labels } from '../selectors.js';
 import { ciliumEgressAllowance, type Destination, egressAllowance, ingressAllowance, portsOf } from './allowances.js';
 import {
   type Direction,
@@ -117,7 +117,7 @@ function checkEgress(policies: readonly Policy[], scene: Scene): void {
   else if (toFallback.some(({ allowed }) => allowed === 'no'))
     find('policy-blocks-fallback', `${title} blocks DNS to ${fallback}, which its pods need when a node fails open`);
   else if ([...toAgent, ...toFallback].some(({ allowed }) => allowed === 'unknown'))
-    report.skip(title, 'it has a rule that doctor cannot follow, such as toRequires');
+    report.skip(title, 'it has a rule that doctor cannot judge, such as toRequires');
   else if (byAddress.some(({ allowed }) => allowed !== 'yes'))
     report.skip(`${title} on Cilium before 1.17`, 'it allows the agent as the entity host, but not by its address');
 }
@@ -175,14 +175,12 @@ export async function checkPolicies(
     outbound.length > 0 ? readClients(reader, policies, { namespaces, addresses }) : [],
   );
   const egressOf = indexPolicies(policies, 'egress');
-  const real = (clients ?? []).map((client) => ({ ...client, applied: egressOf(client.labels) }));
-  const inUse = new Set(real.flatMap(({ applied }) => applied));
+  const inUse = new Set(clients?.flatMap(({ labels }) => egressOf(labels)));
   const imagined = outbound.filter((policy) => !inUse.has(policy)).map((policy) => imaginedClient(policy, namespaces));
-  for (const { applied, usesClusterDns } of [
-    ...real,
-    ...imagined.map((client) => ({ ...client, applied: egressOf(client.labels) })),
-  ])
+  for (const { labels, usesClusterDns } of [...(clients ?? []), ...imagined]) {
+    const applied = egressOf(labels);
     if (usesClusterDns && applied.length > 0) checkEgress(applied, scene);
+  }
   const ingressOf = indexPolicies(policies, 'ingress');
   for (const destination of fallbacks) checkIngress(ingressOf, destination, scene);
 

@@ -2,7 +2,7 @@ import type { V1LabelSelector, V1Service } from '@kubernetes/client-node';
 import { inNetwork } from '../../../base/address.js';
 import { matchesLabels } from '../../../config/label-selector.js';
 import type { LabelRequirement } from '../../../config/model.js';
-import type { Labels } from '../selectors.js';
+import type { Labels } from '../../../kube/cluster-reader.js';
 
 // This models enough of a network policy to follow one DNS query. Kubernetes's and Cilium's are both read into this form.
 

@@ -1,8 +1,7 @@
 import type { V1Namespace, V1Pod } from '@kubernetes/client-node';
 import { DNS_PORT } from '../../../base/address.js';
-import type { ClusterReader } from '../../../kube/cluster-reader.js';
-import { type DnsService, isLive } from '../dns-services.js';
-import type { Labels } from '../selectors.js';
+import type { ClusterReader, Labels } from '../../../kube/cluster-reader.js';
+import { type DnsService, isStaying } from '../dns-services.js';
 import { NAMESPACE_KEY, NAMESPACE_LABEL_PREFIX, type Policy, type Port, SERVICE_ACCOUNT_KEY } from './model.js';
 
 // The pods at both ends of a query, as policies see them.
@@ -42,7 +41,7 @@ export async function readClients(
   const keys = new Set([NAMESPACE_KEY, ...policies.flatMap(({ requirements }) => requirements.map(({ key }) => key))]);
   const clients = new Map<string, Client>();
   for await (const pod of reader.each<V1Pod>('/api/v1/pods')) {
-    if (!isLive(pod)) continue;
+    if (!isStaying(pod)) continue;
     const { hostNetwork, dnsPolicy = 'ClusterFirst', dnsConfig } = pod.spec ?? {};
     const namesUs = dnsConfig?.nameservers?.some((server) => addresses.includes(server)) ?? false;
     const client = {

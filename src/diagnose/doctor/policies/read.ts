@@ -18,7 +18,7 @@ const OTHER_GROUPS = new Map([
   ['networking.gke.io', "GKE's FQDNNetworkPolicies"],
 ]);
 
-export interface Policies {
+interface Policies {
   readonly policies: readonly Policy[];
   /** The API server has one of Cilium's kinds of policy, so Cilium is taken to enforce them all. */
   readonly onCilium: boolean;
