@@ -22,7 +22,7 @@ export type AdminRequest =
   | { readonly command: 'flush'; readonly name: Name; readonly below: boolean }
   | { readonly command: 'trace'; readonly name: Name; readonly type: number; readonly server: string };
 
-/** `doctor` compiles a running agent's plan again from these. Their shape may change with any version. */
+/** `doctor` needs a running agent's settings to compile its plan again. Their shape may change with any version. */
 export interface Internals {
   readonly settings: Omit<Settings, 'origin'>;
   readonly config: Config | undefined;

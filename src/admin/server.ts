@@ -6,7 +6,6 @@ import { whenListening } from '../server/bind.js';
 import { overflowCounter, type Runtime } from '../telemetry/runtime.js';
 import { connectTo, findSockets, isPrivate, newSocketPath, spareDirectory } from './socket.js';
 
-/** One operator's request in progress. */
 export interface AdminCall {
   /** A call is not writable while its reader is too far behind. */
   readonly writable: boolean;
@@ -14,7 +13,7 @@ export interface AdminCall {
   onClose(action: () => void): void;
 }
 
-/** Returns the one result, or undefined if it goes on sending through `call`. */
+/** A handler returns its one result, or undefined if it goes on sending through `call`. */
 export type AdminHandler = (request: unknown, call: AdminCall) => Promise<unknown>;
 
 const MAX_CONNECTIONS = 32;
@@ -84,7 +83,7 @@ async function listenIn(directory: string, handle: AdminHandler, runtime: Runtim
   return server.on('error', (error) => runtime.log.limited('ERROR', 'accept', () => `admin socket: ${error.message}`));
 }
 
-/** The socket behind `status`, `top`, `tail`, `flush` and `probe`: one JSON line in, JSON lines out. */
+/** Opens the socket for the operator's commands. A connection takes one JSON line, and gives JSON lines back. */
 export async function openAdminServer(stateDir: string, handle: AdminHandler, runtime: Runtime): Promise<Server> {
   const options = { recursive: true, mode: 0o700 };
   try {

@@ -8,7 +8,7 @@ import { ADMIN_SOCKET } from '../base/state-files.js';
 
 const MAX_SOCKET_PATH_BYTES = 100;
 
-/** Tells this container's processes from another's. */
+/** Each container has a PID namespace of its own, whose number tells its sockets from another's. */
 function containerId(): string {
   try {
     return Number(/\d+/.exec(readlinkSync('/proc/self/ns/pid'))).toString(36);
@@ -29,7 +29,7 @@ function socketPath(directory: string, name: string): string {
 }
 
 /**
- * Where the socket goes if the state directory cannot be written. Every container has a writable /dev/shm, even with a
+ * The socket goes here if the state directory cannot be written. Every container has a writable /dev/shm, even with a
  * read-only root. The name keeps apart the servers of different users and state directories.
  */
 export function spareDirectory(stateDir: string): string {

@@ -10,12 +10,12 @@ import type { Name } from '../wire/name.js';
 import { CLASS_IN } from '../wire/protocol.js';
 import { makeQuery, SELF } from '../wire/query.js';
 
-/** What happened inside the agent to one query. */
+/** A Trace tells `explain` what happened to one query inside the agent. */
 export interface Trace {
   readonly listener: string;
   readonly role: ListenerRole;
   readonly zone: Name | undefined;
-  /** The file that routes this name, if that is not the agent's own configuration. */
+  /** Only a name that a followed file routes has that file here. */
   readonly routedBy: string | undefined;
   readonly cache: 'hit' | 'stale' | 'miss' | 'off';
   readonly ageSeconds: number;
@@ -23,11 +23,10 @@ export interface Trace {
   readonly via: string | undefined;
   readonly error: string | undefined;
   readonly durationMs: number;
-  /** The answer as a message, in base64. */
+  /** The reply is a DNS message in base64, so that the agent need not decode its records. */
   readonly reply: string;
 }
 
-/** The serving plan, and its services by address. */
 export interface Traceable {
   readonly plan: Plan;
   readonly services: ReadonlyMap<string, Service>;

@@ -13,7 +13,7 @@ export interface Flag<T = unknown> {
 
 export type FlagTable = Readonly<Record<string, Flag>>;
 
-/** What was given, on the command line or in the environment. Defaults are applied where the values are used. */
+/** A flag that was not given stays undefined, because defaults are applied where the values are used. */
 export type Values<Table extends FlagTable> = {
   readonly [Key in keyof Table]?: Table[Key] extends { read: read.Reader<infer T> } ? T : boolean;
 };
@@ -40,7 +40,6 @@ const nodeResolvConf = value('--node-resolv-conf <FILE>', read.text, "the file t
 
 const context = value('--context <NAME>', read.contextName, "use this context (default: the kubeconfig's current one)");
 
-/** These say how to reach the agents from outside their nodes. */
 const ACCESS_FLAGS = {
   context,
   agentNamespace: value(
@@ -251,7 +250,6 @@ function variableOf(flagName: string): string {
   return `NEARDNS_${flagName.replace(/^-+/, '').replace(/[-.]/g, '_').toUpperCase()}`;
 }
 
-/** Runs a reader, and puts the name of the flag or variable before its complaint. */
 export function readValue<T>(reader: read.Reader<T>, text: string, origin: string): T {
   try {
     return reader(text);
@@ -273,7 +271,7 @@ export function withEnvironment<Table extends FlagTable>(table: Table, given: ob
   return { ...Object.fromEntries(entries), ...given };
 }
 
-/** Variables that look like ours but set nothing. Kubernetes makes the `_PORT` and `_SERVICE_` ones for each Service. */
+/** Finds likely misspellings of our variables. Kubernetes itself makes the `_PORT` and `_SERVICE_` ones for each Service. */
 export function unknownVariables(otherFlagNames: readonly string[] = []): string[] {
   const names = [
     ...Object.values<FlagTable>(FLAGS).flatMap((table) => Object.values(table).map(longName)),

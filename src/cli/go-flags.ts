@@ -5,7 +5,7 @@ import { supportedDirectives } from '../config/corefile/directives.js';
 import { type FlagTable, longName, readValue, type Values, withEnvironment } from './flags.js';
 import * as read from './values.js';
 
-/** These are CoreDNS's own flags, which NodeLocal DNSCache has too. */
+/** NodeLocal DNSCache embeds CoreDNS, so both programs have these flags. */
 export const COREDNS_FLAGS = {
   conf: { usage: '-conf FILE', read: read.path, help: 'the Corefile' },
   dnsPort: {

@@ -5,7 +5,7 @@ import { MIB } from '../base/units.js';
 
 export type Tone = 'red' | 'yellow' | 'green' | 'dim' | 'bold';
 
-/** Escapes control characters, and adds colour if the output is a terminal. */
+/** All text is escaped, because a name from the network could otherwise drive the terminal. */
 export function paint(tone: Tone | undefined, text: string): string {
   const coloured = process.stdout.isTTY && !process.env.NO_COLOR && process.env.TERM !== 'dumb';
   return coloured && tone ? styleText(tone, printable(text)) : printable(text);
@@ -15,7 +15,7 @@ export function printLines(lines: readonly string[]): void {
   process.stdout.write(`${lines.join('\n')}\n`);
 }
 
-/** JSON.stringify leaves some control characters raw, and this does not. */
+/** JSON.stringify leaves some control characters raw, so they are escaped here. */
 export function jsonText(value: unknown, indent?: number): string {
   const asEscape = (char: string): string => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`;
   return JSON.stringify(value, undefined, indent).replace(/[\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g, asEscape);
@@ -25,7 +25,6 @@ export function printJson(value: unknown): void {
   printLines([jsonText(value, 2)]);
 }
 
-/** Returns one line for each row, with the columns aligned. */
 export function table(rows: readonly (readonly string[])[], indent = ''): string[] {
   const safe = rows.map((row) => row.map(printable));
   const widths: number[] = [];

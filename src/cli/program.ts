@@ -116,7 +116,7 @@ function define<Name extends CommandName>(program: Commander.Command, name: Name
     const option = new Option(flag.short ? `${flag.short}, ${flag.usage}` : flag.usage, flag.help);
     command.addOption(option).on(`option:${option.name()}`, (text: string) => {
       const value = flag.read ? readValue(flag.read, text, longName(flag)) : true;
-      // When a flag that takes a list is repeated, the lists are joined.
+      // A repeated flag that takes a list adds to it, as in `--node a --node b`.
       given[key] = Array.isArray(value) ? [given[key] ?? [], value].flat() : value;
     });
   }

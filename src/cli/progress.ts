@@ -3,7 +3,7 @@ import type { Progress } from '../fleet/fan-out.js';
 const LOG_INTERVAL_MS = 2000;
 const CLEAR_LINE = '\r\x1b[K';
 
-/** Shows a fan-out's progress on standard error: in place on a terminal, and otherwise as a line every few seconds. */
+/** A log cannot redraw a line as a terminal does, so it gets a new line only every few seconds. */
 export function showProgress(): Progress {
   const { stderr } = process;
   let shownAt = performance.now();

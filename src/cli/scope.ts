@@ -10,11 +10,10 @@ const ACCESS = ['kubeconfig', 'context', 'agentNamespace', 'requestTimeout'] as 
 
 type ScopeFlags = Values<typeof SCOPE_FLAGS>;
 
-/** Tells whether a command is meant for the cluster's agents, rather than for the one on this machine. */
 export function asksCluster(flags: ScopeFlags): boolean {
   const { allNodes, node } = flags;
   if (allNodes && node) throw new UsageError('--all-nodes and --node each say which nodes to ask: give one');
-  // Variables only supply defaults. An agent's own reach the commands that are run beside it, and must not send them elsewhere.
+  // Only typed flags count, because a command that runs in an agent's container inherits the agent's variables.
   const defaults = withEnvironment(SCOPE_FLAGS);
   const isTyped = (key: keyof ScopeFlags): boolean => flags[key] !== defaults[key];
   const remote = allNodes === true || node !== undefined || ACCESS.some(isTyped);

@@ -28,15 +28,13 @@ import {
 import { stateDirOf } from './state-dir.js';
 import * as read from './values.js';
 
-// This file turns flags into settings. It applies the defaults, and refuses combinations that make no sense.
-
-/** Kubelet sets these for the Services of the pod's namespace. The first that is set counts. */
+/** Kubelet sets these variables for the Services of the pod's namespace. The first that is set counts. */
 const CLUSTER_DNS_VARIABLES = [
   'NODE_LOCAL_DNS_RESOLVER_SERVICE_HOST',
   'KUBE_DNS_UPSTREAM_SERVICE_HOST',
   'KUBE_DNS_SERVICE_HOST',
 ];
-/** This Service of ours is a second way to CoreDNS, because an agent may hold the kube-dns address. */
+/** Our own Service is a second way to CoreDNS, because an agent may hold the kube-dns address. */
 const COREDNS_VARIABLE = 'NODE_LOCAL_DNS_COREDNS_SERVICE_HOST';
 /** The default rate limit is far above what one pod really asks, and well below what we can answer. */
 const CLIENT_RATE = 25_000;

@@ -12,7 +12,6 @@ interface TopView<Report> {
 
 const SCREEN = { enter: '\x1b[?1049h\x1b[?25l\x1b[?7l', leave: '\x1b[?7h\x1b[?25h\x1b[?1049l', clear: '\x1b[H\x1b[J' };
 
-/** A titled list. Each row is a count, and the cells that follow it. */
 export function countLines<Row extends Ranked>(
   title: string,
   rows: readonly Row[],
@@ -54,7 +53,7 @@ async function showLive<Report>(view: TopView<Report>, first: Report, limit: num
   }
 }
 
-/** Keeps the view up to date on a terminal. Elsewhere it prints one report, and returns it. */
+/** A terminal gets a live view that never returns. Any other output gets one report. */
 export async function showTop<Report>(view: TopView<Report>, limit: number, asJson = false): Promise<Report> {
   const report = await view.fetch();
   if (asJson) printJson(report);

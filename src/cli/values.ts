@@ -7,7 +7,7 @@ import { parseServer, SERVER_FORMS } from '../config/server-address.js';
 import { type Name, parseName } from '../wire/name.js';
 import { rcodes, types } from '../wire/protocol.js';
 
-// These functions read the values of flags. Each throws a UsageError that says what to write.
+// Each reader of a flag's value throws a UsageError that says what to write.
 
 export type Reader<T> = (text: string) => T;
 
@@ -19,7 +19,6 @@ function reader<T>(parse: (text: string) => T | undefined, expected: string): Re
   };
 }
 
-/** `none` stands for an empty list. */
 function listOf<T extends Endpoint>(read: Reader<T>): Reader<T[]> {
   return (text) => {
     const items =

@@ -25,7 +25,7 @@ const RESOLVER_LAMEDUCK_MS = 5000;
 /** A stop waits no longer than this for the disk. */
 const SAVE_DEADLINE_MS = 3000;
 
-/** The agent or the resolver: one program, from its start through each reload to its stop. */
+/** A Daemon runs the agent or the resolver, from its start through each reload to its stop. */
 export class Daemon implements Administered {
   readonly applier: Applier;
   private readonly reloader: Reloader;
@@ -69,7 +69,7 @@ export class Daemon implements Administered {
     else log.warn(`UDP goes through node:dgram, at about half the speed of the batched I/O add-on: ${io.reason}`);
     for (const notice of settings.notices) log.warn(notice);
     try {
-      // The kernel gets its way out first, because the file may be refused, or slow to read.
+      // The kernel gets its fallbacks first, because the file may be refused, or slow to read.
       if (host && settings.origin.file !== undefined)
         await this.applier.applyUnconfigured(await placeholderPlan(settings));
       await this.reloader.start();
@@ -123,13 +123,13 @@ export class Daemon implements Administered {
     return statusOf(this, this.reloader, this.whyNotReady());
   }
 
-  /** The listeners that this process must answer on. Otherwise their queries are meant to take the fallback path. */
+  /** Returns the listeners that this process must answer on. Queries to any other are meant to take the fallback path. */
   servingListeners(): Endpoint[] {
     const isServing = this.plan?.config.mode === 'Required' && this.hasRecords();
     return isServing ? this.applier.dnsSockets.all.map(({ endpoint }) => endpoint) : [];
   }
 
-  /** Why the kernel gives this process no queries although it should. */
+  /** Says why the kernel gives this process no queries although it should. */
   leaseFault(): string | undefined {
     return this.notReady().lease;
   }

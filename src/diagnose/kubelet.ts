@@ -1,4 +1,4 @@
-// This file follows kubelet, which unlike a stub resolver knows no `domain` line and no comment after a value.
+// Unlike a stub resolver, kubelet knows no `domain` line and no comment after a value, so it has a reader of its own here.
 
 export interface DnsSettings {
   readonly nameservers: readonly string[];
@@ -16,7 +16,7 @@ export interface PodDns {
 }
 
 interface KubeletSettings {
-  /** This is undefined if kubelet's `--resolv-conf` is empty. */
+  /** The file's text is undefined if kubelet's `--resolv-conf` is empty. */
   readonly nodeResolvConf: string | undefined;
   readonly clusterDns: readonly string[];
   /** The domain has no final dot. */

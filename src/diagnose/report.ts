@@ -6,7 +6,7 @@ export interface Finding {
   readonly message: string;
   /** If the first line ends in a colon, the others are to be pasted. */
   readonly fix: string;
-  /** The nodes that it was found on, if they were asked through the API server. */
+  /** A finding names its nodes if they were asked through the API server. */
   readonly nodes?: readonly string[];
 }
 
@@ -25,7 +25,7 @@ export class Report {
   readonly findings: Finding[] = [];
   readonly passed: string[] = [];
   readonly unchecked: Unchecked[] = [];
-  /** This is a private field, so that `--json` does not print it. */
+  /** The `#` keeps the set out of `--json`. */
   readonly #said = new Set<string>();
 
   find(code: string, message: string, fix: string, nodes?: readonly string[]): void {

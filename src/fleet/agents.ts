@@ -42,7 +42,7 @@ function toAgent(object: V1Pod): Agent[] {
 export const toAgents = (pods: readonly V1Pod[]): Agent[] =>
   pods.flatMap(toAgent).sort((a, b) => a.node.localeCompare(b.node, 'en', { numeric: true }));
 
-/** A rollout puts two pods on a node. The one that counts is running, stays, is Ready and is the newer, in that order. */
+/** A rollout puts two pods on a node. A pod is preferred if it runs, stays, is Ready and is newer, in that order. */
 export function onePerNode(agents: readonly Agent[]): Agent[] {
   const rank = ({ notRunning, ready, object: { metadata } }: Agent): string =>
     `${Number(!notRunning)}${Number(!metadata?.deletionTimestamp)}${Number(ready)}${metadata?.creationTimestamp}`;

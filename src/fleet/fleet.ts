@@ -16,7 +16,7 @@ interface FleetOptions {
   readonly agentNamespace?: string;
   /** Without a list of nodes, every node is meant. */
   readonly node?: readonly string[];
-  /** One node may take this many milliseconds. */
+  /** Each node may take this many milliseconds. */
   readonly requestTimeout?: number;
 }
 

@@ -4,7 +4,7 @@ import { closest, quote } from '../base/text.js';
 import type { Fleet } from './fleet.js';
 
 export interface PodName {
-  /** Without one, the namespace of the kubeconfig's context is meant. */
+  /** Without a namespace, that of the kubeconfig's context is meant. */
   readonly namespace: string | undefined;
   readonly name: string;
 }

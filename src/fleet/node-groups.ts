@@ -11,7 +11,6 @@ export function groupNodes(
     .sort((a, b) => b.nodes.length - a.nodes.length);
 }
 
-/** Lists the first few names, and counts the rest. */
 export function listSome(names: readonly string[], limit: number): string {
   return `${names.slice(0, limit).join(', ')}${names.length > limit ? ` and ${names.length - limit} more` : ''}`;
 }

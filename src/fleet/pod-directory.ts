@@ -7,11 +7,11 @@ import type { Agent } from './agents.js';
 export interface PodRef {
   readonly namespace: string;
   readonly name: string;
-  /** Such as `Deployment/web`. A bare pod has none. */
+  /** A workload is written as `Deployment/web`. A bare pod has none. */
   readonly workload?: string;
 }
 
-/** Who has a client's address. With neither field, it is no pod of that node. */
+/** An address that belongs to no pod of its node has neither field. */
 export interface Identity {
   readonly pod?: PodRef;
   /** The node's own programs share their address with these pods, and cannot be told from them. */
@@ -46,9 +46,9 @@ function refOf(pod: V1Pod): PodRef {
   return { namespace: metadata?.namespace ?? '', name: metadata?.name ?? '', workload };
 }
 
-/** Names the pods behind clients' addresses. It lists the pods of one node at a time, and only of nodes that it is asked about. */
+/** A PodDirectory names the pods behind clients' addresses. Pods are listed by node, since a cluster may have very many. */
 export class PodDirectory {
-  /** Why pods could not be listed, if so. */
+  /** A fault says why pods could not be listed. */
   fault: string | undefined;
   private readonly nodes = new Map<string, { listedAt: number; pods: Promise<NodePods> }>();
 

@@ -10,7 +10,6 @@ import { groupNodes, nameNodes } from './node-groups.js';
 import { addressesOf, hasNotEnded, type Identity, PodDirectory, type PodRef } from './pod-directory.js';
 import { openTail, type TailRecord, type TailSink } from './tail-stream.js';
 
-/** One line of `neardns tail --all-nodes --json`. */
 export type FleetTailRecord = Omit<TailRecord, 'ownAddress'> & {
   readonly node: string;
   readonly pod?: PodRef;
@@ -18,10 +17,9 @@ export type FleetTailRecord = Omit<TailRecord, 'ownAddress'> & {
 };
 
 interface FleetTailOptions {
-  /** The flags that each agent applies itself. */
+  /** Each agent applies these flags itself, which keeps other queries off the API server. */
   readonly filter: readonly string[];
   readonly namespace?: string;
-  /** A pod of that namespace. */
   readonly pod?: string;
   readonly onProgress?: Progress;
   print(record: FleetTailRecord): Promise<void>;
@@ -30,14 +28,14 @@ interface FleetTailOptions {
 
 /** Each stream holds a connection to the API server, and a process on its node. */
 const MAX_STREAMS = 1000;
-/** This often, the streams are matched to the pods that there are now. */
+/** The streams are matched to the present pods at this interval. */
 const RESYNC_MS = 15_000;
 
-/** Streams the queries of many nodes as one, and keeps up with agents and pods as they come and go. */
+/** A FleetTail streams the queries of many nodes as one, while agents and pods come and go. */
 export class FleetTail {
   private readonly directory: PodDirectory;
   private readonly streams = new Map<string, AbortController>();
-  /** The last thing that was said of each subject, so that it is not said again. */
+  /** The last message on each subject is kept, so that a lasting fault is reported once. */
   private readonly said = new Map<string, string>();
 
   constructor(
@@ -69,7 +67,7 @@ export class FleetTail {
     if (this.isNews(subject, message)) this.options.notify(message);
   }
 
-  /** The pods whose queries are wanted, or undefined for all. */
+  /** Returns the pods whose queries are wanted, or undefined for all. */
   private async clients(): Promise<V1Pod[] | undefined> {
     const { fleet } = this;
     const { namespace, pod } = this.options;

@@ -10,13 +10,12 @@ import { type Identity, PodDirectory } from './pod-directory.js';
 
 type List = (typeof LISTS)[number];
 
-/** What `neardns top --all-nodes --json` prints. */
 export interface FleetTop extends Pick<TopReport, 'queriesPerSecond' | 'queries' | 'hitRatio'> {
   readonly clients: readonly (Ranked & Identity & { readonly node: string })[];
   readonly names: readonly Ranked[];
   readonly failingNames: readonly Ranked[];
   readonly missingNames: readonly Ranked[];
-  /** The nodes that answered, busiest first. */
+  /** The nodes that answered are listed busiest first. */
   readonly nodes: readonly (Omit<TopReport, List | 'ownAddresses'> & { readonly node: string })[];
   readonly failures: readonly (Failure & { readonly node: string })[];
   readonly unchecked: readonly { readonly check: string; readonly reason: string }[];

@@ -3,7 +3,7 @@ import { COREDNS_FLAGS, parseGoFlags, printedInformation } from '../go-flags.js'
 import { resolverSettings } from '../settings.js';
 import { startServer } from '../start-server.js';
 
-/** The resolver under CoreDNS's flags, so that a CoreDNS Deployment needs only another image. */
+/** The resolver takes CoreDNS's flags, so that a CoreDNS Deployment needs only another image. */
 export async function coredns(args: readonly string[]): Promise<number> {
   const table = { ...COREDNS_FLAGS, ...FLAGS.resolver };
   const flags = parseGoFlags(table, args);

@@ -98,7 +98,7 @@ export async function run(flags: Flags): Promise<number> {
   const namesCluster = asksNodes || (flags.context ?? flags.agentNamespace) !== undefined;
   const usesApi = flags.only === 'node' ? asksNodes : namesCluster || findKubeconfig(flags.kubeconfig) !== undefined;
 
-  // With a kubeconfig and no sign of a node, this is the operator's own machine, so its DNS is not checked.
+  // A machine with a kubeconfig and no sign of a node is the operator's own, so its DNS is not checked.
   const hasNodeFlags = (flags.upstream ?? flags.resolvConf ?? flags.clusterDns) !== undefined;
   const holdsAddress = settings.listen.cluster.some(({ address }) => localAddresses().includes(address));
   const isNode = !asksNodes && (!usesApi || hasNodeFlags || agentExists(agent) || holdsAddress);
@@ -115,7 +115,7 @@ export async function run(flags: Flags): Promise<number> {
       clusterDomain: settings.clusterDomain,
       listeners: settings.listen.cluster,
       clusterDnsAddress: flags.clusterDns?.[0]?.address,
-      // The manifests turn following on, so that is assumed of an agent that is not installed yet.
+      // The manifests have the agent follow the Corefile, so an agent that is not installed yet is assumed to.
       followsCorefile: flags.clusterCorefile !== 'none',
     };
     await checkThroughApi(flags, assumed, report);

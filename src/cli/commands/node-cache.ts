@@ -109,7 +109,7 @@ function nodeCacheSettings(flags: Values<typeof TABLE>): Settings {
   };
 }
 
-/** The agent under NodeLocal DNSCache's flags, so that its DaemonSet needs only another image. */
+/** The agent takes NodeLocal DNSCache's flags, so that its DaemonSet needs only another image. */
 export async function nodeCache(args: readonly string[]): Promise<number> {
   const flags = parseGoFlags(TABLE, args);
   if (printedInformation(flags, TABLE, "The neardns agent, under NodeLocal DNSCache's flags.")) return 0;

@@ -24,7 +24,6 @@ class Tally implements RecordsSink {
   }
 }
 
-/** Reads a file as `--records` does, and says how much memory serving it takes. */
 export async function validateRecords(file: string, json: boolean | undefined): Promise<number> {
   try {
     const { sink, neededBytes, warning } = await readRecordsFile(file, {

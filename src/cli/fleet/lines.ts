@@ -4,7 +4,7 @@ import { paint, section, type Tone } from '../output.js';
 const MAX_GROUPS_SHOWN = 10;
 const MAX_LINES_OF_TEXT = 3;
 
-/** One entry for each thing that is said of some nodes, and no more of them than fit a screen. */
+/** Nodes with the same text share an entry, so that the report on a large cluster fits a screen. */
 export function nodeLines(pairs: Iterable<readonly [node: string, text: string]>, tone: Tone): string[] {
   const groups = groupNodes(pairs);
   const lines = groups.slice(0, MAX_GROUPS_SHOWN).flatMap(({ nodes, text }) => {

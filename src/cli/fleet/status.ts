@@ -12,7 +12,6 @@ import { nodeLines, skippedLines } from './lines.js';
 
 const MAX_ROWS = 4;
 
-/** Puts the title beside the first row, and counts the rows that do not fit. */
 function titled(title: string, texts: readonly string[]): string[][] {
   const shown =
     texts.length > MAX_ROWS + 1 ? [...texts.slice(0, MAX_ROWS), `and ${texts.length - MAX_ROWS} others`] : texts;

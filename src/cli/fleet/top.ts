@@ -20,7 +20,7 @@ const addressCells = ({ key, node, hostNetwork }: Client): string[] => [key, nod
 
 function clientCells({ key, node, pod, hostNetwork }: Client): string[] {
   if (!hostNetwork) return [pod ? `${pod.namespace}/${pod.name}` : '(no such pod now)', pod?.workload ?? '', node, key];
-  // Every node has system pods on its network, so the others are the likelier ones.
+  // Every node has system pods on its network, so other pods are likelier to be the client.
   const suspects = hostNetwork.pods.filter(({ namespace }) => namespace !== 'kube-system');
   const names = suspects.slice(0, MAX_HOST_PODS_SHOWN).map(({ namespace, name }) => `${namespace}/${name}`);
   const more = hostNetwork.pods.length - names.length;

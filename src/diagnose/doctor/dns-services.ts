@@ -8,7 +8,7 @@ export const RESOLVER_NAME = 'node-local-dns-resolver';
 export const RESOLVER_LABEL = 'app.kubernetes.io/name';
 export const KUBE_DNS_LABELS = { 'k8s-app': 'kube-dns' };
 
-/** A Service of cluster DNS, with the pods behind it. One that is only planned has no `object`. */
+/** A Service that is only planned has no `object`. */
 export interface DnsService {
   readonly namespace: string;
   readonly name: string;
@@ -17,7 +17,7 @@ export interface DnsService {
   readonly object?: V1Service;
   readonly address?: string;
   readonly isResolver?: boolean;
-  /** The agents name it, but it does not exist. */
+  /** A Service is missing if the agents name it, but it does not exist. */
   readonly missing?: boolean;
 }
 
@@ -56,7 +56,7 @@ export class Services {
     return this.withPods(SYSTEM_NAMESPACE, object?.metadata?.name ?? 'kube-dns', selector, object);
   }
 
-  /** The resolver as the default manifests install it. It may be there already. */
+  /** The default manifests install this resolver, which may be there already. */
   async plannedResolver(): Promise<DnsService> {
     const found = await this.named(SYSTEM_NAMESPACE, RESOLVER_NAME);
     return found ?? this.withPods(SYSTEM_NAMESPACE, RESOLVER_NAME, { [RESOLVER_LABEL]: RESOLVER_NAME });

@@ -15,21 +15,20 @@ import type { Report } from '../report.js';
 import { type DnsService, RESOLVER_NAME, type Services, SYSTEM_NAMESPACE } from './dns-services.js';
 import type { Kubectl } from './kubectl.js';
 
-/** What the cluster's checks need to know of an agent, whether it is installed or only planned. */
+/** An installed agent and a planned one are described alike, so that the same checks serve both. */
 export interface AgentInCluster {
-  /** This is undefined if it cannot be read. */
+  /** The configuration is undefined if it cannot be read. */
   readonly config: Config | undefined;
   readonly clusterDomain: Name;
-  /** Where pods ask it. */
   readonly listeners: readonly Endpoint[];
-  /** Where a node that fails open sends those queries. */
+  /** A node that fails open sends its pods' queries to the fallback. */
   readonly fallback: DnsService | undefined;
-  /** What answers its cluster names. An agent with an embedded engine falls back to CoreDNS. */
+  /** An agent with an embedded engine answers cluster names itself, and falls back to CoreDNS. */
   readonly clusterDns: 'resolver' | 'coredns' | 'embedded';
   readonly followsCorefile: boolean;
 }
 
-/** What `doctor`'s own flags say of the agent. If `given` is set, `config` wins over an installed agent's. */
+/** `doctor`'s own flags describe the agent. If `given` is set, their `config` wins over an installed agent's. */
 export interface Assumed extends Pick<AgentInCluster, 'clusterDomain' | 'listeners' | 'followsCorefile'> {
   readonly config: Config;
   readonly given: boolean;
@@ -97,7 +96,7 @@ async function installedConfig(
   return config;
 }
 
-/** Kubelet has a variable like this for each Service of the pod's namespace. */
+/** Kubelet sets a variable `NAME_SERVICE_HOST` for each Service of the pod's namespace. */
 const serviceInVariable = (text: string): string | undefined =>
   /^\$\((\w+)_SERVICE_HOST\)$/.exec(text)?.[1].toLowerCase().replaceAll('_', '-');
 

@@ -51,7 +51,7 @@ function checkPort({ prefix, service: name, object }: Found, report: Report): bo
   return false;
 }
 
-/** A Service with an address has its records whether or not anything is behind it, and then `resolves` is set. */
+/** `resolves` is set for a Service with an address, which has its records even if nothing is behind it. */
 async function reportNoEndpoints(
   reader: ClusterReader,
   found: Found,
@@ -188,7 +188,6 @@ async function explainMissing(
 
 export const isServiceName = (name: Name, domain: Name): boolean => readingsOf([name], domain).length > 0;
 
-/** Returns the first Service that one of the candidates names. */
 export async function findService(reader: ClusterReader, candidates: Name[], domain: Name): Promise<Found | undefined> {
   for (const reading of readingsOf(candidates, domain)) {
     const { namespace, service } = reading;
@@ -198,7 +197,6 @@ export async function findService(reader: ClusterReader, candidates: Name[], dom
   return undefined;
 }
 
-/** Says whether anything is behind a Service whose name resolves. */
 export async function checkEndpoints(reader: ClusterReader, name: Name, domain: Name, report: Report): Promise<void> {
   const found = await findService(reader, [name], domain);
   if (!found || found.object.spec?.type === 'ExternalName') return;

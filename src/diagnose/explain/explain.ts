@@ -27,14 +27,14 @@ interface ExplainOptions {
 
 export interface Explanation extends Results {
   readonly name: string;
-  /** The live pod that asks, and the node on which the lookup was made, if it was not this machine. */
+  /** `pod` and `node` are set only for a lookup that was made through the API server. */
   readonly pod?: string;
   readonly node?: string;
   readonly resolver: StubResolver;
   readonly ndots: number;
   readonly candidates: readonly Name[];
   readonly steps: readonly Step[];
-  /** This is undefined if there was no server to ask. */
+  /** `resolved` is undefined if there was no server to ask. */
   readonly resolved: boolean | undefined;
   readonly wastedQueries: number;
   readonly cure: readonly string[];
@@ -82,7 +82,6 @@ function chooseAsker(options: ExplainOptions, conf: ResolvConf, site: Site, repo
   return site.asker(servers, isGuess, report);
 }
 
-/** Counts the queries that the search list wasted, and advises how to save them. */
 function waste(name: string, conf: ResolvConf, steps: readonly Step[]): Pick<Explanation, 'wastedQueries' | 'cure'> {
   const found = steps.at(-1)?.name;
   const wastedQueries = steps.filter((step) => step.name !== found).length;

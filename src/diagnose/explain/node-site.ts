@@ -25,7 +25,7 @@ async function outputOf(fleet: Fleet, container: Container, command: readonly st
 /** Has the node's own `explain` look up one full name at a time, so that the search is walked only here. */
 function onNode(fleet: Fleet, agent: Agent, servers: readonly Endpoint[]): Asker {
   return async (name, asked) => {
-    // Without --type it asks for A and AAAA, which is the only pair that is ever wanted.
+    // Without --type the node asks for A and AAAA, which is the only pair that is ever wanted.
     const type = asked.length === 1 ? [`--type=${types.name(asked[0])}`] : [];
     let steps: readonly Step[] = [];
     for (const server of servers) {
@@ -37,7 +37,7 @@ function onNode(fleet: Fleet, agent: Agent, servers: readonly Endpoint[]): Asker
   };
 }
 
-/** A node whose agent cannot be asked is still a site, at which the cluster's reasons can be given. */
+/** A node whose agent cannot be asked is still a Site, since the cluster's objects may explain the name. */
 export async function nodeSite(fleet: Fleet, node: string | undefined): Promise<Site> {
   let found: Agent | undefined;
   let agent: RunningAgent;
@@ -63,7 +63,7 @@ export async function nodeSite(fleet: Fleet, node: string | undefined): Promise<
   };
 }
 
-/** Kubelet's `clusterDNS` is in no object, so the pod's own file is the only sure word on whom it asks. */
+/** Kubelet's `clusterDNS` is in no object, so only the pod's own file shows which servers the pod asks. */
 function readResolvConf(fleet: Fleet, { metadata, status }: V1Pod): Promise<string | undefined> | undefined {
   const container = status?.containerStatuses?.find(({ state }) => state?.running)?.name;
   if (!container || !metadata?.namespace || !metadata.name) return undefined;

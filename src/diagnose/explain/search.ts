@@ -8,7 +8,7 @@ export type Result = 'ANSWER' | 'NODATA' | 'TIMEOUT' | (string & {});
 
 export interface Walk {
   readonly resolved: boolean;
-  /** This says why the search ended before the end of its list. */
+  /** A search that ended before the end of its list has a reason. */
   readonly stoppedBecause?: string;
 }
 

@@ -7,15 +7,15 @@ import type { Report } from '../report.js';
 import { agentExists, findRunningAgent, type RunningAgent } from '../running-agent.js';
 import { type Asker, overNetwork, throughAgent } from './step.js';
 
-/** Where a lookup is made: on this machine, or on a node that is reached through the API server. */
+/** A Site is where a lookup is made: this machine, or a node that is reached through the API server. */
 export interface Site {
   readonly node?: string;
   readonly agent: RunningAgent;
-  /** The live pod that asks, with its own resolv.conf if that could be read. */
+  /** A live pod's `resolvConf` is undefined if the file could not be read. */
   readonly pod?: { readonly id: string; readonly dns: PodDns; readonly resolvConf: string | undefined };
   /** Throws if there is no kubeconfig. */
   cluster(): Promise<ClusterReader>;
-  /** Returns undefined if this is not a node, or its file cannot be read. */
+  /** Returns undefined if the site is not a node, or its file cannot be read. */
   nodeResolvConf(): Promise<string | undefined>;
   /**
    * Returns undefined, and reports why, if no lookup can be made.
@@ -41,7 +41,7 @@ export async function thisMachine(stateDir: string, access: { kubeconfig?: strin
     agent,
     cluster: () =>
       kubeconfig ? ClusterReader.connect(kubeconfig, access.context) : Promise.reject(new Error(NO_KUBECONFIG)),
-    // This host's resolv.conf counts as the node's only if a running agent has set this host up.
+    // The local resolv.conf counts as the node's only if a running agent has set this machine up.
     nodeResolvConf: async () => (agent.status?.host ? realSources.read(agent.status.flags.resolvConf) : undefined),
     asker(servers, isGuess, report) {
       const [first] = servers;

@@ -20,7 +20,7 @@ export interface Step extends Partial<Omit<Trace, 'reply' | 'durationMs'>> {
   readonly durationMs: number;
 }
 
-/** Asks for one name, and gives a step for each type. */
+/** An Asker looks up one name, and gives a step for each type. */
 export type Asker = (name: Name, types: readonly number[]) => Promise<readonly Step[]>;
 
 /** After any other result, a stub resolver goes on to its next nameserver. */

@@ -41,7 +41,6 @@ function reportStopped(stopped: readonly Agent[], kubectl: Kubectl, report: Repo
   }
 }
 
-/** Runs `doctor` in each agent's pod, and adds what the nodes say to the report. */
 export async function checkAllNodes(fleet: Fleet, report: Report, onProgress: Progress): Promise<void> {
   const agents = await fleet.agents();
   const timeoutMs = fleet.options.requestTimeout ?? NODE_TIMEOUT_MS;

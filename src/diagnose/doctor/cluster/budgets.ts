@@ -19,7 +19,7 @@ function budgetsOf(pod: V1Pod, budgets: readonly Budget[]): Budget[] {
   return budgets.filter(({ spec }) => spec?.selector && matchesLabels(requirementsOf(spec.selector), labelsOf(pod)));
 }
 
-/** Takes the pods of `kept` out of `extra`. If `extra` has no others, it goes. */
+/** Returns the command that takes the pods of `kept` out of `extra`, or deletes `extra` if it has no others. */
 function separate(extra: Budget, kept: Budget, kubectl: Kubectl): string {
   const { namespace } = extra.metadata ?? {};
   const [key, value] = Object.entries(fixedLabelsOf(kept)).find(([label]) => !(label in fixedLabelsOf(extra))) ?? [];
@@ -33,7 +33,7 @@ function separate(extra: Budget, kept: Budget, kubectl: Kubectl): string {
 }
 
 function reportOverlap({ name }: DnsService, overlapping: readonly Budget[], kubectl: Kubectl, report: Report): void {
-  // The most specific budget stays, and ours counts as that.
+  // The most specific budget stays, and the resolver's own counts as the most specific.
   const rank = (budget: Budget): number =>
     Object.keys(fixedLabelsOf(budget)).length + (RESOLVER_LABEL in fixedLabelsOf(budget) ? 100 : 0);
   const [kept, ...extras] = overlapping.toSorted((a, b) => rank(b) - rank(a));

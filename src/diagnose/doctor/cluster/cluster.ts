@@ -54,7 +54,6 @@ async function checkClusterDns(cluster: Cluster, fallback: DnsService | undefine
     await report.attempt("cluster DNS's disruption budget", () => checkBudgets(cluster, service, report));
 }
 
-/** Checks what the API server's objects show. It runs nothing on a node. */
 export async function checkCluster(fleet: Fleet, assumed: Assumed, report: Report): Promise<void> {
   const { reader } = fleet;
   const cluster = { reader, services: new Services(reader), kubectl: new Kubectl(fleet.options) };

@@ -18,7 +18,7 @@ const DIRECTORY = '/etc/coredns';
 
 type ConfiguredAgent = AgentInCluster & { readonly config: Config };
 
-/** The ConfigMaps, as our manifests and the CoreDNS pods of k3s and AKS mount them. */
+/** The files get the paths that our manifests and the CoreDNS pods of k3s and AKS give them, so that imports work. */
 function mounted(main: V1ConfigMap, custom: V1ConfigMap | undefined): Facts {
   const files = new Map<string, string>([
     ...Object.entries(main.data ?? {}).map(([key, text]) => [`${DIRECTORY}/${key}`, text] as const),
@@ -37,7 +37,7 @@ function mounted(main: V1ConfigMap, custom: V1ConfigMap | undefined): Facts {
   };
 }
 
-/** The narrowest zone that holds every name that a rule can match. */
+/** Returns the narrowest zone that holds every name that a rule can match. */
 function zoneOfMatch({ kind, text }: NameMatch): Name {
   if (kind === 'suffix') return parseName(text.replace(/^\./, '')) ?? '.';
   const plain = text.replace(/(\\?\.\??)?\$?$/, '').replaceAll('\\.', '.');
@@ -48,7 +48,7 @@ function zoneOfMatch({ kind, text }: NameMatch): Name {
 const podZonesOf = ({ config }: ConfiguredAgent): ZoneConfig[] =>
   config.zones.filter(({ listener }) => listener !== 'node');
 
-/** Whether the agent sends this name to CoreDNS, or the operator has chosen another answer for it. */
+/** A name is provided for if the agent sends it to CoreDNS, or the operator has chosen another answer for it. */
 function isProvidedFor(name: Name, agent: ConfiguredAgent): boolean {
   const zones = podZonesOf(agent);
   const [zone, forward] = [zoneFor(zones, name), forwardFor(zones, name)];
@@ -135,7 +135,6 @@ function checkFallback(corefile: ClusterCorefile, agent: ConfiguredAgent, report
   if (missing.length === 0) report.pass("CoreDNS, which is the fallback, knows the agent's zones and hosts");
 }
 
-/** Checks that the agent and the cluster's Corefile give one set of answers. */
 export async function checkCorefile(
   { reader, services }: Cluster,
   agent: AgentInCluster,

@@ -1,7 +1,7 @@
 import type { Endpoint } from '../../../base/address.js';
 import type { Protocol } from '../../../wire/query.js';
 
-// This models enough of a firewall to follow one DNS packet. nftables and iptables are both read into this form.
+// nftables and iptables are both read into one model, which holds just enough to trace a DNS packet.
 
 /** A Packet is a pod's query to a listener, or the reply. Nothing is known about the pod. */
 export interface Packet {
@@ -23,7 +23,6 @@ export interface Rule {
 }
 
 export interface Chain {
-  /** The title names the table and chain in messages. */
   readonly title: string;
   readonly hook: string | undefined;
   readonly dropsByPolicy: boolean;
@@ -37,7 +36,7 @@ export function negate(match: Match): Match {
   return match === 'no' ? 'yes' : 'no';
 }
 
-/** Tests an address or a port. Only the listener's side of a packet is known. */
+/** Only the listener's side of a packet is known, so a test of the pod's side gives `orElse`. */
 export function onListenerSide(
   side: 'source' | 'destination',
   test: (listener: Endpoint) => boolean,
@@ -49,7 +48,7 @@ export function onListenerSide(
   };
 }
 
-/** Tests a port. The client's port is unknown, but is assumed not to be a well-known one. */
+/** The client's port is unknown, but is assumed not to be a well-known one. */
 export function onPorts(side: 'source' | 'destination', ranges: readonly (readonly number[])[]): Test {
   const holds = ({ port }: Endpoint): boolean => ranges.some(([low, high = low]) => port >= low && port <= high);
   return onListenerSide(side, holds, ranges.every(([low, high = low]) => high < 32768) ? 'no' : 'unknown');
@@ -62,7 +61,7 @@ export function onStates(states: readonly string[]): Test {
 
 export interface Drop {
   readonly cause: string;
-  /** This is false if an earlier rule might accept the packet, depending on the pod. */
+  /** A drop is uncertain if an earlier rule might accept the packet, depending on the pod. */
   readonly certain: boolean;
 }
 

@@ -13,7 +13,7 @@ import {
   type Test,
 } from './firewall-model.js';
 
-// Reads the output of `nft --json list ruleset`.
+// These types describe the output of `nft --json list ruleset`.
 
 interface NftMatch {
   op: string;

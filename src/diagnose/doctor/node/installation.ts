@@ -11,8 +11,6 @@ import type { TableListing } from '../../../host/table/table.js';
 import type { Report } from '../../report.js';
 import { tryQuery } from './servers.js';
 
-// Checks of what an agent has set up on the node.
-
 const RESTORES = 'a running agent restores this within seconds; if it does not, read its log, or restart its pod';
 
 export function checkLink(
@@ -117,7 +115,7 @@ async function trackedFlows({ address, port }: Endpoint, run: Run): Promise<stri
     .map(([, , from]) => from);
 }
 
-/** One clean try of three is enough, because the agent's self-test of a held kube-dns address leaves entries too. */
+/** One untracked query in three is enough, because the agent's self-test of the kube-dns address leaves entries too. */
 async function skipsConntrack(listener: Endpoint, run: Run): Promise<boolean> {
   for (let tries = 0; tries < 3; tries++) {
     const before = await trackedFlows(listener, run);
@@ -127,7 +125,6 @@ async function skipsConntrack(listener: Endpoint, run: Run): Promise<boolean> {
   return false;
 }
 
-/** Sends a query, and looks whether it has left an entry. */
 export async function checkUntracked(listener: Endpoint, run: Run, report: Report): Promise<void> {
   const label = formatEndpoint(listener);
   if (await skipsConntrack(listener, run)) report.pass(`queries to ${label} skip conntrack`);

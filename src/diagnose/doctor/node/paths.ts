@@ -9,8 +9,6 @@ import { Rcode } from '../../../wire/protocol.js';
 import type { Report } from '../../report.js';
 import { checkClusterName, checkUpstream, OUTSIDE_NAME, reportSlowUpstream, SLOW_MS, tryQuery } from './servers.js';
 
-// Chooses which servers to ask, for each path of a query: to the agent, to its upstreams, and to cluster DNS.
-
 /** On a first install, cluster DNS may start this much later than the agent. */
 const STARTING_SECONDS = 120;
 
@@ -36,7 +34,7 @@ export async function checkListeners(plan: Plan, settings: Settings, report: Rep
   await Promise.all(checks);
 }
 
-/** Each server is asked for a name that it is there for, because one that serves a single zone refuses others. */
+/** Each server is asked for a name that is forwarded to it, because a server for a single zone refuses others. */
 export async function checkUpstreams(
   plan: Plan,
   own: readonly Server[],

@@ -11,7 +11,7 @@ type Question = { readonly name: Name; readonly type: number };
 /** Each name costs two queries, so a file with thousands is sampled. */
 const MAX_QUESTIONS = 40;
 
-/** A zone is told by its SOA, and a host by its address. */
+/** Every zone has an SOA, so that record can be compared without knowing any name in the zone. */
 function questionsFor({ zones }: ListenerPlan): Question[] {
   return zones.flatMap(({ config: { name, hosts, forwards } }) => [
     ...(name !== '.' && forwards.some(({ to }) => to.some(({ kind }) => kind === 'server'))
@@ -21,7 +21,7 @@ function questionsFor({ zones }: ListenerPlan): Question[] {
   ]);
 }
 
-/** The rcode and the records, without what may differ between two right answers: order, TTLs and an SOA's serial. */
+/** The outcome leaves out what may differ between two right answers: order, TTLs and an SOA's serial. */
 async function outcomeOf(server: Endpoint, question: Question): Promise<string | undefined> {
   const reply = await ask(server, 'udp', question.name, question.type);
   if (reply instanceof Error) return undefined;
@@ -31,7 +31,7 @@ async function outcomeOf(server: Endpoint, question: Question): Promise<string |
   return [rcodes.name(reply.flags & RCODE_MASK), ...records.sort()].join(' ');
 }
 
-/** Asks the agent and cluster DNS, which answers when the node fails open, for the agent's own zones and hosts. */
+/** Cluster DNS answers when the node fails open, so it must agree with the agent on the agent's own zones and hosts. */
 export async function checkSameAnswers({ listeners, clusterDns }: Plan, report: Report): Promise<void> {
   const listener = listeners.find(({ role, endpoint }) => role === 'cluster' && !isWildcard(endpoint.address));
   const all = listener ? questionsFor(listener) : [];

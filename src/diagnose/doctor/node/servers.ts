@@ -13,7 +13,7 @@ import { MAX_NAMESERVERS } from '../../kubelet.js';
 import type { Report } from '../../report.js';
 
 const TIMEOUT_MS = 2000;
-/** This is also the threshold of the alert NearDNSLatencyHigh. */
+/** The alert NearDNSLatencyHigh has the same threshold, so the two agree. */
 export const SLOW_MS = 500;
 const PROTOCOLS = ['udp', 'tcp'] as const;
 /** Any verdict on this name will do, NXDOMAIN included. */
@@ -110,8 +110,8 @@ export async function checkUpstream(server: Server, name: Name, report: Report):
 }
 
 /**
- * Every cluster has the Service `kubernetes`, so this tests a server and the cluster domain at once.
- * @param excuse Why a failure is no fault yet, if it is not.
+ * Every cluster has the Service `kubernetes`, so its name tests a server and the cluster domain at once.
+ * With an `excuse`, a server that fails is reported as skipped.
  */
 export async function checkClusterName(
   { title, server, domain, excuse }: { title: string; server: Endpoint; domain: Name; excuse?: string },

@@ -3,7 +3,7 @@ import type { DnsService } from '../dns-services.js';
 import { type DnsRule, NAMESPACE_KEY, type Policy, type Port } from './model.js';
 import { NAMESPACE_NAME_LABEL, type Replica } from './pods.js';
 
-// The policies that mend a finding. Each is a new object, so that whatever manages the faulty one does not undo it.
+// An allowance is a new policy that mends a finding, so whatever manages the faulty policy does not undo the fix.
 
 export interface Destination {
   readonly service: DnsService;
@@ -31,7 +31,7 @@ function networkPolicy(namespace: string | undefined, name: string, spec: object
   return { apiVersion: 'networking.k8s.io/v1', kind: 'NetworkPolicy', metadata: { namespace, name }, spec };
 }
 
-/** An allowance that has become too narrow is replaced. Two policies never share one. */
+/** An allowance keeps its name, so that a wider one replaces it. Two policies never share an allowance. */
 function nameFor({ name, part, kind }: Policy, onCilium: boolean): string {
   const origin = onCilium && kind === 'NetworkPolicy' ? '-k8s' : '';
   if (name.endsWith(SUFFIX) && part === undefined && !origin) return name;

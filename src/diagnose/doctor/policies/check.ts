@@ -23,9 +23,9 @@ import { readPolicies } from './read.js';
 interface Scene {
   readonly onCilium: boolean;
   readonly listeners: readonly Endpoint[];
-  /** Pods must reach these while their node fails open. */
+  /** Pods must reach the fallbacks while their node fails open. */
   readonly fallbacks: readonly Destination[];
-  /** The fallbacks, and kube-dns, which stands in for them. */
+  /** The servers are the fallbacks and kube-dns, which answers in their place. */
   readonly servers: readonly Destination[];
   readonly kubectl: Kubectl;
   readonly report: Report;
@@ -67,7 +67,7 @@ function reportDenial(verdicts: readonly Verdict[], what: string, { kubectl, rep
   return true;
 }
 
-/** The policy that gives the pods DNS today is the one to extend. Failing that, it is one that isolates them. */
+/** The policy that gives the pods DNS today is extended, or else a policy that isolates them. */
 function policyToExtend(policies: readonly Policy[], { servers, onCilium }: Scene): Policy {
   const givesDns = (policy: Policy): boolean =>
     servers.some((server) => judgeReplicas([{ ...policy, isolates: true }], server, onCilium)[0].allowed === 'yes');

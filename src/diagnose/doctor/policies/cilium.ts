@@ -20,14 +20,14 @@ import {
   type Rule,
 } from './model.js';
 
-// Reads CiliumNetworkPolicy and CiliumClusterwideNetworkPolicy, of the API version cilium.io/v2.
+// These types describe CiliumNetworkPolicy and CiliumClusterwideNetworkPolicy in cilium.io/v2.
 
 interface ServiceReference {
   k8sService?: { serviceName?: string; namespace?: string };
   k8sServiceSelector?: { selector?: V1LabelSelector; namespace?: string };
 }
 
-/** Each of these stands in a rule after `to` or `from`. */
+/** A rule spells each kind of peer with `to` or `from` before it. */
 interface Peers {
   Endpoints: V1LabelSelector[];
   Entities: string[];
@@ -97,7 +97,7 @@ function matchesService({ k8sService, k8sServiceSelector }: ServiceReference, pe
 
 function reaches(rule: WrittenRule, namespace: string | undefined, peer: Peer): Answer {
   if ((rule.toRequires ?? rule.fromRequires)?.length) return peer.kind === 'pod' ? 'unknown' : 'no';
-  // A rule that names ports and no peer is for every peer. One that names neither is for none.
+  // A rule that names ports and no peer is for every peer. A rule that names neither is for no peer.
   if (!Object.keys(rule).some((key) => /^(to|from)(?!Ports)/.test(key))) return answer(Boolean(rule.toPorts?.length));
   const elsewhere: Answer = peer.kind === 'address' ? 'unknown' : 'no';
   return anyOf([
@@ -130,7 +130,7 @@ function readRule(rule: WrittenRule, namespace: string | undefined, path: string
   }));
 }
 
-/** Such a policy is a firewall for nodes, and so for the agent itself. */
+/** A host policy is a firewall for nodes, and so for the agent itself. */
 export const isHostPolicy = ({ spec, specs }: CiliumPolicy): boolean =>
   [spec, ...(specs ?? [])].some((part) => part?.nodeSelector);
 

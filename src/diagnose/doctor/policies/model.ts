@@ -4,7 +4,7 @@ import { matchesLabels } from '../../../config/label-selector.js';
 import type { LabelRequirement } from '../../../config/model.js';
 import type { Labels } from '../../../kube/cluster-reader.js';
 
-// This models enough of a network policy to follow one DNS query. Kubernetes's and Cilium's are both read into this form.
+// Kubernetes's and Cilium's policies are both read into one model, which holds just enough to trace a DNS query.
 
 /** As in Cilium, a pod's namespace, that namespace's labels and its service account count as labels of the pod. */
 export const NAMESPACE_KEY = 'io.kubernetes.pod.namespace';
@@ -25,7 +25,7 @@ export function anyOf(answers: readonly Answer[]): Answer {
   return answers.includes('unknown') ? 'unknown' : 'no';
 }
 
-/** The other end of a query. A `node` has an address that is not known. An `entity` is how Cilium sees a node. */
+/** A Peer is the other end of a query. A `node` has an unknown address, and an `entity` is how Cilium sees a node. */
 export type Peer =
   | { readonly kind: 'pod'; readonly labels: Labels; readonly address?: string; readonly service?: V1Service }
   | { readonly kind: 'address'; readonly address: string }
@@ -38,35 +38,35 @@ export interface Port {
   readonly name?: string;
 }
 
-/** One of Cilium's rules for the names that a pod may ask for. */
+/** Cilium's DNS rules limit the names that a pod may ask for. */
 export interface DnsRule {
   readonly matchName?: string;
   readonly matchPattern?: string;
 }
 
 export interface Rule {
-  /** Where the rule stands in its object, such as `spec.egressDeny[0]`. */
+  /** The path says where the rule stands in its object, such as `spec.egressDeny[0]`. */
   readonly path: string;
   readonly reaches: (peer: Peer) => Answer;
   readonly opens: (port: Port) => boolean;
-  /** With any of these, the rule sends queries through Cilium's DNS proxy. */
+  /** A rule that has DNS rules sends queries through Cilium's DNS proxy. */
   readonly dns: readonly DnsRule[];
 }
 
 export type Direction = 'egress' | 'ingress';
 
-/** One direction of one policy. */
+/** An object with rules for both directions becomes two Policies. */
 export interface Policy {
   readonly kind: 'NetworkPolicy' | 'CiliumNetworkPolicy' | 'CiliumClusterwideNetworkPolicy';
   readonly namespace: string | undefined;
   readonly name: string;
-  /** Which of a Cilium policy's `specs` this is. */
+  /** `part` is an index into a Cilium policy's `specs`. */
   readonly part?: number;
   readonly direction: Direction;
-  /** The selector as it was written. */
+  /** The selector is kept as it was written, so that a fix can repeat it. */
   readonly selector: V1LabelSelector;
   readonly requirements: readonly LabelRequirement[];
-  /** Its pods may do only what some policy allows. */
+  /** An isolated pod may do only what some policy allows. */
   readonly isolates: boolean;
   readonly allow: readonly Rule[];
   readonly deny: readonly Rule[];
@@ -85,7 +85,7 @@ export function inBlock(peer: Peer, cidr: string, except: readonly string[] = []
   return answer(holds(cidr) && !except.some(holds));
 }
 
-/** `port` is a number or the name of a container's port. Without one, every port is meant. */
+/** `port` is a number or the name of a container's port. A rule without a port is for every port. */
 export function inRange({ number, name }: Port, port: number | string | undefined, endPort?: number): boolean {
   if (!port || port === '0') return true;
   return port === name || (Number(port) <= number && number <= (endPort || Number(port)));

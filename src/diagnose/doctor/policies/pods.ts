@@ -4,8 +4,6 @@ import type { ClusterReader, Labels } from '../../../kube/cluster-reader.js';
 import { type DnsService, isStaying } from '../dns-services.js';
 import { NAMESPACE_KEY, NAMESPACE_LABEL_PREFIX, type Policy, type Port, SERVICE_ACCOUNT_KEY } from './model.js';
 
-// The pods at both ends of a query, as policies see them.
-
 export const NAMESPACE_NAME_LABEL = 'kubernetes.io/metadata.name';
 
 export type Namespaces = ReadonlyMap<string, Labels>;
@@ -29,7 +27,7 @@ function policyLabels({ metadata, spec }: V1Pod, namespaces: Namespaces): Labels
 /** A Client stands for all the pods that no policy's selector tells apart. */
 export interface Client {
   readonly labels: Labels;
-  /** These pods ask cluster DNS. Others use the node's servers, or their own. */
+  /** Other pods use the node's servers or their own, so no policy can keep them from the agent. */
   readonly usesClusterDns: boolean;
 }
 

@@ -8,7 +8,7 @@ import type { Policy } from './model.js';
 
 const CILIUM_RESOURCES = ['ciliumnetworkpolicies', 'ciliumclusterwidenetworkpolicies'];
 
-/** API groups that hold policies which are not read here. */
+/** These API groups hold policies that doctor cannot read, so it reports them as skipped. */
 const OTHER_GROUPS = new Map([
   ['crd.projectcalico.org', "Calico's own policies"],
   ['policy.networking.k8s.io', 'AdminNetworkPolicies and ClusterNetworkPolicies'],
