@@ -121,8 +121,8 @@ test("an edit to the zone that an alias leads to drops the alias's cached answer
   const corefile = (server) =>
     `cluster.local {\ncache\nkubernetes {\nttl 60\n}\n}\ncorp.example {\nforward . ${server}\n}`;
   const world = await World.serving(corefile(OUTSIDE), { role: 'resolver', flags: { records } });
-  world.upstreams = { [OUTSIDE]: only('A', '192.0.2.1', denial), [PRIVATE]: only('A', '10.1.0.5', denial) };
+  world.upstreams = { [OUTSIDE]: only('A', '192.0.2.1', denial), [PRIVATE]: () => denial };
   expect((await world.ask(DB)).data.at(-1)).toBe('192.0.2.1');
   await world.configure(corefile(PRIVATE));
-  expect((await world.ask(DB)).data.at(-1)).toBe('10.1.0.5');
+  expect(await world.ask(DB)).toMatchObject({ rcode: 'NXDOMAIN', data: ['db.corp.example.'] });
 });
