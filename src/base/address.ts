@@ -8,7 +8,7 @@ export const DNS_PORT = 53;
 export interface Endpoint {
   readonly address: string;
   readonly port: number;
-  /** Set where 0.0.0.0 takes IPv6 too, as it does in a Corefile. */
+  /** This flag makes 0.0.0.0 take IPv6 too, as it does in a Corefile. */
   readonly bothFamilies?: boolean;
 }
 
@@ -52,7 +52,7 @@ export function networkMatcher(networks: readonly Network[]): (address: string) 
   return (address) => lists[familyOf(address)].check(address, `ipv${familyOf(address)}`);
 }
 
-/** Whether an address lies in a network that is written in CIDR form. What is no network holds none. */
+/** Tells whether an address lies in a network in CIDR form. Other text holds no address. */
 export function inNetwork(address: string, text: string): boolean {
   const network = parseNetwork(text);
   return network !== undefined && networkMatcher([network])(address);

@@ -52,7 +52,7 @@ function* digestSteps(value: unknown, replacer?: typeof withSortedKeys): Steps<s
   return hash.digest('hex');
 }
 
-/** These give what `fingerprint` and `dataDigest` give, for plain data that may be large. */
+/** The stepwise digests equal `fingerprint` and `dataDigest`, for plain data that may be large. */
 export const fingerprintSteps = (value: unknown): Steps<string> => digestSteps(value);
 export const dataDigestSteps = (value: unknown): Steps<string> => digestSteps(value, withSortedKeys);
 

@@ -71,7 +71,7 @@ export class FairShare<Held extends Slot = Slot> {
     this.total++;
   }
 
-  /** Safe to call twice. */
+  /** Releasing a slot twice is harmless. */
   release(slot: Slot): void {
     const { link } = slot;
     if (!link?.head) return;

@@ -1,6 +1,6 @@
 export const NONE: readonly never[] = [];
 
-/** A longer copy. It suits lists that mostly hold one item, for which `push` would allocate room for seventeen. */
+/** Returns a longer copy, because `push` would give a list of one item room for seventeen. */
 export function appended<Item>(list: readonly Item[], item: Item): readonly Item[] {
   return list.length === 0 ? [item] : [...list, item];
 }

@@ -18,7 +18,6 @@ const LINES_PER_WINDOW = 10;
 
 /** Writes CoreDNS-style lines (`[INFO] ...`) or one JSON object to a line, and never waits for the reader. */
 export class Log {
-  /** This counts the lines that were lost to a blocked or closed output. */
   dropped = 0;
   private readonly windows = new Map<string, { lines: number }>();
   private batch = '';

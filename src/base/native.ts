@@ -9,7 +9,7 @@ export const INBOX_SLOT_BYTES = 4160;
 export const REPLY_SLOT_BYTES = 65_600;
 export const PEER_BYTES = 48;
 
-/** The memory through which a listening socket exchanges batches of datagrams with TypeScript. */
+/** A listening socket exchanges batches of datagrams with TypeScript through this memory. */
 export interface BatchMemory {
   readonly inbox: Buffer;
   readonly inLengths: Int32Array;
@@ -20,7 +20,7 @@ export interface BatchMemory {
   readonly outPeers: Int32Array;
 }
 
-/** The same for all the sockets that ask upstreams. A length below zero is that socket's error. */
+/** All the sockets that ask upstreams share this memory. A length below zero is that socket's error. */
 export interface UpstreamMemory extends Omit<BatchMemory, 'inPeers' | 'outPeers'> {
   readonly inDescriptors: Int32Array;
 }
@@ -33,7 +33,7 @@ export interface NativeSockets {
   listen(descriptor: number, memory: BatchMemory, onBatch: (count: number) => void): number;
   /** Sends the outbox, and returns how many datagrams the kernel refused. */
   flush(descriptor: number, count: number): number;
-  /** 1 if about five thousand queries are waiting to be read, which is half of what the socket holds. */
+  /** Returns 1 if about five thousand queries are waiting, which is half of what the socket holds. */
   isBacklogged(descriptor: number): number;
   /** Sends one byte to the socket's own address. */
   sendToSelf(descriptor: number): number;

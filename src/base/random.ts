@@ -13,7 +13,6 @@ export function unpredictable16(): number {
   return pool[used++];
 }
 
-/** Returns sixteen random hexadecimal digits. */
 export function randomToken(): string {
   return randomFillSync(Buffer.alloc(8)).toString('hex');
 }

@@ -13,13 +13,13 @@ import { KIB, MIB } from './units.js';
 
 export interface SavedFormat {
   readonly kind: string;
-  /** The version that is written. Every earlier one is read too. */
+  /** We write this version, and read every earlier one too. */
   readonly version: number;
 }
 
 interface Header {
   readonly version: number;
-  /** Wall-clock milliseconds. */
+  /** The time is by the wall clock, in milliseconds. */
   readonly savedAt: number;
 }
 

@@ -33,7 +33,6 @@ export async function* decodePieces(chunks: AsyncIterable<Buffer>): AsyncGenerat
 
 /** Splits a text that comes in pieces into its lines. */
 export class LineReader {
-  /** What has come since the last newline. */
   rest = '';
 
   push(piece: string): string[] {

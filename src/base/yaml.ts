@@ -13,7 +13,7 @@ export class YamlFault extends Error {
   }
 }
 
-/** Copying from a web page or an editor leaves these, and the parser's own message does not name them. */
+/** Copying from a web page or an editor leaves these marks, which the parser's own message does not name. */
 const LEFTOVERS = [
   [/^```/, 'a Markdown fence (```) is left in the file'],
   [/^\s*\/\//, 'a comment starts with "#", not with "//"'],

@@ -20,7 +20,7 @@ import { RecordSource } from './source.js';
 export interface ApiSourceOptions extends SlimOptions {
   readonly kinds: readonly Kind[];
   readonly savePath: string;
-  /** These are read if `savePath` does not exist, and removed once it does. */
+  /** The former files are read if `savePath` does not exist, and removed once it does. */
   readonly formerPaths?: readonly string[];
   /** The process's open sources, which share the records' part of the disk. */
   readonly peers?: Set<RecordSource>;
@@ -34,12 +34,12 @@ export const PATHS: Record<Kind, string> = {
   Pod: '/api/v1/pods',
 };
 const SAVE_DELAY_MS = 3000;
-/** Saved now and then even without a change, so that the file's age stays true. */
+/** Unchanged records are saved this often, so that the file's age stays true. */
 const RESAVE_MS = 600_000;
 const TRIGGER_TIME = 'endpoints.kubernetes.io/last-change-trigger-time';
 const PROGRAMMING_BUCKETS = doubling(0.001, 20);
 
-/** Records from the API server. They outlive both its absence and our own restart. */
+/** Keeps the records from the API server, which outlive both its absence and our own restart. */
 export class ApiSource extends RecordSource {
   private readonly abort = new AbortController();
   private readonly listed = new Set<Kind>();
@@ -164,7 +164,7 @@ export class ApiSource extends RecordSource {
     if (!deleted && slimmed.object?.kind === 'EndpointSlice') this.timeProgramming(slimmed.object, value);
   }
 
-  /** How long a pod's change took to reach DNS, which Kubernetes defines for headless Services. */
+  /** Records how long a pod's change took to reach DNS, which Kubernetes defines for headless Services. */
   private timeProgramming({ namespace, service }: { namespace: string; service: string }, raw: unknown): void {
     const { metrics, clock } = this.runtime;
     const { metadata } = raw as { metadata: { annotations?: Record<string, unknown> | null } };

@@ -7,12 +7,12 @@ interface Row {
   facts: number;
 }
 
-/** 0 is kept for a subject that does not exist. */
+/** The digest 0 is kept for a subject that does not exist. */
 const digestOfRow = (row: Row | undefined): number => (row ? row.sum >>> 0 || 1 : 0);
 
 /**
- * A digest of each subject's state. It is a sum of the hashes of facts, so it does not depend on the order of events,
- * and replicas that know the same cluster hold the same digests.
+ * Holds a digest of each subject's state. A digest is a sum of the hashes of facts, so the order of events does not
+ * matter, and replicas that know the same cluster hold the same digests.
  */
 export class DigestTable implements StampTable {
   epoch = nextEpoch();

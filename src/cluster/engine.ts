@@ -22,14 +22,14 @@ import { addressKey, namespaceKey, serviceKey } from './subjects.js';
 import { hasPortsOf, type Target, targetsOf } from './targets.js';
 
 const MIN_ADDRESS_RECORD_BYTES = 16;
-/** This leaves out the zone. An SRV record's target is never compressed. */
+/** The size leaves out the zone. An SRV record's target is never compressed. */
 const MIN_SRV_RECORD_BYTES = 24;
 const SCHEMA_VERSION = '1.1.0';
 const SCHEMA_VERSION_TTL = 28800;
 
 /** One question put to the engine, and what was found. */
 export class Lookup {
-  /** False means NXDOMAIN; true with no answers and no alias means NODATA. */
+  /** A name that does not exist is NXDOMAIN. One that has no answers and no alias is NODATA. */
   exists = false;
   alias: Name | undefined = undefined;
   readonly answers: ResourceRecord[] = [];
@@ -41,12 +41,12 @@ export class Lookup {
   isCut = false;
 
   constructor(
-    /** As the client spelled it, like `zone`: CoreDNS answers in the client's letter case. */
+    /** The name and the zone are as the client spelled them, because CoreDNS answers in the client's letter case. */
     readonly name: Name,
     readonly zone: Name,
     readonly type: number,
     public ttl: number,
-    /** The share of the candidates that come before the first one to give, from 0 to 1. */
+    /** This share of the candidates, from 0 to 1, comes before the first one to give. */
     private readonly start = 0,
   ) {}
 
@@ -273,7 +273,7 @@ export function addAddresses(lookup: Lookup, addresses: readonly string[]): void
     lookup.answers.push(addressRecord(lookup.name, lookup.ttl, address));
 }
 
-/** Beyond this, a name may be too long for DNS, which takes a slower test to tell. */
+/** A longer name may be too long for DNS, which takes a slower test to tell. */
 const SURELY_VALID_LENGTH = 250;
 
 export function addServices(

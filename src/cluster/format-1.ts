@@ -21,7 +21,7 @@ export function format1Accesses({ endpoint, tls, kubeconfig, context }: ApiAcces
   return orders(parts);
 }
 
-/** The names under which that release may have saved these records. */
+/** Returns the names under which release 2468990 may have saved these records. */
 export function format1RecordFiles({ labels, namespaceLabels, endpointPodNames, api }: KubernetesConfig): string[] {
   const isFiltered = labels.length + namespaceLabels.length > 0 || endpointPodNames;
   if (!isFiltered && !api.endpoint && !api.context) return ['records.jsonl'];

@@ -8,7 +8,7 @@ export interface Port {
 }
 
 interface Named {
-  /** This is empty for a Namespace, which is in no namespace itself. */
+  /** A Namespace is in no namespace itself, so its field is empty. */
   readonly namespace: string;
   readonly name: string;
 }
@@ -20,13 +20,13 @@ export interface Namespace extends Named {
 
 export interface Service extends Named {
   readonly kind: 'Service';
-  /** None for a headless or an ExternalName Service. */
+  /** A headless or an ExternalName Service has no addresses. */
   readonly addresses: readonly string[];
   readonly ports: readonly Port[];
   /** An ExternalName's target, with its final dot. */
   readonly alias?: string;
   readonly ttl?: number;
-  /** Its addresses outside the cluster, or its load balancers' names. They are kept only for `k8s_external`. */
+  /** The Service's outside addresses, or its load balancers' names, are kept only for `k8s_external`. */
   readonly external?: readonly string[];
 }
 

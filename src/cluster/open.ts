@@ -10,7 +10,7 @@ export type RecordSourceSpec = { readonly filter: SlimOptions } & (
       readonly kind: 'api';
       readonly access: ApiAccess;
       readonly kinds: readonly Kind[];
-      /** Its name holds a digest of the cluster, the kinds and the filter, so no other source reads it. */
+      /** The file's name holds a digest of the cluster, the kinds and the filter, so no other source reads it. */
       readonly savePath: string;
       /** Where an earlier release may have saved the same records. */
       readonly formerPaths: readonly string[];

@@ -22,7 +22,7 @@ const MEMORY_PER_PARSED_BYTE = 12;
 const costOf = (object: ClusterObject): number =>
   BYTES_PER_OBJECT[object.kind] + (object.kind === 'EndpointSlice' ? BYTES_PER_ENDPOINT * object.endpoints.length : 0);
 
-/** Takes the objects of one reading of a file. */
+/** A sink takes the objects of one reading of a file. */
 export interface RecordsSink {
   add(kind: Kind, key: string, object: ClusterObject): void;
   onFault(kind: Kind, slimmed: Slimmed, place: string): void;
@@ -32,7 +32,7 @@ export interface RecordsReading<Sink> {
   readonly sink: Sink;
   /** About how much memory a process needs to serve these records. */
   readonly neededBytes: number;
-  /** This says which kinds of object in the file give no records. */
+  /** The warning says which kinds of object in the file give no records. */
   readonly warning: string | undefined;
 }
 

@@ -1,4 +1,4 @@
-// The fields that slim.ts reads, with their numbers in the generated.proto files of k8s.io/api.
+// The schemas hold the fields that slim.ts reads, with their numbers in the generated.proto files of k8s.io/api.
 
 import type { Schema } from '../kube/protobuf.js';
 import type { Kind } from './objects.js';

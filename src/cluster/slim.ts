@@ -17,7 +17,7 @@ import {
   type Service,
 } from './objects.js';
 
-/** Shortens one Service's TTL, in seconds. */
+/** This annotation shortens one Service's TTL, in seconds. */
 export const TTL_ANNOTATION = 'neardns/ttl';
 export const SERVICE_NAME_LABEL = 'kubernetes.io/service-name';
 
@@ -27,9 +27,9 @@ export type SlimOptions = Pick<
 >;
 
 export interface Slimmed {
-  /** Undefined if even the object's name cannot be read. */
+  /** There is no key if even the object's name cannot be read. */
   readonly key: string | undefined;
-  /** Undefined if it gives no records: it is filtered out, not running, or malformed. */
+  /** An object that is filtered out, not running or malformed gives no records, and is left out. */
   readonly object: ClusterObject | undefined;
   readonly fault?: string;
 }
@@ -107,7 +107,7 @@ function readService({ namespace, name }: Identity, raw: Fields, ttl: number | u
   return serviceOf(addresses, readPorts(spec.ports));
 }
 
-/** One that cannot be read is left out, since it must not take the Service's cluster name out of DNS. */
+/** An outside address that cannot be read is left out, since it must not take the Service's cluster name out of DNS. */
 function readExternal({ spec, status }: Fields): Pick<Service, 'external'> {
   const member = (value: unknown, key: string): unknown => (isFields(value) ? value[key] : undefined);
   const items = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
@@ -133,7 +133,7 @@ function readSlice(
   const endpoints: ReadyEndpoint[] = [];
   for (const item of list(raw.endpoints, 'endpoints')) {
     const endpoint = fields(item, 'an endpoint');
-    // Only `ready` counts, and unset means ready.
+    // Only the condition `ready` counts, and an endpoint without it is ready.
     const ready = fields(endpoint.conditions, 'conditions').ready ?? true;
     if (!(typeof ready === 'boolean' ? ready : checked(ready, 'conditions.ready', asBoolean))) continue;
     const podName = options.endpointPodNames
@@ -177,8 +177,8 @@ function readObject(kind: Kind, identity: Identity, raw: Fields, options: SlimOp
 }
 
 /**
- * Checks an object as the API server or a file gave it, and keeps only what DNS needs. Never throws for bad input.
- * api/schemas.ts must list each field that this reads.
+ * Checks an object as the API server or a file gave it, and keeps only what DNS needs. It never throws for bad input.
+ * schemas.ts must list each field that is read here.
  */
 export function slim(kind: Kind, value: unknown, options: SlimOptions): Slimmed {
   let key: string | undefined;

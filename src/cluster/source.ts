@@ -19,7 +19,7 @@ const CHANGES_PER_MEMORY_CHECK = 2000;
 export abstract class RecordSource {
   readonly store = new RecordStore();
   state: RecordState = 'empty';
-  /** The SOA serial: when the records last changed, in seconds. */
+  /** The SOA serial is the time of the last change, in seconds. */
   serial = 0;
 
   protected readonly memoryLimit = memoryLimit();
@@ -34,7 +34,7 @@ export abstract class RecordSource {
   abstract get live(): boolean;
   /** How long ago the records were last known to be current. */
   abstract get ageSeconds(): number;
-  /** Resolves once it can serve, or has begun to fetch. */
+  /** Resolves once the source can serve, or has begun to fetch. */
   abstract start(): Promise<void>;
   abstract close(): void;
 

@@ -53,7 +53,6 @@ export class RecordStore {
     return this.slicesByService.get(keyOf(namespace, name));
   }
 
-  /** The index of a large Service's endpoints. */
   endpointIndexOf({ namespace, name }: Service): EndpointIndex | undefined {
     return this.endpointIndex(keyOf(namespace, name), MAX_UNINDEXED_ENDPOINTS);
   }

@@ -19,7 +19,7 @@ export function addressKey(address: string): string {
   return addressKeys[group];
 }
 
-/** A one-way hash: a subscriber learns a name only by guessing it. */
+/** The hash is one-way, so a subscriber learns a name only by guessing it. */
 export function subjectOf(key: string): number {
   return Number.parseInt(hash('sha256', key).slice(0, 12), 16);
 }
@@ -37,7 +37,7 @@ export function prerequisitesOf(name: Name, domain: Name): string[] | 'never' {
 
 let lastEpoch = 0;
 
-/** One count for all tables, so that an entry checked against one is never taken as checked against another. */
+/** All tables share one count, so that an entry checked against one is never taken as checked against another. */
 export function nextEpoch(): number {
   return ++lastEpoch;
 }
@@ -47,7 +47,7 @@ export const BUSY_HOLD_MS = 1000;
 
 /** What a cache checks its stamps against: the resolver's own digest table, or an agent's copy of it. */
 export interface StampTable {
-  /** Grows whenever a digest changes, and when `live` or `mayDeny` does. */
+  /** The epoch grows whenever a digest changes, and when `live` or `mayDeny` does. */
   readonly epoch: number;
   /** Whether the table can be taken for the present state of the cluster. */
   readonly live: boolean;

@@ -5,9 +5,9 @@ import type { RecordStore } from './store.js';
 /** Something that a name stands for: one address, with one of its ports. */
 export interface Target {
   readonly address: string;
-  /** Undefined if it declares no port. */
+  /** A target may declare no port. */
   readonly port: number | undefined;
-  /** Undefined for a cluster IP, which goes by the Service's own name. */
+  /** A cluster IP has no endpoint, and goes by the Service's own name. */
   readonly endpoint: ReadyEndpoint | undefined;
 }
 

@@ -5,7 +5,7 @@ import type { CacheConfig, Config, ForwardConfig, KubernetesConfig, PodMode, Tar
 export const COMMON_LOG_FORMAT =
   '{remote}:{port} - {>id} "{type} {class} {name} {proto} {size} {>do} {>bufsize}" {rcode} {>rflags} {rsize} {duration}';
 
-/** The three stale modes are one mechanism with three waits. RFC 8767 recommends the longest. */
+/** The stale modes differ only in how long clients wait for a fresh answer. RFC 8767 recommends the longest wait. */
 export const STALE_WAIT_MS = { Immediate: 0, IfSlow: 100, Verify: 1800 } as const;
 export const DEFAULT_PREFETCH = { hits: 3, percent: 10 } as const;
 /** The stock Corefiles of CoreDNS and NodeLocal DNSCache hold a denial for this long at most. */

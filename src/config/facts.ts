@@ -39,9 +39,9 @@ export class FileSnapshot {
 
 export interface FileRequest {
   readonly maxBytes?: number;
-  /** Whether a change to the file causes a reload. It does unless this is false. */
+  /** A change to the file causes a reload, unless this flag is false. */
   readonly watch?: boolean;
-  /** Whether a copy is kept with the last good configuration. Never set this for a private key. */
+  /** A copy of the file is kept with the last good configuration. Never ask that for a private key. */
   readonly keepCopy?: boolean;
 }
 

@@ -11,7 +11,7 @@ export interface Loaded {
   /** There is no configuration if any diagnostic is an error. */
   readonly config: Config | undefined;
   readonly diagnostics: readonly Diagnostic[];
-  /** What the file asks for, if that much can be read even though it is refused. */
+  /** The mode can often be read even from a file that is refused. */
   readonly mode?: Mode | undefined;
 }
 

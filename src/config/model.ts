@@ -3,7 +3,7 @@ import type { Level } from '../base/log.js';
 import type { Name } from '../wire/name.js';
 import type { FlagEdit } from '../wire/protocol.js';
 
-// The one model that localdnsconfig.json and the Corefile both become. It is plain data, without places in any file.
+// localdnsconfig.json and the Corefile both become this one model. It is plain data, without places in any file.
 
 export const MODES = ['Required', 'Preferred', 'Disabled'] as const;
 export type Mode = (typeof MODES)[number];
@@ -34,7 +34,7 @@ export interface Binding {
   readonly port: number;
 }
 
-/** Names, listed in whichever way suits them. */
+/** A set lists its names in whichever way suits them. */
 export interface NameSet {
   readonly names?: readonly Name[];
   /** Each zone stands for itself and for every name below it. */
@@ -52,7 +52,7 @@ export interface FollowedNames extends NameSet {
 export interface ZoneConfig {
   readonly name: Name;
   readonly listener: ListenerRole | Binding;
-  /** With this, the zone serves only these names. The others go to the plain zone of the same name. */
+  /** A zone with this set serves only its names. The others go to the plain zone of the same name. */
   readonly only?: FollowedNames;
   readonly metrics: boolean;
   readonly errors?: readonly ConsolidateRule[];
@@ -105,19 +105,19 @@ export interface LogRule {
 
 /** How long a client's TCP connection may stay quiet. */
 export interface TcpTimeouts {
-  /** Before its first query. */
+  /** The client must send its first query within this time. */
   readonly readMs?: number;
-  /** While it leaves a reply unread. */
+  /** The client may leave a reply unread for this long. */
   readonly writeMs?: number;
-  /** Between queries. */
+  /** The client may pause between queries for this long. */
   readonly idleMs?: number;
 }
 
 export interface Dns64Config {
   readonly prefix: Network;
-  /** Ignore the AAAA records that a name has. */
+  /** A name's own AAAA records are ignored. */
   readonly translateAll: boolean;
-  /** Translate for clients that ask over IPv4 too. */
+  /** Clients that ask over IPv4 get translated answers too. */
   readonly allowIpv4: boolean;
 }
 
@@ -156,7 +156,7 @@ export interface ExternalConfig {
   /** The label under which the zone's own name server is named. */
   readonly apex: string;
   readonly ttl: number;
-  /** Also name the endpoints of headless Services. */
+  /** The endpoints of headless Services get names too. */
   readonly headless: boolean;
   readonly fallthrough: readonly Name[];
 }
@@ -196,7 +196,7 @@ export interface AutopathConfig {
 }
 
 export interface TtlLimits {
-  /** 0 stores nothing. */
+  /** A limit of 0 stores nothing. */
   readonly maxTtl: number;
   readonly minTtl: number;
   /** Zones in which this kind of answer is not stored. */
@@ -243,7 +243,7 @@ export interface HostsConfig {
   readonly reverse: boolean;
   readonly reload: boolean;
   readonly fallthrough: readonly Name[];
-  /** Pass on a known name's other types too, instead of answering that it has none. */
+  /** Queries for a known name's other types are passed on, and not answered as empty. */
   readonly passOtherTypes: boolean;
 }
 
@@ -287,7 +287,7 @@ export interface KubernetesConfig {
   readonly endpoints: boolean;
   readonly endpointPodNames: boolean;
   readonly ignoreEmptyServices: boolean;
-  /** Keep each Service's addresses outside the cluster, for `k8s_external`. */
+  /** Each Service's addresses outside the cluster are kept, for `k8s_external`. */
   readonly externalAddresses?: true;
   readonly api: ApiAccess;
 }
@@ -298,9 +298,9 @@ export interface HttpsOptions {
 }
 
 export interface Server extends Endpoint {
-  /** This is set for DNS over HTTPS too, so a server without it speaks plain DNS. */
+  /** DNS over HTTPS has this field too, so a server without it speaks plain DNS. */
   readonly tls?: { readonly serverName?: string; readonly https?: HttpsOptions };
-  /** Marks a member of cluster DNS that is asked only after its Service, whatever the forward's policy. */
+  /** A spare member of cluster DNS is asked only after its Service, whatever the forward's policy. */
   readonly spare?: 'pod' | 'kube-dns';
 }
 
@@ -327,7 +327,7 @@ export interface ForwardConfig {
   /** 'udp' goes on to TCP when a reply is truncated; 'client' starts with what the client used. */
   readonly transport: 'udp' | 'tcp' | 'client';
   readonly policy: Policy;
-  /** 0 leaves only the built-in ceiling. */
+  /** A limit of 0 leaves only the built-in ceiling. */
   readonly maxConcurrent: number;
   readonly health: HealthCheck;
   readonly failFast: boolean;

@@ -5,9 +5,9 @@ import type { Diagnostics } from './diagnostics.js';
 
 export interface ResolvConf {
   readonly nameservers: readonly Endpoint[];
-  /** As written, from the last `search` or `domain` line. */
+  /** The domains are as the last `search` or `domain` line has them. */
   readonly searches: readonly string[];
-  /** Such as `ndots:5`, in the order written. */
+  /** Options such as `ndots:5` are in the order in which they were written. */
   readonly options: readonly string[];
 }
 

@@ -28,7 +28,7 @@ export const realSources: Sources = {
   variable: (name) => process.env[name],
 };
 
-/** One thing that was read. All of them together let the same configuration be read again. */
+/** An item is one file or directory that was read. Together the items let the same configuration be read again. */
 export type SourceItem = ['file', string, string] | ['directory', string, string[]];
 
 /** Notes what is read into `items`, and tells `onPath` of each path before it is read. */

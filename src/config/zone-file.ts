@@ -40,7 +40,7 @@ function* entriesOf(text: string, fail: (line: number, fault: string, fix: strin
   else if (entry?.words.length) yield entry;
 }
 
-/** What one entry passes on to the next. */
+/** The reader holds what one entry passes on to the next. */
 class ZoneReader {
   private owner: Name | undefined;
   private declaredTtl: number | undefined;

@@ -38,7 +38,6 @@ import { buildRouter } from './routers.js';
 import type { ServingSocket } from './sockets.js';
 import { Sockets } from './sockets.js';
 
-/** A listener's service, with the domains that its agents may subscribe to. */
 interface PublishingService extends Service {
   readonly published: ReadonlyMap<Name, PublishedDomain>;
 }

@@ -13,9 +13,9 @@ import { apiAccessesOf } from '../plan/records.js';
 import type { Settings } from '../plan/settings.js';
 
 export interface FactOptions {
-  /** This is told of each file whose changes matter, before the file is read. */
+  /** The watcher is told of each file whose changes matter, before the file is read. */
   readonly watch?: (path: string) => void;
-  /** This is given each file that is to be kept with the last good configuration. */
+  /** The keeper is given each file that is to be kept with the last good configuration. */
   readonly keep?: (item: SourceItem) => void;
   /** These kept copies are read in place of the files on disk. */
   readonly copies?: readonly SourceItem[];
@@ -34,7 +34,7 @@ function snapshotOf(path: string, maxBytes: number): FileSnapshot {
   }
 }
 
-/** These files may be large, so they are read ahead, a piece at a time. */
+/** Hosts files may be large, so they are read ahead, a piece at a time. */
 async function readHostsFiles({ zones }: Config, { watch }: FactOptions): Promise<Map<string, FileSnapshot>> {
   const files = new Map<string, FileSnapshot>();
   for (const { hosts } of zones) {
@@ -68,7 +68,7 @@ async function identifyApiServers(
 export async function readFacts(config: Config, settings: Settings, options: FactOptions = {}): Promise<Facts> {
   const apiServers = await identifyApiServers(apiAccessesOf(config, settings), options);
   const files = await readHostsFiles(config, options);
-  /** Any caller may ask for a copy, whoever read the file first. These paths have been asked for. */
+  /** Any caller may ask for a copy, whoever read the file first. This set keeps a file from being copied twice. */
   const offered = new Set<string>();
   const listings = new Map<string, string[]>();
   return {

@@ -24,7 +24,7 @@ export function loadLastGood(path: string): Promise<{ savedAt: number; items: So
   return load(path, FORMAT, revive);
 }
 
-/** A disk that is slower than this does not hold up the reload. The save goes on behind it. */
+/** A disk that takes longer does not hold up the reload, and the save goes on in the background. */
 const MAX_WAIT_MS = 250;
 
 /** Keeps the newest good configuration on disk. */

@@ -7,7 +7,7 @@ const UNLIMITED_CACHE_BYTES = 40 * MIB;
 /** The process needs this much memory under load, even with an empty cache. */
 const BASE_BYTES = 88 * MIB;
 
-/** V8's young generation has two semi-spaces. This limit is their combined size. */
+/** V8's young generation has two semi-spaces, and this limit is their combined size. */
 const YOUNG_GENERATION_BYTES = 15 * MIB;
 
 /** The cache gets a third of the spare memory, because the heap also holds garbage until it is collected. */

@@ -5,7 +5,7 @@ import type { Plan } from '../plan/plan.js';
 import type { Settings } from '../plan/settings.js';
 import { readFacts } from './facts.js';
 
-// While an agent has no configuration of its own, the built-in one tells it where the command line's listeners fail open to.
+// An agent that has no configuration yet uses the built-in one, only to learn where its listeners should fail open to.
 
 export async function placeholderConfig({ clusterDomain }: Settings, mode: Mode = 'Disabled'): Promise<Config> {
   const { config } = await loadBuiltInAgentConfig(clusterDomain);

@@ -32,7 +32,7 @@ export interface Platform extends UpstreamNetwork, PushNetwork {
   readonly io: Status['io'];
   readonly openDns: OpenSocket<Service, DnsSocket>;
   readonly openHttp: OpenSocket<readonly HttpRoute[], ServingSocket<readonly HttpRoute[]>>;
-  /** Undefined if the host is to be left alone. */
+  /** There is no host if it is to be left alone. */
   readonly host: Host | undefined;
 }
 

@@ -42,7 +42,7 @@ export class Reloader {
   rejection: string | undefined;
   /** The serving configuration comes from the state directory, not from the files. */
   usingSaved = false;
-  /** The files behind the last verdict: those that are serving, or else those that `rejection` is about. */
+  /** These files were judged last: they are serving, or else `rejection` is about them. */
   judged: readonly SourceItem[] = [];
   /** What the latest attempt to serve the files on disk has read so far. */
   private attempted: SourceItem[] = [];

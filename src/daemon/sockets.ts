@@ -2,11 +2,11 @@ import type { Endpoint } from '../base/address.js';
 import { formatEndpoint, isWildcard } from '../base/address.js';
 import type { Hooks } from '../resources/resources.js';
 
-/** A bound address. What it serves can be replaced while it stays open. */
+/** A serving socket is a bound address whose content can be replaced while it stays open. */
 export interface ServingSocket<Content> {
   readonly endpoint: Endpoint;
   serve(content: Content): void;
-  /** Answers what it has accepted, then closes. */
+  /** Answers the queries that the socket has accepted, and then closes it. */
   drain(): Promise<void>;
   close(): void;
 }
@@ -78,7 +78,7 @@ export class Sockets<Content, Socket extends ServingSocket<Content>> {
     return entry;
   }
 
-  /** This is the one step of preparing that takes something away, so a rollback opens the socket again. */
+  /** Closing a socket is the one step of preparing that takes something away, so a rollback opens it again. */
   private suspend(endpoint: Endpoint, tx: Hooks): void {
     const entry = this.take(endpoint);
     if (!entry) return;

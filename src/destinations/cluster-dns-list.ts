@@ -27,7 +27,7 @@ export interface ClusterDnsLookup {
   readonly savedPath: string;
 }
 
-/** Each Service, then their pods, then kube-dns. It may hold an address of our own. */
+/** Lists each Service, then their pods, then kube-dns. The list may hold an address of our own. */
 export function membersOf(spec: ClusterDnsSpec, known: readonly KnownService[]): Server[] {
   const each = spec.given.map(({ address, port }) => ({
     address,

@@ -8,8 +8,8 @@ import { CLASS_IN, isConclusive, RCODE_MASK, Type } from '../wire/protocol.js';
 import { addressType, targetOf } from '../wire/records.js';
 import type { KnownService } from './cluster-dns-file.js';
 
-// Cluster DNS is asked where it is itself, so an agent needs no access to the API server. The PTR record of the given
-// address names the Service, and the headless Service with that name and the ending `-pods` lists its pods.
+// The agent asks cluster DNS for cluster DNS's own addresses, so it needs no access to the API server. The PTR record of
+// the given address names the Service, and the headless Service with that name and the ending `-pods` lists its pods.
 
 export type AskServer = (server: Endpoint, question: Question) => Promise<Outcome>;
 

@@ -28,6 +28,7 @@ export interface PlannedListener extends DesiredRule {
 }
 
 /**
+ * The host's mode says when the agent takes queries from the kernel.
  * - `serve`: the agent answers whenever it can.
  * - `relay`: it answers only on listeners whose fallback has not been shown to work.
  * - `unconfigured`: it has no usable configuration, so it also keeps whatever rules an earlier agent left.
@@ -110,7 +111,7 @@ export class FailOpen {
     return this.updateLease();
   }
 
-  /** An outage of the fallback is no reason: the cache is then all that pods have. */
+  /** An outage of the fallback does not make the agent unready, because the cache is then all that pods have. */
   whyNotReady(): Record<HostFault, string | undefined> {
     const { linkFault, rulesFault, ipvs } = this.keeper;
     const lacksLease = this.mode === 'serve' && this.listenersToAnswer().length > 0 && !this.lease.held;
@@ -141,7 +142,7 @@ export class FailOpen {
     };
   }
 
-  /** Stops renewing, and resolves once the kernel has noticed. The link and the rules stay. */
+  /** Stops renewing the lease, and resolves once the kernel has noticed. The link and the rules stay. */
   async release(): Promise<void> {
     this.iptablesTimer.clear();
     // While the lease runs out, one more test shows the kernel which fallbacks are silent now.
@@ -150,7 +151,7 @@ export class FailOpen {
     await Promise.all([this.keeper.close(), this.holdLeaseFor([])]);
   }
 
-  /** After a failed first start: removes what this process made, but not what pods may already rely on. */
+  /** Removes what this process made before its first start failed, but not what pods may already rely on. */
   async undo(): Promise<void> {
     await this.release();
     const { createdLink, table } = this.keeper;

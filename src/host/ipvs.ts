@@ -27,8 +27,8 @@ export async function heldByIpvs(run: Run, addresses: readonly string[]): Promis
 }
 
 /**
- * Follows which of our addresses IPVS holds. Each call looks for its link. Starting `ip` holds up queries for a moment,
- * so the link's addresses are listed at each call only while it is new, and after that once in `SETTLE_MS`.
+ * Watches which of our addresses IPVS holds. Starting `ip` holds up queries for a moment, so the addresses of IPVS's
+ * link are listed at each call only while the link is new, and after that once in `SETTLE_MS`.
  */
 export class IpvsWatch {
   addresses: readonly string[] = [];

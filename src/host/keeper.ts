@@ -18,12 +18,12 @@ export interface HostOptions extends RuleOptions {
 }
 
 export interface KeeperHooks {
-  /** Asked at every check, since the fallbacks change with the cluster and the upstreams. */
+  /** The keeper asks for the rules at every check, since the fallbacks change with the cluster and the upstreams. */
   desired(installed: readonly InstalledRule[]): readonly DesiredRule[];
   /** The lease, and the kernel's record of silent fallbacks, may have gone with the old rules. */
   onRulesApplied(): void;
   onChecked(): void;
-  /** Differs after any change to any table. Undefined if that cannot be told. */
+  /** The generation differs after any change to any table. It is undefined if that cannot be told. */
   rulesGeneration(): number | undefined;
 }
 
@@ -39,7 +39,7 @@ export class HostKeeper {
   /** Why the table is not as desired. */
   rulesFault: string | undefined;
   linkFault: string | undefined;
-  /** It knows the desired addresses that are left to IPVS. */
+  /** The watch knows which of the desired addresses are left to IPVS. */
   readonly ipvs: IpvsWatch;
   /** This process made the link, and did not adopt it. */
   createdLink = false;
@@ -63,7 +63,7 @@ export class HostKeeper {
     this.stops = [announce(agent), runtime.clock.every(CHECK_MS, () => void this.reconcile())];
   }
 
-  /** Never rejects: faults are logged, and kept in `rulesFault` and `linkFault`. */
+  /** A check never rejects: its faults are logged, and kept in `rulesFault` and `linkFault`. */
   readonly reconcile = serial(async () => {
     if (this.closed) return;
     const { table, options } = this;
@@ -87,7 +87,7 @@ export class HostKeeper {
     if (this.table.expire(CHECK_MS)) await within(this.runtime.clock, RECOUNT_WAIT_MS, this.reconcile());
   }
 
-  /** Leaves everything in place: that is what keeps DNS working until the next agent starts. */
+  /** Leaves the link and the rules in place, because they keep DNS working until the next agent starts. */
   async close(): Promise<void> {
     this.closed = true;
     await this.reconcile();

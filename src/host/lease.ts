@@ -9,7 +9,7 @@ export interface LeaseHolder {
 }
 
 const RENEW_MS = 250;
-/** The kernel counts in ticks. */
+/** The kernel counts time in ticks, so a lease may end a little late. */
 const EXPIRY_MARGIN_MS = 50;
 
 /**
@@ -19,7 +19,7 @@ const EXPIRY_MARGIN_MS = 50;
 export class Lease {
   private holders: readonly LeaseHolder[] = [];
   private renewedAt = Number.NEGATIVE_INFINITY;
-  /** Until then the kernel may still give queries to a listener that we have stopped renewing for. */
+  /** Until this time the kernel may still give queries to a listener that we have stopped renewing for. */
   private droppedUntil = Number.NEGATIVE_INFINITY;
   private readonly lapses: MetricValue;
   private refused = false;
@@ -71,7 +71,7 @@ export class Lease {
     this.renewedAt = clock.now();
     const wasRefused = this.refused;
     this.refused = this.holders.filter((holder) => !holder.sendToSelf()).length > 0;
-    // Most likely the address is gone. That should not wait for the next check.
+    // A refusal most likely means that the address is gone, and its repair should not wait for the next check.
     if (this.refused && !wasRefused) this.onRefused();
   }
 }

@@ -76,7 +76,7 @@ export async function applyLinkPlan(run: Run, plan: readonly string[][]): Promis
   }
 }
 
-/** Undefined if there is no such link. */
+/** Returns undefined if there is no such link. */
 export function isUp(run: Run, name: string): Promise<boolean | undefined> {
   return run('ip', ['-json', 'link', 'show', 'dev', name]).then(
     (text) => (JSON.parse(text) as IpLink[])[0]?.flags?.includes('UP'),

@@ -89,7 +89,7 @@ function pointResolvConf(path: string, text: string, address: string): void {
   rewrite(path, text, nameservers[0].address === address ? theirs : `${MARK}\nnameserver ${address}\n${theirs}`);
 }
 
-/** Returns what it did, as a sentence. */
+/** Returns a sentence that says what was changed. */
 export async function pointNodeAtAgent(run: Run, { resolvConf, link, listeners }: NodeDns): Promise<string> {
   const address = await protectedAddress(run, listeners);
   const text = read(resolvConf);

@@ -14,7 +14,7 @@ export function newAgentName(wallNow: number): string {
   return wallNow.toString(36).padStart(9, '0') + randomToken().slice(0, 4);
 }
 
-/** Returns the function that lets go. */
+/** Returns the function that releases the socket. */
 function hold(name: string): () => void {
   const server = createServer((socket) => socket.destroy());
   // Without the socket, another agent merely takes this one for dead.
@@ -27,7 +27,7 @@ function heldNames(): string {
   return process.platform === 'linux' ? readFileSync('/proc/self/net/unix', 'latin1') : '';
 }
 
-/** Returns the function that withdraws. */
+/** Returns the function that withdraws the announcement. */
 export function announce(agent: string): () => void {
   return hold(socketName(agent));
 }

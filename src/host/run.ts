@@ -28,7 +28,7 @@ export const runCommand: Run = async (program, args, input) => {
     reject: false,
     timeout: TIMEOUT_MS,
     killSignal: 'SIGKILL',
-    // In a session of its own, Ctrl-C does not reach it, so a change that has begun is finished.
+    // The program gets a session of its own, so that Ctrl-C cannot end a change half way.
     detached: true,
     env: { LC_ALL: 'C' },
   });

@@ -7,11 +7,11 @@ export type HostFault = 'rules' | 'link' | 'lease' | 'ipvs' | 'blocked';
 
 export interface ListenerProtection {
   readonly listener: string;
-  /** Where the kernel first sends its traffic while no agent answers. */
+  /** The kernel first sends the listener's traffic here while no agent answers. */
   readonly fallback: string | undefined;
   /** Every server that the kernel tries, in order, with its last test. */
   readonly fallbacks: readonly { readonly address: string; readonly selfTest: TestResult }[];
-  /** Why it cannot fail open. */
+  /** The obstacle says why the listener cannot fail open. */
   readonly obstacle: string | undefined;
   /** The last test of the fallback path, which works if any of the servers answers. */
   readonly selfTest: TestResult;

@@ -83,7 +83,7 @@ export async function loadCredentials({ kubeconfig, context, endpoint, tls }: Ap
   const cluster = config.getCurrentContext() ? config.getCurrentCluster() : undefined;
   if (!cluster || !URL.canParse(cluster.server))
     throw new OperatorError(`${kubeconfig} selects no cluster: ${whyNoCluster(config)}`);
-  // The library refuses an http:// server, such as `kubectl proxy`, unless this is set. There is no TLS to verify then.
+  // The library refuses an http:// server, such as `kubectl proxy`, without this flag. There is no TLS to verify then.
   if (cluster.server.startsWith('http:')) Object.assign(cluster, { skipTLSVerify: true });
   Object.assign(cluster, { proxyUrl: cluster.proxyUrl || proxyFromEnvironment(new URL(cluster.server), process.env) });
   return config;

@@ -15,11 +15,11 @@ export interface ListPart {
 
 export interface ListOptions {
   readonly signal?: AbortSignal;
-  /** With this the list is asked for in protobuf, which costs both ends far less. Items then have only these fields. */
+  /** A schema has the list asked for in protobuf, which costs both ends far less. Items then have only its fields. */
   readonly schema?: Schema;
-  /** Lets the server answer from its cache, which spares etcd but may be behind. */
+  /** The server may answer from its cache, which spares etcd but may be behind. */
   readonly mayBeStale?: boolean;
-  /** Called when a page after the first is refused. It resolves when that page should be asked for again, or throws. */
+  /** The hook runs when a page after the first is refused. It resolves when that page should be asked for again, or throws. */
   readonly beforeRetry?: (error: unknown, failures: number) => Promise<void>;
 }
 

@@ -18,7 +18,7 @@ export class NeedsWholeFile extends Error {}
 
 /** An alias or a directive belongs with text that is in another piece. */
 const SPANS_PIECES = /alias|directives end mark/;
-/** YAML allows these in JSON, and a bracket or a quote in one misleads the cutter. */
+/** YAML allows comments and document marks in JSON, and a bracket or a quote in one misleads the cutter. */
 const BEYOND_JSON = /^\s*(#|---)/m;
 
 async function* piecesOf(path: string): AsyncGenerator<{ piece: Piece; isJson: boolean }> {

@@ -10,11 +10,11 @@ import { type ListPart, readList } from './list.js';
 import type { Schema } from './protobuf.js';
 
 export interface ReflectorSink {
-  /** The fields that it reads of a listed object. */
+  /** The sink reads only these fields of a listed object. */
   readonly schema: Schema;
-  /** Must take the list whole or not at all. Returns its resource version. */
+  /** The sink must take the list whole or not at all, and returns its resource version. */
   replace(parts: AsyncIterable<ListPart>): Promise<string>;
-  /** Whether it holds no records, so that a list that is a little behind cannot undo a change. */
+  /** An empty sink has no change that a list could undo, so its list may be a little behind. */
   isEmpty(): boolean;
   update(object: unknown, deleted: boolean): void;
 }

@@ -19,7 +19,7 @@ export interface ZonePlan {
   readonly stages: readonly StagePlan[];
   /** A digest of everything that the zone's cached answers depend on. */
   readonly cacheId: string;
-  /** One for each target of the zone's forwards. */
+  /** Each target of the zone's forwards has one destination. */
   readonly destinations: readonly Destination[];
   /** The first address that serves the zone. The zone's one cache is reported under it. */
   readonly firstEndpoint: Endpoint;
@@ -45,7 +45,7 @@ export interface ListenerPlan {
   readonly zones: readonly ZonePlan[];
   /** A listener on loopback or on every address has no rules, and so no fallback. */
   readonly fallback: FallbackPlan | undefined;
-  /** Undefined if the listener takes no subscriptions, as on the agent. */
+  /** The agent takes no subscriptions, so its listeners have no publications. */
   readonly publications: readonly PublicationPlan[] | undefined;
 }
 
@@ -71,10 +71,10 @@ export interface Plan {
   readonly listeners: readonly ListenerPlan[];
   readonly http: readonly HttpPlan[];
   readonly routes: readonly RouteOrigin[];
-  /** Why the plan cannot be served. It can still be inspected, as `doctor` does. */
+  /** A plan with faults cannot be served. It can still be inspected, as `doctor` does. */
   readonly faults: readonly string[];
   readonly notices: readonly string[];
-  /** Set if the plan only keeps the node failing open, because the configuration is unread or refused. */
+  /** A placeholder only keeps the node failing open, because the configuration is unread or refused. */
   readonly placeholder?: 'ready' | 'not ready' | undefined;
 }
 

@@ -23,13 +23,12 @@ export const SUBSTITUTES = ['with what can be read', 'without the Corefile'] as 
 
 /** The files of other programs whose answers we must keep. */
 export interface FollowSettings {
-  /** The cluster's Corefile. */
   readonly corefile: string | undefined;
   /** The agents' localdnsconfig.json. Only the resolver uses this field and those below. */
   readonly agentConfig?: string | undefined;
-  /** CoreDNS, for the names that only it can answer. */
+  /** CoreDNS at these addresses gets the names that only it can answer. */
   readonly kubeDns: readonly Endpoint[];
-  /** These override the Corefile's own. */
+  /** The pod mode and the TTL override the Corefile's own. */
   readonly pods?: PodMode | undefined;
   readonly ttl?: number | undefined;
   readonly substitute?: (typeof SUBSTITUTES)[number];
@@ -48,7 +47,7 @@ export interface Settings {
   readonly kubeDns?: readonly string[] | undefined;
   /** How to supply `clusterDns`, where that is not by the agent's own flags. */
   readonly clusterDnsHint?: string;
-  /** If this is undefined, the upstreams are those in `resolvConf`. */
+  /** Without these upstreams, those in `resolvConf` are used. */
   readonly upstreams: readonly Server[] | undefined;
   readonly resolvConf: string;
   readonly upstreamTimeoutMs: number;
@@ -61,14 +60,14 @@ export interface Settings {
   readonly api: ApiAccess;
   readonly follow?: FollowSettings | undefined;
   readonly metricsListen: Endpoint;
-  /** Serve `metricsListen` even beside a Corefile's own endpoints. */
+  /** `metricsListen` was asked for, so it is served even beside a Corefile's own endpoints. */
   readonly metricsGiven: boolean;
   readonly stateDir: string;
   readonly cacheBytes: number;
   readonly lameduckMs: number | undefined;
   readonly logFormat: LogFormat;
   readonly useAddon: boolean;
-  /** If this is undefined, no interface and no rule is touched. */
+  /** Without these options, no interface and no rule is touched. */
   readonly host: HostOptions | undefined;
   readonly iptables?: IptablesSettings | undefined;
   readonly pidFile?: string | undefined;

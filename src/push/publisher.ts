@@ -52,10 +52,10 @@ const MAX_GATHER_MS = 60;
  * Node accepts one connection in each turn of the event loop, so constant writing would leave thousands waiting. When
  * more than this many subscribers arrive between two heartbeats, each group's update is followed by a rest for a while.
  */
-const BURST_ARRIVALS = 20;
-const BURST_MS = 500;
-/** In a burst, arrivals are gathered for this long, so that several share one encoding of the snapshot's ending. */
-const BURST_BATCH_MS = 20;
+const SURGE_ARRIVALS = 20;
+const SURGE_MS = 500;
+/** In a surge of subscribers, arrivals are gathered for this long, so that several share one encoding of the snapshot's ending. */
+const SURGE_BATCH_MS = 20;
 /** A rest is this many times as long as the update took, so it also holds on a replica that gets little CPU. */
 const REST_FACTOR = 2;
 /** Writing to this many sockets, or this many bytes, takes a few milliseconds. Queries are served in between. */
@@ -64,7 +64,7 @@ const ADMITTED_PER_TURN = 32;
 const SNAPSHOT_BYTES_PER_TURN = 2 * MIB;
 const BACKLOG_POLL_MS = 10;
 
-/** This keeps a waiting subscriber from taking our silence for a lost connection. */
+/** This message keeps a waiting subscriber from taking our silence for a lost connection. */
 const STILL_WAITING = framed([encodeSnapshotPart([])]);
 
 /** Sends one source's digest table to the agents: all of it at first, then each change, and a heartbeat. */
@@ -80,7 +80,7 @@ export class Publisher {
   private readonly stopWatching: Cancel;
   private readonly heartbeat = new Timer(this.runtime.clock);
   private arrivals = 0;
-  private burstEndsAt = Number.NEGATIVE_INFINITY;
+  private surgeEndsAt = Number.NEGATIVE_INFINITY;
   private restEndsAt = Number.NEGATIVE_INFINITY;
   private snapshot: Snapshot | undefined;
   private readonly nextUpdate = new Timer(this.runtime.clock);
@@ -88,7 +88,7 @@ export class Publisher {
 
   constructor(
     private readonly source: RecordSource,
-    /** All publishers share these. */
+    /** All publishers share these slots. */
     private readonly slots: FairShare,
     private readonly runtime: Runtime,
   ) {
@@ -115,15 +115,15 @@ export class Publisher {
       stuckBeats: 0,
       evict: () => this.drop(subscriber, 'subscribers'),
     };
-    if (++this.arrivals > BURST_ARRIVALS) this.burstEndsAt = this.runtime.clock.now() + BURST_MS;
+    if (++this.arrivals > SURGE_ARRIVALS) this.surgeEndsAt = this.runtime.clock.now() + SURGE_MS;
     this.all.add(subscriber);
     this.waiting.add(subscriber);
     this.slots.take(subscriber);
     channel.onClose(() => this.remove(subscriber));
-    this.scheduleAdmission(this.arrivals > BURST_ARRIVALS ? BURST_BATCH_MS : 0);
+    this.scheduleAdmission(this.arrivals > SURGE_ARRIVALS ? SURGE_BATCH_MS : 0);
   }
 
-  /** Has every subscriber sent the changes so far and its present policy, as after a reload. */
+  /** Sends every subscriber the changes so far and its present policy, as after a reload. */
   flush(): void {
     for (const group of this.groups) this.due.add(group);
     this.scheduleUpdate();
@@ -214,7 +214,7 @@ export class Publisher {
     this.nextUpdate.set(Math.max(dueAt - clock.now(), 0), () => {
       this.update(group);
       const now = clock.now();
-      if (now < this.burstEndsAt) this.restEndsAt = now + REST_FACTOR * (now - group.sentAt);
+      if (now < this.surgeEndsAt) this.restEndsAt = now + REST_FACTOR * (now - group.sentAt);
       this.scheduleUpdate();
     });
   }

@@ -20,7 +20,7 @@ export function stampsOf(subjects: Iterable<number>, digests: DigestTable): Stam
 export class Snapshot {
   readonly parts: Buffer[] = [];
   isComplete = false;
-  /** Whether any subscriber has been sent it. */
+  /** Some subscriber has been sent the snapshot. */
   isUsed = false;
   private readonly changed = new Set<number>();
   private readonly unread: Iterator<number>;

@@ -77,7 +77,7 @@ export class Subscription implements StampTable {
     return this.live && this.resolverState?.deniable === true;
   }
 
-  /** Since the resolver last said that we were up to date. It says so every second. */
+  /** The lag is the time since the resolver last said that we were up to date, which it does every second. */
   get lagSeconds(): number | undefined {
     return this.heardAt === undefined ? undefined : (this.runtime.clock.now() - this.heardAt) / 1000;
   }
@@ -179,7 +179,7 @@ export interface ClusterDns {
   readonly domain: Name;
   /** The addresses from the command line or the configuration. */
   readonly servers: readonly Endpoint[];
-  /** Where those lead now. */
+  /** The destination says where those addresses lead now. */
   readonly destination: Destination;
 }
 

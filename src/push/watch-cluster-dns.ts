@@ -6,7 +6,7 @@ import { labelsOf } from '../wire/name.js';
 
 const CHECK_MS = 1000;
 
-/** Has the list of cluster DNS looked up again when a push says that its Service or its pods have changed. */
+/** Looks cluster DNS up again when a push says that its Service or its pods have changed. */
 export function watchClusterDns(list: ServerDiscovery, table: StampTable, clock: Clock): Cancel {
   if (!(list instanceof ClusterDnsList)) return () => undefined;
   let seen = '';

@@ -39,7 +39,7 @@ export type Transaction<Env = unknown> = ResourceContext<Env> &
 interface OpenResource {
   readonly kind: object;
   readonly resource: unknown;
-  /** The keys of the resources that it uses. Keeping it keeps them. */
+  /** The resource uses those with these keys, so they are kept for as long as it is. */
   readonly uses: ReadonlySet<string>;
   readonly metrics: Metrics;
   close(): void;

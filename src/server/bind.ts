@@ -7,7 +7,7 @@ import { addressBytes, type NativeSockets, systemError } from '../base/native.js
 
 export interface BindOptions {
   readonly native: NativeSockets | undefined;
-  /** Lets a second agent bind the same ports, so that it can take over without a gap. */
+  /** A second agent may bind the same ports, so that it can take over without a gap. */
   readonly share: boolean;
 }
 

@@ -4,14 +4,14 @@ import { socketLimit } from '../transport/socket-budget.js';
 /** A resolver serves a few connections from every node. */
 const MAX_TCP_CLIENTS = { agent: 2000, resolver: 10_000 };
 const MAX_SUBSCRIBERS = { agent: 0, resolver: 5000 };
-/** These are for listeners, HTTP and admin connections, files, child processes and Node itself. */
+/** These descriptors are for listeners, HTTP and admin connections, files, child processes and Node itself. */
 const RESERVED_DESCRIPTORS = 200;
 const MIN_CLIENT_DESCRIPTORS = 24;
 
 export interface ClientLimits {
   readonly connections: number;
   readonly subscribers: number;
-  /** What to tell the operator if the limit on descriptors has lowered the two. */
+  /** The message tells the operator that the limit on descriptors has lowered the two bounds. */
   readonly shortage: string | undefined;
 }
 

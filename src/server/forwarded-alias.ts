@@ -9,7 +9,6 @@ import type { Query } from '../wire/query.js';
 import { targetOf } from '../wire/records.js';
 import { joinStamps } from '../wire/stamps.js';
 
-/** One listener's zones. */
 export interface Zones {
   readonly names: readonly Name[];
   zoneOf(query: Query): Name | undefined;
@@ -65,7 +64,7 @@ export class ForwardedAliases {
     };
   }
 
-  /** This is a method of its own, so that a hit allocates nothing for the closure. */
+  /** The closure has a method of its own, so that a hit allocates nothing for it. */
   private checkLater(query: Query, result: Promise<Answer>): MaybeAsync<Answer> {
     return mapAnswer(result, (answer) => this.check(query, answer));
   }

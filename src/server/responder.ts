@@ -9,10 +9,10 @@ import type { Route, Router } from './router.js';
 
 /** Where a listener has its replies written. */
 export interface Outlet {
-  /** It has RENDER_ROOM_BYTES free from `position` on. */
+  /** The buffer has RENDER_ROOM_BYTES free from `position` on. */
   readonly buffer: Buffer;
   readonly position: number;
-  /** Replies that are still to come. */
+  /** This many replies are still to come. */
   pending: number;
   /** Takes the reply that was just written. */
   commit(client: Client, size: number): void;
@@ -23,7 +23,7 @@ export class Responder {
   private readonly reply = new SentReply();
 
   constructor(
-    /** Replaced on a reload. A query in flight finishes with the route that it began with. */
+    /** A reload replaces the router. A query in flight finishes with the route that it began with. */
     public router: Router,
     readonly runtime: Runtime,
   ) {}
@@ -34,7 +34,7 @@ export class Responder {
     });
   }
 
-  /** Never throws. */
+  /** Serving a query never throws. */
   serve(query: Query, outlet: Outlet): void {
     const route = this.router.route(query);
     let result: Answer | Promise<Answer>;

@@ -14,7 +14,7 @@ import { ZoneIndex } from './zone-index.js';
 /** One zone of one listener, ready to serve. */
 export interface Route {
   readonly zone: Name | undefined;
-  /** With this, the route takes only some names of its zone. */
+  /** A route with this set takes only some names of its zone. */
   readonly only: FollowedNames | undefined;
   readonly resolve: Resolver;
   readonly style: ReplyStyle;
@@ -36,7 +36,7 @@ export class Router {
   private readonly routes = new ZoneIndex<Entry>(
     (a, b) => b.suffix.length - a.suffix.length || Number(!a.accepts) - Number(!b.accepts),
   );
-  /** For faulty queries and names in no zone. */
+  /** This route takes faulty queries, and names in no zone. */
   private readonly rejecting: Route;
   private readonly names: Name[] = [];
   private readonly aliases = new ForwardedAliases({
@@ -45,7 +45,7 @@ export class Router {
     lookUp: (query) => this.resolve(query),
   });
 
-  /** @param cache Told of a whole batch before any of it is served. */
+  /** @param cache The cache is told of a whole batch before any of it is served. */
   constructor(
     observersOfRejected: readonly Observer[],
     readonly cache?: { prefetch(queries: readonly Query[]): void },

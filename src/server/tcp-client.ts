@@ -10,7 +10,7 @@ import { type Client, KnownClient, parseQuery } from '../wire/query.js';
 import { RENDER_ROOM_BYTES } from '../wire/render.js';
 import type { Outlet, Responder } from './responder.js';
 
-/** Offered each stateful (RFC 8490) request. Returns true if it has taken the socket over. */
+/** The handler is offered each stateful (RFC 8490) request. It returns true if it has taken the socket over. */
 export type StatefulHandler = (message: Bytes, socket: Socket, client: Client) => boolean;
 
 export interface TcpClientHooks {
@@ -20,7 +20,7 @@ export interface TcpClientHooks {
   onGone(client: TcpClient): void;
 }
 
-/** This is well below the minute for which the kernel's rules remember a connection as ours. */
+/** The timeout is well below the minute for which the kernel's rules remember a connection as ours. */
 const DEFAULT_TIMEOUT_MS = 15_000;
 /** We stop reading from a client that has this many queries open, or this much unread. */
 const MAX_PIPELINED = 1024;
@@ -37,7 +37,7 @@ export class TcpClient implements Outlet, Slot {
   position = LENGTH_PREFIX_BYTES;
   pending = 0;
   readonly client: string;
-  /** When it last sent a whole query or was sent a reply. Stray bytes do not count. */
+  /** The client last sent a whole query or was sent a reply at this time. Stray bytes do not count. */
   private activeAt: number;
   private hasAsked = false;
   buffered = 0;
@@ -65,7 +65,7 @@ export class TcpClient implements Outlet, Slot {
     socket.on('close', () => this.leave());
   }
 
-  /** When it is to be cut off, unless it becomes active again. */
+  /** The client is cut off at this time, unless it becomes active again. */
   get deadline(): number {
     const { readMs, writeMs, idleMs } = this.responder.router.tcpTimeouts;
     let timeoutMs = this.hasAsked ? idleMs : readMs;
@@ -116,7 +116,7 @@ export class TcpClient implements Outlet, Slot {
     if (change !== 0) this.hooks.onBuffered(change);
   }
 
-  /** Until then the socket is corked, so that the replies of one turn leave in one write. */
+  /** The socket is corked until its queries are served, so that the replies of one turn leave in one write. */
   private serveSoon(): void {
     if (this.turnIsDue) return;
     this.turnIsDue = true;

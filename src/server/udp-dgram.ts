@@ -53,7 +53,7 @@ export class DgramUdpListener implements UdpListener, Outlet {
     try {
       this.socket.setRecvBufferSize(SOCKET_BUFFER_BYTES);
     } catch {
-      // Some systems refuse where Linux settles for less.
+      // Some systems refuse a buffer of this size, where Linux settles for less.
     }
   }
 
@@ -77,7 +77,7 @@ export class DgramUdpListener implements UdpListener, Outlet {
     socket.send(reply, port, this.isIpv6 && family === 4 ? `::ffff:${address}` : address);
   }
 
-  /** Node reports the outcome later, so this is that of the renewal before. */
+  /** Node reports the outcome of a send later, so the result is that of the renewal before. */
   sendToSelf(): boolean {
     if (!this.open) return false;
     this.socket.send(Buffer.alloc(LEASE_BYTES), this.endpoint.port, this.endpoint.address, (error) => {
@@ -87,7 +87,7 @@ export class DgramUdpListener implements UdpListener, Outlet {
   }
 
   stopReceiving(): void {
-    // A newer agent's socket already gets everything.
+    // A newer agent's socket already gets every datagram.
   }
 
   close(): void {

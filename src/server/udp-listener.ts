@@ -1,5 +1,5 @@
 export interface UdpListener {
-  /** Replies that are still to come. */
+  /** This many replies are still to come. */
   readonly pending: number;
   /** Sends one byte to its own address, which the kernel's rules take as the renewal of a lease. */
   sendToSelf(): boolean;
@@ -8,5 +8,5 @@ export interface UdpListener {
   close(): void;
 }
 
-/** The byte that renews a lease is no fault. */
+/** A datagram of this size renews a lease, and is no faulty query. */
 export const LEASE_BYTES = 1;

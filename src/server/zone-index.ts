@@ -16,7 +16,7 @@ export class ZoneIndex<Zone extends { readonly suffix: Uint8Array }> {
   private few: Zone[] | undefined = [];
   private readonly byHash = new Map<number, Zone[]>();
 
-  /** @param order Must put longer suffixes first. */
+  /** @param order The order must put longer suffixes first. */
   constructor(private readonly order: (a: Zone, b: Zone) => number) {}
 
   add(zone: Zone): void {

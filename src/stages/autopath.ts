@@ -15,7 +15,7 @@ interface AutopathSpec extends AutopathConfig {
   readonly nodeSearch: readonly Name[];
 }
 
-/** Walks the client's search list for it, and gives the first name that exists behind a CNAME. */
+/** Walks the search list on the client's behalf, and gives the first name that exists behind a CNAME. */
 function autopathStage({ zones, search, nodeSearch }: AutopathSpec, { tx, zone, server }: BuildContext): Stage {
   const { engine } = zone;
   const successes = tx.metrics.counter('coredns_autopath_success_total', 'Queries answered from the search list.', {

@@ -14,7 +14,7 @@ import type { Name } from '../wire/name.js';
 import type { CacheScope, CacheStore } from './cache/store.js';
 import type { Resolver, Stage } from './stage.js';
 
-/** What a stage may look at while it is planned. Nothing here changes anything. */
+/** A stage may look at these things while it is planned. None of them changes anything. */
 export interface PlanContext {
   readonly facts: Facts;
   /** Where the agent sends cluster names. The resolver has none. */
@@ -45,7 +45,7 @@ export interface ZoneContext {
 }
 
 export interface BuildContext {
-  /** Gives resources and metrics. Ask for a series now, not on first use, so that its count survives a reload. */
+  /** The transaction gives resources and metrics. Ask for a series now, not on first use, so that its count survives a reload. */
   readonly tx: Transaction<StageEnv>;
   readonly zone: ZoneContext;
   readonly endpoint: Endpoint;
@@ -59,22 +59,22 @@ export interface BuildContext {
 
 /** Everything about one stage. A spec is plain data that holds all the settings of one instance of the stage. */
 export interface StageDescriptor<Spec, Field extends string = keyof Spec & string> {
-  /** This is also the name of the stage's directive, if it has one. */
+  /** The stage's directive, if it has one, has the same name. */
   readonly name: string;
   /** Returns a spec for each instance of the stage in this zone, and none if it is off. */
   plan(zone: ZoneConfig, context: PlanContext): readonly Spec[];
   /** The fields of the spec that cannot change an answer, such as a timeout. Changing them keeps the cache. */
   readonly tuning?: readonly Field[];
-  /** Whether it calls `lookUp`, so that its answers depend on the listener's other zones. */
+  /** Tells whether the stage calls `lookUp`, so that its answers depend on the listener's other zones. */
   followsAliases?(spec: Spec): boolean;
   /**
-   * Whether it could make a name in this domain exist that the cluster's records deny. If so, agents must not deny
-   * names there on their own. When in doubt, say yes.
+   * Tells whether the stage could make a name in this domain exist that the cluster's records deny. If so, agents must
+   * not deny names there on their own. When in doubt, say yes.
    */
   mayAnswerIn(spec: Spec, domain: Name): MaybeSteps<boolean>;
   /**
-   * The names that it answers or changes, where a plain forward to the node's upstreams would not. When the cluster's
-   * Corefile has this stage, the agent sends these names to cluster DNS.
+   * Returns the names that the stage answers or changes, where a plain forward to the node's upstreams would not. When
+   * the cluster's Corefile has this stage, the agent sends these names to cluster DNS.
    */
   specialNames?(zone: ZoneConfig, facts: Facts): MaybeSteps<readonly NameSet[]>;
   build(spec: Spec, context: BuildContext): MaybeAsync<Stage>;

@@ -4,13 +4,13 @@ import { failure } from '../wire/answer.js';
 import { Rcode } from '../wire/protocol.js';
 import type { Query } from '../wire/query.js';
 
-/** Returns an answer; only listeners write to clients. It stays synchronous whenever it can. */
+/** A resolver returns an answer, since only listeners write to clients. It stays synchronous whenever it can. */
 export type Resolver = (query: Query) => MaybeAsync<Answer>;
 export type Stage = (next: Resolver) => Resolver;
 
 /** A stage that has nothing to do adds nothing to a query's path. */
 export const passOn: Stage = (next) => next;
 
-/** What follows a zone's last stage. */
+/** A query ends here if it gets past a zone's last stage. */
 export const nobodyAnswers: Resolver = () =>
   failure(Rcode.SERVFAIL, 'server', 'no stage of this zone answers the name');

@@ -18,7 +18,7 @@ const whoamiStage: Stage = () => (query) => {
 export const whoami: StageDescriptor<object> = {
   name: 'whoami',
   plan: (zone) => (zone.whoami ? [{}] : []),
-  // It comes after the cluster's records, so it sees only the names that they pass on.
+  // The stage comes after the cluster's records, so it sees only the names that they pass on.
   mayAnswerIn: () => false,
   build: () => whoamiStage,
 };

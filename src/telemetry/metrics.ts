@@ -47,7 +47,7 @@ export function doubling(first: number, count: number): Float64Array {
   return Float64Array.from({ length: count }, (_, index) => first * 2 ** index);
 }
 
-/** CoreDNS's buckets. */
+/** These buckets are CoreDNS's. */
 export const TIME_BUCKETS = doubling(0.00025, 16);
 
 function histogramSamples(name: string, labels: Labels, { counts, bounds, sum }: Histogram): Sample[] {
@@ -159,7 +159,7 @@ export class Metrics {
     };
   }
 
-  /** For readings that cost too much to keep current while nobody looks. */
+  /** A refresher runs before each scrape, for readings that cost too much to keep current all the time. */
   onRefresh(refresher: () => Promise<void>): void {
     this.refreshers.push(refresher);
   }

@@ -4,7 +4,7 @@ import { type Ranked, rank, type Tally, TopList } from './top-list.js';
 const MIN_GROUP = 100;
 /** A name that was seen no more often than this is left to its group. A client may ask for two types, and retry. */
 const MAX_GROUPED_SAMPLES = 4;
-/** This bounds the work for a name of many labels. */
+/** This limit bounds the work for a name of many labels. */
 const MAX_SUFFIXES = 12;
 
 /** The most frequent names, with each flood of new names as one row. A key is a name, which other words may follow. */

@@ -5,7 +5,7 @@ export interface Latency {
   readonly p99: number;
 }
 
-/** With this few, the median follows a change within a few dozen queries. */
+/** With this few samples, the median reflects a change within a few dozen queries. */
 const SAMPLES = 64;
 /** A server that is seldom asked must not be judged for good by one slow reply, such as the first after a start. */
 const MAX_AGE_MS = 300_000;

@@ -8,7 +8,7 @@ export class Sampler {
   private weighed = 0;
   private untilNext = 1;
 
-  /** How many events this one stands for; 0 to skip it. */
+  /** Returns how many events the present one stands for, or 0 to skip it. */
   weigh(): number {
     if (--this.untilNext > 0) return 0;
     const weight = this.stride;

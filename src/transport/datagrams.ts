@@ -15,7 +15,7 @@ import { MIN_UDP_BYTES } from '../wire/protocol.js';
 /** A socket that is connected to one server, so that the kernel drops datagrams from anyone else. */
 export interface DatagramSocket {
   send(payload: Bytes): void;
-  /** Nothing is reported afterwards. Safe to call twice. */
+  /** Nothing is reported after a close, and closing twice is harmless. */
   close(): void;
 }
 
@@ -95,7 +95,7 @@ class NativeBatches {
 class NativeSocket implements DatagramSocket {
   isOpen = true;
 
-  /** @param descriptor This is a system error if the socket could not be made. */
+  /** @param descriptor The descriptor is a system error if the socket could not be made. */
   constructor(
     private readonly batches: NativeBatches,
     readonly descriptor: number,
@@ -126,7 +126,7 @@ class NativeSocket implements DatagramSocket {
   }
 }
 
-/** Call it once in a process. */
+/** Call this function only once in a process. */
 export function nativeDatagrams(native: NativeSockets): Datagrams {
   const batches = new NativeBatches(native);
   return (server) => {

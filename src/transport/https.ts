@@ -17,7 +17,7 @@ export interface HttpsTransportOptions {
   readonly https: HttpsOptions;
   readonly connect: () => Socket;
   readonly idleMs: number;
-  /** 0 sets no limit. */
+  /** An age of 0 sets no limit. */
   readonly maxAgeMs: number;
   readonly counters?: { readonly reused: MetricValue; readonly opened: MetricValue };
 }
@@ -26,9 +26,9 @@ interface Connection {
   readonly session: Http2.ClientHttp2Session;
   readonly socket: Socket;
   readonly openedAt: number;
-  /** How many of its queries are still wanted. */
+  /** This many of the connection's queries are still wanted. */
   wanted: number;
-  /** When the first query since its last reply was sent. */
+  /** The first query since the connection's last reply was sent at this time. */
   silentSince: number | undefined;
   readonly idleTimer: Timer;
 }

@@ -67,7 +67,7 @@ export class SocketBudget {
     };
   }
 
-  /** This keeps one zone's unanswered queries from shutting out another zone that uses the same server. */
+  /** Evicting keeps one zone's unanswered queries from shutting out another zone that uses the same server. */
   private evictOverdue(server: string, now: number): boolean {
     const oldest = this.sockets.oldestOf(server);
     if (!oldest || now - oldest.openedAt < OVERDUE_MS) return false;

@@ -14,7 +14,7 @@ export interface TcpQuery {
 }
 
 interface Owner<Sent extends TcpQuery> {
-  /** This counts the replies that match no query. */
+  /** The metric counts the replies that match no query. */
   readonly ignored: MetricValue;
   onOutcome(query: Sent, outcome: Outcome, connection: TcpConnection<Sent>): void;
 }
@@ -24,16 +24,16 @@ const MAX_UNSENT_BYTES = MIB;
 
 /** One connection with any number of queries in flight, whose replies may come in any order (RFC 7766). */
 export class TcpConnection<Sent extends TcpQuery = TcpQuery> {
-  /** When it last delivered a reply or, if later, began to wait for one. */
+  /** The connection last delivered a reply at this time or, if later, began to wait for one. */
   progressAt: number;
-  /** Whether the server has replied on it, which shows that it has accepted it. */
+  /** The server has replied on the connection, which shows that it has accepted it. */
   accepted = false;
   closed = false;
-  /** How many of its queries have not been cancelled. */
+  /** This many of the queries have not been cancelled. */
   wanted = 0;
-  /** Oldest first. A cancelled query stays as undefined, since the server may still be busy with it. */
+  /** The oldest query comes first. A cancelled one stays as undefined, since the server may still be busy with it. */
   readonly queries: (Sent | undefined)[] = [];
-  /** The ID of each. Replies mostly come in order, so these lists are quicker than a Map, and leave no garbage. */
+  /** Each query has its ID here. Replies mostly come in order, so two lists are quicker than a Map, and leave no garbage. */
   private readonly ids: number[] = [];
   private readonly reader = new FrameReader();
   private unsent = '';
@@ -41,7 +41,7 @@ export class TcpConnection<Sent extends TcpQuery = TcpQuery> {
   constructor(
     private readonly socket: Duplex,
     private readonly clock: Clock,
-    /** From this time on, it closes as soon as it is idle. */
+    /** From this time on, the connection closes as soon as it is idle. */
     public retireAt: number,
     private readonly owner: Owner<Sent>,
   ) {
@@ -74,7 +74,7 @@ export class TcpConnection<Sent extends TcpQuery = TcpQuery> {
     if (--this.wanted === 0) this.destroy();
   }
 
-  /** Closes it without telling its queries. */
+  /** Closes the connection without telling its queries. */
   destroy(): void {
     this.closed = true;
     this.socket.destroy();

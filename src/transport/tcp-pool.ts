@@ -12,7 +12,7 @@ export interface PoolOptions {
   /** Whether a pool that holds this many connections may open another. It must allow the first. */
   readonly mayOpen?: (held: number) => boolean;
   readonly idleMs: number;
-  /** 0 for no limit. */
+  /** An age of 0 sets no limit. */
   readonly maxAgeMs: number;
   readonly counters: { readonly reused: MetricValue; readonly opened: MetricValue; readonly ignored: MetricValue };
 }
@@ -32,7 +32,7 @@ const CHECK_MS = 10;
 const HELD_UP_CHECKS = 6;
 /** A query that has had a connection to itself for this long is a slow one. */
 const SLOW_MS = 200;
-/** This stays well below the 1,024 open queries at which our resolver stops reading from a connection. */
+/** The limit stays well below the 1,024 open queries at which our resolver stops reading from a connection. */
 const MAX_PARKED = 512;
 /**
  * A query that is held up or whose connection is lost may be sent again this often. A server that has answered lately
@@ -46,7 +46,7 @@ const MIN_CONNECT_TIMEOUT_MS = 150;
 
 /** One caller's query, which may be on several connections at once. The first reply wins. */
 interface Job extends TcpQuery {
-  /** The connections that its copies are on, newest last. */
+  /** The query's copies are on these connections, newest last. */
   copies: readonly Connection[];
   sentAt: number;
   /** This many checks have found the newest copy behind another query. */

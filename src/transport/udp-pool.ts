@@ -21,7 +21,7 @@ const EXHAUSTED = new Error('too many queries are waiting for upstreams');
 interface UdpQuery {
   readonly request: Request;
   readonly done: (outcome: Outcome) => void;
-  /** It has none once it has ended. */
+  /** A query that has ended has no port. */
   port: Port | undefined;
   id: number;
   isResent: boolean;
@@ -35,7 +35,7 @@ interface Port {
   readonly retireAt: number;
   readonly stopTimer: Cancel;
   uses: number;
-  /** It takes no more queries, and closes when the last one ends. */
+  /** A retired port takes no more queries, and closes when the last one ends. */
   isRetired: boolean;
 }
 
@@ -48,7 +48,7 @@ export class UdpPool implements Transport {
   private latest: Port | undefined = undefined;
   private burstEndsAt = 0;
 
-  /** @param ignored This counts the replies that match no query. */
+  /** @param ignored The metric counts the replies that match no query. */
   constructor(
     private readonly openSocket: OpenWithinBudget,
     private readonly clock: Clock,

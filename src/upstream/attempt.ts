@@ -20,7 +20,7 @@ export interface AttemptContext {
   readonly transports: Record<Protocol, Transport>;
   readonly edns: EdnsSupport;
   readonly clock: Clock;
-  /** Called for any reply, however useless. */
+  /** The hook runs for any reply, however useless. */
   onHeard(): void;
 }
 

@@ -24,7 +24,7 @@ export class EdnsSupport {
   private trustedUntil = 0;
   private sparedUntil = 0;
   private uselessRetries = 0;
-  /** Set while the server is asked without EDNS. */
+  /** A server has this time only while it is asked without EDNS. */
   private retestAt: number | undefined;
 
   constructor(private readonly clock: Clock) {}

@@ -45,7 +45,7 @@ export interface ExchangeResult {
   readonly reply: Reply | string;
   /** The reply is not that of the upstream whose view should win. */
   readonly provisional: boolean;
-  /** A better reply may still come. This gives it, or nothing once the wait is over. */
+  /** A better reply may still come. The promise gives it, or nothing once the wait is over. */
   readonly late?: Promise<ExchangeResult | undefined> | undefined;
 }
 
@@ -71,9 +71,9 @@ export interface ExchangePlan {
 interface Leg {
   readonly upstream: Upstream;
   readonly askedAt: number;
-  /** It was down, and is asked only to see whether it is back. */
+  /** The upstream was down, and is asked only to see whether it is back. */
   readonly isTrial: boolean;
-  /** Until then, its silence holds back the legs after it. */
+  /** Until this time, the leg's silence holds back the legs after it. */
   readonly patientUntil: number;
   /** The queries in flight: the first, and its repeats. */
   queries: readonly Asked[];
@@ -98,9 +98,9 @@ export class Exchange {
   private nextIndex = 0;
   private nextAt = 0;
   private readonly timer = new Timer(this.clock);
-  /** What to give if nothing better comes. */
+  /** The exchange ends with this reply or reason if nothing better comes. */
   private fallback: Reply | string | undefined = undefined;
-  /** Set while the exchange, though done, waits for a late reply. */
+  /** The exchange has this function only while, though done, it waits for a late reply. */
   private settleLate: ((result: ExchangeResult | undefined) => void) | undefined = undefined;
 
   constructor(

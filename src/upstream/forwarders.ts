@@ -17,7 +17,7 @@ export interface ForwarderSpec {
   /** The zone that forwards. Each zone has slots of its own, so that one's overload leaves the others alone. */
   readonly zone: Pick<ZoneConfig, 'name' | 'listener'>;
   readonly config: ForwardConfig;
-  /** One for each target of `config`. */
+  /** Each target of `config` has one destination. */
   readonly destinations: readonly Destination[];
   readonly tls: TlsSnapshots;
   readonly timeoutMs: number;

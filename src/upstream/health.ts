@@ -9,7 +9,7 @@ const MIN_INTERVAL_MS = 50;
 /** A server may be down only because it ignores our checks and lost a query. So this many more queries wait for it. */
 const PATIENT_TRIALS = 10;
 const TRIAL_PATIENCE_MS = { least: 100, most: 1500 };
-/** After those, it gets one query this often, and nobody waits for it. */
+/** After the patient trials, a server that is down gets one query this often, and nobody waits for it. */
 const TRIAL_INTERVAL_MS = 1000;
 
 export interface HealthHooks {
@@ -18,9 +18,8 @@ export interface HealthHooks {
   onChange(down: boolean): void;
 }
 
-/** As in CoreDNS: checks start after a failure, and go on until any reply comes, whatever its rcode. */
+/** As in CoreDNS, health checks start after a failure, and go on until any reply comes, whatever its rcode. */
 export class Health {
-  /** What the last query took. */
   lastRoundTripMs = 0;
   /** Failed checks and unanswered queries since the last reply. */
   private failures = 0;
@@ -51,7 +50,7 @@ export class Health {
     if (this.timer.isSet && this.heardAt <= askedAt) this.countFailure();
   }
 
-  /** For a server that is down: how long this query may wait for it, or nothing if it is not to be asked. */
+  /** Returns how long this query may wait for a server that is down, or nothing if the server is not to be asked. */
   takeTrial(): number | undefined {
     const now = this.clock.now();
     const isPatient = this.trials < PATIENT_TRIALS;

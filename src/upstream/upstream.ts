@@ -13,11 +13,10 @@ import { EdnsSupport } from './edns.js';
 import { Health } from './health.js';
 
 export interface Reply extends Omit<Received, 'protocol'> {
-  /** Such as `tcp://10.96.0.10:53`. */
+  /** The way is written as in `tcp://10.96.0.10:53`. */
   readonly via: string;
 }
 
-/** A query in flight. */
 export interface Asked {
   cancel(): void;
 }

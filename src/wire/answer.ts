@@ -50,15 +50,15 @@ export class Answer {
   stale = false;
   /** The cluster state that this answer was made from. */
   stamps: readonly Stamp[] | undefined = undefined;
-  /** Why it failed, for the error log. Set only for our own failures, not for an upstream's error reply. */
+  /** The error log shows this reason. Only our own failures have one, and an upstream's error reply does not. */
   error: string | undefined = undefined;
-  /** Which upstream gave it, and over what. */
+  /** The answer came from this upstream, over this transport. */
   via: string | undefined = undefined;
   /** The data of the upstream's extended error (RFC 8914). */
   extendedError: Bytes | undefined = undefined;
-  /** It stands in for an answer that could not be had, such as the first upstream's, so it is cached only briefly. */
+  /** The answer takes the place of one that could not be had, such as the first upstream's, so it is cached only briefly. */
   provisional = false;
-  /** A better answer may still come. This gives it, or nothing once the wait is over. `mapAnswer` carries it along. */
+  /** A better answer may still come. The promise gives it, or nothing once the wait is over. `mapAnswer` carries it along. */
   late: Promise<Answer | undefined> | undefined = undefined;
 
   /** @param wire A message without OPT whose question is the query's; or a bare header. */
@@ -159,7 +159,7 @@ export function remakeAnswer(
 
 const BARE_HEADERS = Array.from({ length: RCODE_MASK + 1 }, (_, rcode) => `\0\0${bytes16(rcode)}${'\0'.repeat(8)}`);
 
-/** An rcode and no records. It is cheap, since overload answers with it. */
+/** Returns an answer with an rcode and no records. That must be cheap, since overload is answered with it. */
 export function failure(rcode: number, source: Source, error?: string): Answer {
   const answer = new Answer(BARE_HEADERS[rcode & RCODE_MASK], source);
   answer.error = error;

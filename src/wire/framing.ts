@@ -53,7 +53,6 @@ export class FrameReader {
     this.read = this.filled;
   }
 
-  /** The current message. */
   bytes(): Bytes {
     return this.buffer.toString('latin1', this.start, this.start + this.size);
   }

@@ -1,7 +1,7 @@
 export const HEADER_BYTES = 12;
-/** Type and class, after a question's name. */
+/** A question has its type and class after its name. */
 export const QUESTION_TAIL_BYTES = 4;
-/** Type, class, TTL and data length, after a record's name. */
+/** A record has its type, class, TTL and data length after its name. */
 export const RECORD_FIELDS_BYTES = 10;
 export const MAX_NAME_BYTES = 255;
 export const MAX_LABEL_BYTES = 63;

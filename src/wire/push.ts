@@ -19,7 +19,7 @@ export const HEARTBEAT_MS = 1000;
 
 /** What the resolver says of itself in every update. */
 export interface ResolverState {
-  /** Its own watch of the API server is live. */
+  /** The resolver's own watch of the API server is live. */
   readonly current: boolean;
   /** Nothing but the cluster's records answers names in the subscribed domain. */
   readonly deniable: boolean;

@@ -43,7 +43,7 @@ export class KnownClient implements Client {
   }
 }
 
-/** Drawn for each process, so that nobody can prepare names that collide in the cache. */
+/** Each process draws its own seed, so that nobody can prepare names that collide in the cache. */
 const HASH_SEED = randomInt(2 ** 32) | 0;
 const HASH_MULTIPLIER = randomInt(2 ** 32) | 0x10001;
 
@@ -53,9 +53,9 @@ const HASH_MULTIPLIER = randomInt(2 ** 32) | 0x10001;
  */
 export class Query {
   flags = 0;
-  /** This is the name's length on the wire, or 0 if the message has no readable question. */
+  /** The name has this length on the wire, or 0 if the message has no readable question. */
   nameBytes = 0;
-  /** This is the hash of the name in lower case. */
+  /** The hash is of the name in lower case. */
   nameHash = 0;
   type = 0;
   class = 0;
@@ -92,7 +92,7 @@ export class Query {
     return (this.flags & Flag.CD) !== 0;
   }
 
-  /** As the client wrote it. A cache hit never needs the name as text. */
+  /** Returns the name as the client wrote it. A cache hit never needs the name as text. */
   get spelledName(): Name {
     this.spelled ??= readValidName(this.packet, this.start + HEADER_BYTES, this.nameBytes);
     return this.spelled;
@@ -243,7 +243,7 @@ function readRecords(query: Query, from: number, end: number): number {
   return fault;
 }
 
-/** Undefined for what must get no reply: a runt, or a reply, since answering one could start an endless exchange. */
+/** Returns undefined for a runt or a reply, since answering one could start an endless exchange. */
 export function parseQuery(
   packet: Buffer,
   start: number,
@@ -280,5 +280,5 @@ export function makeQuery(question: Question, client: Client, now: number): Quer
   return query;
 }
 
-/** Stands for this process where a query needs a client. */
+/** This client stands for our own process, in a query that nobody sent. */
 export const SELF: Client = new KnownClient('udp', 4, '127.0.0.1', 0);

@@ -10,11 +10,11 @@ import { addressType, characterStrings, dnsPacket, MAX_STRING_BYTES, record, rec
 
 const DEFAULT_TTL = 3600;
 const MAX_32 = 0xffffffff;
-/** This leaves a message room for its header, its question and the record's owner. */
+/** The limit leaves a message room for its header, its question and the record's owner. */
 const MAX_DATA_BYTES = 64_000;
 const TIME = /^(?=\d)(\d+[smhdw])*\d*$/i;
 const UNIT_SECONDS: Record<string, number> = { m: 60, h: 3600, d: 86_400, w: 604_800 };
-/** These mean more than their data, so serving them as they stand would mislead. */
+/** Records of these types mean more than their data, so serving them as they stand would mislead. */
 const NOT_SERVED: readonly number[] = [Type.DNAME, Type.RRSIG, Type.NSEC, Type.NSEC3, Type.OPT, Type.TSIG, Type.ANY];
 
 export class RecordFault extends Error {

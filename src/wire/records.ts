@@ -13,7 +13,7 @@ interface RecordCodecs {
 
 let library: (typeof DnsPacket & RecordCodecs) | undefined;
 
-/** Loaded on first use: an agent that only forwards never needs it. */
+/** dns-packet is loaded on first use, because an agent that only forwards never needs it. */
 export function dnsPacket(): typeof DnsPacket & RecordCodecs {
   const loaded = library ?? require('dns-packet');
   library = loaded;
@@ -26,7 +26,7 @@ export function record(name: Name, type: number, ttl: number, data: Bytes): Reso
 
 /** Record data from dns-packet's fields. It checks nothing: names must be valid and strings at most 255 bytes. */
 export function recordData(type: number, fields: unknown): Bytes {
-  // Its output starts with the data's length.
+  // The library's output starts with the data's length.
   return dnsPacket().record(types.name(type)).encode(fields).toString('latin1', 2);
 }
 

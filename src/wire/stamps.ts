@@ -4,7 +4,7 @@ import { type Bytes, bytes16, bytes32, read16, read32 } from './bytes.js';
 export interface Stamp {
   /** 48 bits of the hash of a Service's or namespace's name. */
   readonly subject: number;
-  /** A 32-bit digest of what DNS knows about it; 0 if it does not exist. */
+  /** The digest has 32 bits, and covers what DNS knows about the subject. It is 0 if the subject does not exist. */
   readonly digest: number;
 }
 

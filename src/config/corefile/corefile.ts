@@ -22,7 +22,7 @@ interface Key {
   readonly position: SourcePosition;
 }
 
-/** `[dns://]zone[:port]`, where the zone may be a network. */
+/** Reads `[dns://]zone[:port]`, where the zone may be a network. */
 function readKey(text: string, position: SourcePosition, defaultPort: number, diagnostics: Diagnostics): Key[] {
   const [, scheme = 'dns', zoneText, portText] = /^(?:(\w+):\/\/)?(.*?)(?::(\d*))?$/s.exec(text) ?? [];
   if (scheme.toLowerCase() !== 'dns') {

@@ -124,7 +124,6 @@ export class Directive {
     return this.parsed(`a number from ${min} to ${max}`, (text) => parseWhole(text, min, max), 'correct it') ?? min;
   }
 
-  /** Returns milliseconds. */
   duration(max = MAX_DURATION_MS): number {
     const value = this.parsed('a duration', parseDuration, 'write it with a unit, such as 500ms or 30s') ?? 0;
     return value <= max ? value : (this.fail(`it is longer than ${Math.floor(max / 1000)}s`, 'shorten it') ?? 0);
@@ -223,7 +222,7 @@ export class Directive {
   }
 }
 
-/** What one server block says. */
+/** A block gathers what the directives of one server block say. */
 export interface Block {
   readonly zone: Draft<ZoneConfig>;
   readonly bind: string[];

@@ -49,7 +49,7 @@ function unreadable(faults: readonly string[]): FollowedCorefile {
 }
 
 class FollowedReader {
-  /** The paths that were asked for and that CoreDNS's pod may have, although ours does not. */
+  /** These paths were asked for, and CoreDNS's pod may have them although ours does not. */
   private unseen: string[] = [];
   private readonly options: ReadOptions;
 

@@ -20,7 +20,7 @@ export interface Statement {
 
 interface Pending {
   readonly token: Token;
-  /** The files and snippets through which it came. */
+  /** The token came through these files and snippets. */
   readonly imports: readonly string[];
 }
 

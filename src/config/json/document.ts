@@ -37,7 +37,7 @@ export class Value {
   constructor(
     private readonly node: Jsonc.Node,
     private readonly document: Document,
-    /** Such as `kubeDNSOverrides["."].protocol`. */
+    /** The path is written as in `kubeDNSOverrides["."].protocol`. */
     readonly path: string,
     private readonly keyOffset = node.offset,
   ) {}
@@ -117,7 +117,6 @@ export class Value {
     return this.parsed(parse, `a whole number from 0 to ${max}`, 'write digits only, without a unit or separators');
   }
 
-  /** Returns milliseconds. */
   duration(): number | undefined {
     return this.parsed(parseDuration, 'a duration', 'write it with a unit, such as "30s" or "1h30m"');
   }
@@ -176,7 +175,7 @@ function lineFinder(text: string): (offset: number) => number {
   };
 }
 
-/** Parses JSON with comments and trailing commas. Undefined after a syntax error. */
+/** Parses JSON with comments and trailing commas. Returns undefined after a syntax error. */
 export function* parseDocument(source: string, file: string, diagnostics: Diagnostics): Steps<Value | undefined> {
   const text = withoutExtras(source);
   const lineOf = lineFinder(text);

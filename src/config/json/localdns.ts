@@ -40,7 +40,7 @@ function denial(zone: Name, patterns: string[]): TemplateConfig {
   };
 }
 
-/** AKS denies these in its root zones: they come from Azure's search domains and never exist. */
+/** AKS denies these names in its root zones, because they come from Azure's search domains and never exist. */
 const AZURE_DENIALS = [
   denial('internal.cloudapp.net.', ['^(?:[^.]+\\.){4,}internal\\.cloudapp\\.net\\.$']),
   denial('reddog.microsoft.com.', []),

@@ -2,8 +2,8 @@ import { readFileSync } from 'node:fs';
 import { type Endpoint, type Family, familyOf, withPrefix } from '../../base/address.js';
 import { CommandFailed, type Run } from '../run.js';
 
-// What NodeLocal DNSCache keeps in iptables. Its NOTRACK rules would defeat failing open, and its ACCEPT rules cannot
-// move to our table, since an accept there does not override a drop elsewhere.
+// This file handles what NodeLocal DNSCache keeps in iptables. Its NOTRACK rules would defeat failing open, and its
+// ACCEPT rules cannot move to our table, since an accept there does not override a drop elsewhere.
 
 const ACCEPT_COMMENT = 'NodeLocal DNS Cache: allow DNS traffic';
 const WAIT_FOR_LOCK = ['-w', '5'];
@@ -91,7 +91,7 @@ export async function syncIptables(run: Run, listeners: readonly Endpoint[]): Pr
   return removed;
 }
 
-/** Returns how many were removed. Those for an address that stays on the node are someone else's. */
+/** Returns how many rules were removed. Those for an address that stays on the node are someone else's. */
 export async function removeAcceptRules(run: Run, staying: readonly string[]): Promise<number> {
   const isOurs = (rule: readonly string[]): boolean =>
     rule.includes(ACCEPT_COMMENT) && !staying.some((address) => mentions(rule, address));

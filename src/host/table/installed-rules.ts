@@ -3,7 +3,10 @@ import { type Endpoint, formatEndpoint, parseEndpoint } from '../../base/address
 /** What the kernel is to do for one listener. */
 export interface DesiredRule {
   readonly listener: Endpoint;
-  /** Where its traffic goes while no agent answers, best first. They have its address family, and share one port. */
+  /**
+   * The listener's traffic goes to these servers, best first, while no agent answers. They have its address family, and
+   * share one port.
+   */
   readonly fallbacks: readonly Endpoint[];
 }
 

@@ -2,7 +2,7 @@ import type { Runtime } from '../../telemetry/runtime.js';
 import { BLOCKED_MS, type Counter } from './rules/state.js';
 import { type PacketCounts, readCounters } from './table.js';
 
-/** Pods that the agent or a fallback has served this lately show that the node as a whole is not cut off. */
+/** A pod that got an answer within this time shows that the node as a whole is not cut off. */
 const SERVED_MS = 60_000;
 
 /** Draws conclusions from the table's counters, which may have been counting since before this agent started. */
@@ -18,7 +18,7 @@ export class PacketWatch {
     return this.runtime.clock.now() - (this.roseAt.blocked ?? Number.NEGATIVE_INFINITY) < BLOCKED_MS;
   }
 
-  /** Pods are blocked, and none has been seen to get an answer by any path. One barred pod among others is not that. */
+  /** Some pods are blocked, and no pod has lately been seen to get an answer by any path. */
   get allCutOff(): boolean {
     const { blocked = 0, reached = Number.NEGATIVE_INFINITY } = this.roseAt;
     return this.someBlocked && blocked - reached > SERVED_MS;

@@ -7,7 +7,7 @@ import { COUNTERS, type Counter } from './rules/state.js';
 export type PacketCounts = Readonly<Record<Counter, number>>;
 
 export interface TableListing {
-  /** Without counters or set elements, so that it changes only when someone changes the rules. */
+  /** The text has no counters or set elements, so it changes only when someone changes the rules. */
   readonly rules: string;
   readonly packets: PacketCounts;
 }
@@ -17,7 +17,7 @@ export function readCounters(listing: string): PacketCounts {
   return Object.fromEntries(COUNTERS.map((name) => [name, count(name)])) as PacketCounts;
 }
 
-/** Undefined if there is no table. Only ours is listed: an older nft can crash on a newer one's sets. */
+/** Returns undefined if there is no table. Only ours is listed, because an older nft can crash on a newer one's sets. */
 export async function listTable(run: Run): Promise<TableListing | undefined> {
   try {
     const text = await run('nft', ['--terse', 'list', 'table', ...TABLE.split(' ')]);
@@ -32,7 +32,7 @@ export async function applyScript(run: Run, script: string): Promise<void> {
   await run('nft', ['-f', '-'], script);
 }
 
-/** Never rejects: if the table or its sets are missing, there is nothing to forget. */
+/** A missing table or set leaves nothing to forget, so the promise never rejects. */
 export function forgetBlockedClients(run: Run, listeners: readonly string[]): Promise<void> {
   const flushes = listeners.map((address) => `flush set ${TABLE} client_waiting${familyOf(address)}\n`);
   return applyScript(run, flushes.join('')).catch(() => undefined);

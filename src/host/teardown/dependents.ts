@@ -11,7 +11,7 @@ import { parseResolvConf } from '../../config/resolv-conf.js';
 export interface Dependent {
   /** A pod as `namespace/name`, or the node. */
   readonly name: string;
-  /** Its resolv.conf could not be read, so it may or may not name our address. */
+  /** The pod's resolv.conf could not be read, so it may or may not name our address. */
   readonly unreadable: boolean;
 }
 

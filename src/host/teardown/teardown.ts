@@ -16,7 +16,7 @@ interface Removal {
 
 interface TeardownReport {
   readonly removed: readonly string[];
-  /** It will put everything back within seconds. */
+  /** A running agent will put everything back within seconds. */
   readonly agentIsRunning: boolean;
 }
 

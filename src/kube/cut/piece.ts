@@ -7,7 +7,7 @@ export const MAX_PIECE_BYTES = 16 * MIB;
 export interface Piece {
   /** Either a sequence of some items of a list, or a document from which the items have been taken. */
   readonly text: string;
-  /** This is set for items. It is the text of their document, as far as that has been read. */
+  /** Only a piece of items has an envelope, which is the text of their document as far as that has been read. */
   readonly envelope?: string;
   /** Gives the line of the whole text on which a line of the piece stands. Both count from 0. */
   lineOf(line: number): number;
@@ -15,7 +15,7 @@ export interface Piece {
 
 /** Finds where objects end in a text that arrives in chunks, so that the text is never held or parsed whole. */
 export interface Cutter {
-  /** How much it holds that is in no piece yet. */
+  /** The cutter holds this much text that is in no piece yet. */
   readonly pendingBytes: number;
   /** Returns the pieces that this chunk completes. */
   push(chunk: string): Piece[];

@@ -144,7 +144,7 @@ class Cache {
     const { IfSlow, Verify } = STALE_WAIT_MS;
     const measuredMs = Math.min(Math.max(usualMs, IfSlow), Verify);
     let wantedMs = followsRoundTrip ? measuredMs : waitMs;
-    // No upstream has said that these may be kept, so they are not served unchecked.
+    // No upstream has said that a local denial or an answer without a TTL may be kept, so it is not served unchecked.
     if (entry.deniedLocally || entry.ttl === 0) wantedMs = Math.max(wantedMs, measuredMs);
     // A second upstream's view must not outlast the first one's return. In an outage, the zone waits this long once.
     if (entry.provisional) wantedMs = Math.max(wantedMs, measuredMs, unansweredSince + Verify - flight.startedAt);

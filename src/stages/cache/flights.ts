@@ -4,7 +4,7 @@ import { variantOf } from './store.js';
 
 /** The one upstream query that identical misses share. */
 export class Flight {
-  /** The first call counts. A late reply to an earlier flight may come before this flight's own. */
+  /** The first call of `resolve` counts. A late reply to an earlier flight may come before this flight's own. */
   resolve!: (answer: Answer) => void;
   reject!: (error: unknown) => void;
   readonly answer = new Promise<Answer>((resolve, reject) => {
@@ -17,7 +17,7 @@ export class Flight {
   /** The next flight in its bucket. */
   next: Flight | undefined = undefined;
 
-  /** @param query This is a shared query. */
+  /** @param query The query must come from `Query.shared`. */
   constructor(
     readonly query: Query,
     readonly startedAt: number,
@@ -56,7 +56,7 @@ export class Flights {
     return 1.5 * (this.meanMs ?? 0) + 2 * this.deviationMs;
   }
 
-  /** Smooths as TCP does its round trips (RFC 6298). */
+  /** Smooths the time of flights as TCP does its round trips (RFC 6298). */
   measure(tookMs: number): void {
     const meanMs = this.meanMs ?? tookMs;
     this.deviationMs += (Math.abs(tookMs - meanMs) - this.deviationMs) / 4;
@@ -86,7 +86,7 @@ export class Flights {
     return true;
   }
 
-  /** Safe to call twice. */
+  /** Ending a flight twice is harmless. */
   end(flight: Flight): void {
     const bucket = this.bucketOf(flight.query);
     let before: Flight | undefined;

@@ -42,7 +42,7 @@ function kubernetesForms(config: KubernetesConfig): object[] {
   return format1Accesses(config.api).map((api) => ({ ...head, endpoints, endpointPodNames, ignoreEmptyServices, api }));
 }
 
-/** That release's built-in configurations held outside denials for 3600 s (agent) and 1800 s (resolver), not 30 s. */
+/** Release 2468990's built-in configurations held outside denials for 3600 s (agent) and 1800 s (resolver), not 30 s. */
 function earlierForms(zone: ZoneConfig): ZoneConfig[] {
   const { cache, listener } = zone;
   if (typeof listener !== 'string' || cache?.success.maxTtl !== 3600 || cache.denial.maxTtl !== 30) return [];
@@ -59,7 +59,7 @@ export function format1Names(
   servers: readonly (readonly Server[])[],
   recordsFile: string | undefined,
 ): string[] {
-  // That release lacked these stages, so it saved no answer that they had made.
+  // Release 2468990 lacked these stages, so it saved no answer that they had made.
   if (zone.files || zone.external || zone.header || zone.minimal) return [];
   const { listener, name, cache, hosts, kubernetes } = zone;
   const fromCorefile = typeof listener !== 'string';

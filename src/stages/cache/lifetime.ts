@@ -20,7 +20,7 @@ export interface Lifetime {
   /** The message with its TTLs held to the zone's limits. */
   readonly wire: Bytes;
   readonly type: EntryType;
-  /** 0 if it must not be served while the upstreams answer. */
+  /** The TTL is 0 if the answer must not be served while the upstreams answer. */
   readonly ttl: number;
   /**
    * A denial that has no TTL is still kept for an outage. SERVFAIL in its place would end a client's walk through its

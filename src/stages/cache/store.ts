@@ -9,10 +9,10 @@ import { HEADER_BYTES } from '../../wire/protocol.js';
 import type { Query } from '../../wire/query.js';
 import type { Stamp } from '../../wire/stamps.js';
 
-/** CoreDNS's two kinds of entry. It counts a remembered failure as a denial. */
+/** CoreDNS has these two kinds of entry, and counts a remembered failure as a denial. */
 export type EntryType = 'success' | 'denial';
 
-/** This overhead was measured. It covers the entry, its string's header, and its slots in lru-cache. */
+/** The overhead was measured. It covers the entry, its string's header, and its slots in lru-cache. */
 const ENTRY_OVERHEAD_BYTES = 260;
 const STAMP_OVERHEAD_BYTES = 80;
 /** This many shortcuts take one mebibyte. */
@@ -31,7 +31,7 @@ export class CacheScope {
   readonly salt = (scopeCount++ * MAX_SHORTCUTS) & KEY_MASK;
   readonly entries = { success: 0, denial: 0 };
   readonly evictions = { success: 0, denial: 0 };
-  /** What its entries' stamps are checked against. */
+  /** The stamps of the zone's entries are checked against this table. */
   table: StampTable | undefined = undefined;
   closed = false;
 
@@ -50,7 +50,7 @@ export class CacheScope {
 
 export class Entry {
   key = 0;
-  /** Its place in the store's list. */
+  /** The entry has this place in the store's list. */
   index = 0;
   /** How many entries had arrived in the store when this one was last moved to its front. */
   usedAt = 0;
@@ -58,11 +58,10 @@ export class Entry {
   /** The epoch of the stamp table at which the stamps were last found to hold. */
   epoch = -1;
   stamps: readonly Stamp[] | undefined = undefined;
-  /** A denial that the agent worked out itself. It holds only while the subscription does. */
+  /** The agent worked this denial out itself, so it holds only while the subscription does. */
   deniedLocally = false;
-  /** The last attempt to refresh it failed. */
   refreshFailed = false;
-  /** It stands in for an answer that could not be had, such as the first upstream's. */
+  /** The entry takes the place of an answer that could not be had, such as the first upstream's. */
   provisional = false;
 
   constructor(
@@ -103,7 +102,7 @@ export function keyOf(scope: CacheScope, query: Query): number {
 
 /** Every zone's entries, under one byte budget. Expiry lives in the entry, since stale ones must be kept. */
 export class CacheStore {
-  /** This is called whenever an entry comes or goes, so that an unchanged cache is not saved again. */
+  /** The hook runs whenever an entry comes or goes, so that an unchanged cache is not saved again. */
   onChange: (() => void) | undefined = undefined;
   /** Every entry, in no order. Walking lru-cache's own list would hold up queries, and it cannot be done in slices. */
   private readonly list: Entry[] = [];
@@ -114,7 +113,7 @@ export class CacheStore {
    * load where lru-cache's map and lists take six.
    */
   private shortcuts = new Array<Entry | undefined>(1024).fill(undefined);
-  /** Written only so that the loads of `prefetch` are not optimised away. */
+  /** This sum is written only so that the loads of `prefetch` are not optimised away. */
   prefetched = 0;
 
   constructor(readonly maxBytes: number) {

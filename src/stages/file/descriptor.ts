@@ -50,7 +50,6 @@ function respond(query: Query, { flags, leaving, ...sections }: ZoneLookup, look
   });
 }
 
-/** Serves a zone from a file. */
 export const file: StageDescriptor<FileSpec> = {
   name: 'file',
   plan: ({ files = [] }, { facts }) =>

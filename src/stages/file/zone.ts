@@ -36,7 +36,7 @@ export class Zone {
     this.nameservers = ofType(nodes.get(origin), Type.NS);
   }
 
-  /** @param records Their owners are in lower case and within the origin. */
+  /** @param records The owners must be in lower case and within the origin. */
   static *of(origin: Name, records: readonly ResourceRecord[]): Steps<Zone> {
     const nodes = new Map<Name, ResourceRecord[]>([[origin, []]]);
     for (const record of records) {
@@ -47,7 +47,7 @@ export class Zone {
     return new Zone(origin, nodes);
   }
 
-  /** @param name In lower case, and within the origin. */
+  /** @param name The name must be in lower case and within the origin. */
   lookUp(name: Name, type: number, chain: readonly ResourceRecord[] = []): ZoneLookup {
     const { records, delegation } = this.find(name, type);
     const leaving = chain.at(-1);

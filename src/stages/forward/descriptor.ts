@@ -16,7 +16,7 @@ interface ForwardSpec extends ForwardConfig {
   readonly tlsFiles: TlsSnapshots;
   readonly timeoutMs: number;
   readonly loopZone: Name | undefined;
-  /** This is set if the forward goes to cluster DNS, whose answers may carry stamps. */
+  /** Only a forward to cluster DNS has this field, because its answers may carry stamps. */
   readonly clusterDns: ClusterDns | undefined;
   /** Whether some answers go on to the zone's next forward. */
   readonly hasNext: boolean;
@@ -55,7 +55,7 @@ export const forward: StageDescriptor<ForwardSpec> = {
     'tls',
     'tlsFiles',
   ],
-  // It comes after the cluster's records, so it sees only the names that they pass on.
+  // The stage comes after the cluster's records, so it sees only the names that they pass on.
   mayAnswerIn: () => false,
   specialNames: ({ forwards }) =>
     forwards.map(({ from, to }) => ({ zones: to.every(({ kind }) => kind === 'node') ? [] : [from] })),

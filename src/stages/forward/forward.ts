@@ -15,7 +15,7 @@ import type { Request } from '../../wire/request.js';
 import { decodeStamps, MAX_STAMPS, type Stamp } from '../../wire/stamps.js';
 import type { Stage } from '../stage.js';
 
-/** What `maxConcurrent: 0` means. Each query in flight holds a socket and a few kilobytes. */
+/** `maxConcurrent: 0` means this ceiling. Each query in flight holds a socket and a few kilobytes. */
 export const CONCURRENCY_CEILING = 4000;
 /** An extended error's text must leave a 512-byte reply room for its records. */
 const MAX_EXTENDED_ERROR_BYTES = 128;
@@ -27,7 +27,7 @@ export interface ForwardOptions {
   readonly config: ForwardConfig;
   readonly group: UpstreamGroup;
   readonly slots: FairShare;
-  /** This is set if the upstreams are cluster DNS. Its state tells whether that is our resolver. */
+  /** Only a forward to cluster DNS has a subscription, whose state tells whether that is our resolver. */
   readonly subscription: { readonly state: SubscriptionState } | undefined;
   /** Whether another forward follows, for `next`. */
   readonly hasNext: boolean;
@@ -36,7 +36,7 @@ export interface ForwardOptions {
   readonly metrics: Metrics;
 }
 
-/** A signature covers one message, so it cannot be passed on. */
+/** A TSIG record signs one message, so it cannot be passed on. */
 const isRelayed = ({ type }: ResourceRecord): boolean => type !== Type.TSIG;
 
 /** A TTL on the records reaches the client's own cache, and any cache of ours that an alias leads through. */

@@ -83,7 +83,7 @@ export function hostsStage(config: HostsConfig, table: HostsTable): Stage {
     const addresses = table.addressesOf(name);
     const passesOn = !addresses || (config.passOtherTypes && type !== Type.A && type !== Type.AAAA);
     if (passesOn && isWithinAny(name, config.fallthrough)) return next(query);
-    // As in CoreDNS: there is no SOA to make a denial with.
+    // As in CoreDNS, an unknown name fails, because there is no SOA to make a denial with.
     if (!addresses) return failure(Rcode.SERVFAIL, 'hosts');
     const matching = [...new Set(addresses)].filter((address) => addressType(address) === type);
     const answers = matching.map((address) => addressRecord(spelledName, config.ttl, address));

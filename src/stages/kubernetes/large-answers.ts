@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { MIB } from '../../base/units.js';
 import type { Lookup } from '../../cluster/engine.js';
 import type { StampTable } from '../../cluster/subjects.js';
-import { type Answer, withWire } from '../../wire/answer.js';
+import { type Answer, copyAnswer } from '../../wire/answer.js';
 import { Type } from '../../wire/protocol.js';
 import type { Query } from '../../wire/query.js';
 import { stampsHold } from '../cache/freshness.js';
@@ -16,7 +16,7 @@ const SRV_ORDERS = 4;
 const PAGE_OVERLAP = 1.2;
 
 interface Built {
-  /** Each begins at another endpoint. All but the first are built when their turn comes. */
+  /** Each page begins at another endpoint. All but the first are built when their turn comes. */
   readonly pages: (Answer | undefined)[];
   readonly first: Answer;
   turn: number;
@@ -66,6 +66,6 @@ export class LargeAnswers {
     const page = built.turn++ % pages.length;
     pages[page] ??= this.build(query, zone, page / pages.length);
     // Later stages may change the answer that they are given.
-    return withWire(pages[page], pages[page].wire);
+    return copyAnswer(pages[page]);
   }
 }

@@ -15,7 +15,7 @@ function readTarget(directive: Directive): Target[] {
   const word = directive.word('an upstream');
   const server = parseServer(word);
   if (server) return [{ kind: 'server', ...server }];
-  // These follow --upstream, --resolv-conf and --cluster-dns, and so does NodeLocal DNSCache's template.
+  // These words stand for --upstream, --resolv-conf and --cluster-dns, as in NodeLocal DNSCache's template.
   if (word === SYSTEM_RESOLV_CONF || word === '__PILLAR__UPSTREAM__SERVERS__') return [{ kind: 'node' }];
   if (word === '__PILLAR__CLUSTER__DNS__') return [{ kind: 'cluster' }];
   if (word === '' && directive.context.options.offline) return [];

@@ -36,7 +36,7 @@ function readNameRule(directive: Directive, stop: boolean): RewriteRule {
   return { stop, field: 'name', match, to, restore, answers };
 }
 
-/** `30`, `30-300`, `-300` or `30-`. */
+/** Reads `30`, `30-300`, `-300` or `30-`. */
 function parseTtlRange(text: string): { min: number; max: number } | undefined {
   const [low, high = low, extra] = text.split('-');
   const min = low === '' ? 0 : parseWhole(low, 0, MAX_TTL);

@@ -5,7 +5,7 @@ import type { TemplateConfig } from '../../model.js';
 import { compileRecordTemplate, TEMPLATE_FORMS } from '../../record-template.js';
 import type { Directive, Draft } from '../directive.js';
 
-/** No pattern of the longest allowed length can have this many. */
+/** No pattern of the longest allowed length can have this many groups. */
 const MAX_GROUPS = 500;
 
 /** Tries a record's template now, so that a fault does not wait for a query. */

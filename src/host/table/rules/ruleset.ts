@@ -6,17 +6,17 @@ import { agentChains, entryChains } from './to-agent.js';
 import { fallbackChains } from './to-fallback.js';
 import { type Chains, type RuleOptions, vocabulary } from './vocabulary.js';
 
-// The table, as a pure function of what is desired. docs/internals/rules.md follows a packet through it.
+// The table is a pure function of what is desired. docs/internals/rules.md traces a packet through it.
 
 export const TABLE = 'inet neardns';
 
-/** Just before the raw table, so that another agent's leftover NOTRACK rules see a diverted packet's new address. */
+/** This priority comes just before the raw table, so that leftover NOTRACK rules see a diverted packet's new address. */
 const EARLY = -310;
 /** This priority comes after every firewall, and after NAT has been undone. */
 const LATE = 300;
 const HOOKS: Record<string, string> = {
   prerouting: `type filter hook prerouting priority ${EARLY}`,
-  // A route chain has a rewritten packet routed again.
+  // In a route chain, the kernel routes a rewritten packet again.
   output: `type route hook output priority ${EARLY}`,
   source_nat: 'type nat hook postrouting priority 99',
   postrouting: `type filter hook postrouting priority ${LATE}`,

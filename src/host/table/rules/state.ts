@@ -1,12 +1,12 @@
 import type { Family } from '../../../base/address.js';
 
-// What the rules remember between packets: sets whose elements expire, and counters.
+// The rules remember things between packets in counters, and in sets whose elements expire.
 
 /** A frozen agent must lose the lease within a second, and a throttled one must be able to miss two renewals. */
 export const LEASE_MS = 850;
 /**
- * A server that stops answering is skipped within two of these periods. It may cost a third if it is both behind the
- * Service and next in the list, and the three must stay under half a second.
+ * Clients wait up to two grace periods before a silent server is skipped. They wait three if that server is both behind
+ * the Service and next in the list. Three must stay under 500 ms.
  */
 const GRACE_MS = 150;
 /** Each new attempt to reach the agent costs a blocked client one lookup, so attempts are rare. */
@@ -26,23 +26,23 @@ export function declareSets(family: Family): string[] {
   const address = `typeof ${ipOf(family)} saddr`;
   const field = `ipv${family}_addr`;
   const sets = [
-    // The listeners whose agent is answering.
+    // This set holds the listeners whose agent is answering.
     ['lease', `type ${field} . inet_service`, `${LEASE_MS}ms`],
-    // TCP connections, as the client's address and port, and the server that got the SYN.
+    // This set holds TCP connections, as the client's address and port, and the server that got the SYN.
     ['held', `type ${field} . inet_service . ${field}`, '60s'],
-    // Each client's rate limit.
+    // This set holds each client's rate limit.
     ['rate', address, '10s'],
     // A client is waiting from when its packet is sent to the agent until one arrives there. If it is still waiting
     // after its grace, a firewall or a route blocks it.
     ['client_waiting', address, `${BLOCKED_MS}ms`],
     ['client_grace', address, `${GRACE_MS}ms`],
-    // The same for the agent's replies to a client, from when one is sent until one leaves the node's firewalls.
+    // A reply is waiting in the same way, from when the agent sends it until one to that client leaves the firewalls.
     ['reply_waiting', address, `${BLOCKED_MS}ms`],
     ['reply_grace', address, `${GRACE_MS}ms`],
     // A fallback is waiting from when it is sent a query until it replies. After its grace it counts as silent.
     ['fallback_waiting', address, '1d'],
     ['fallback_grace', address, `${GRACE_MS}ms`],
-    // The fallbacks that have replied lately. The self-test renews them while an agent runs.
+    // This set holds the fallbacks that have replied lately. The self-test renews them while an agent runs.
     ['fallback_heard', address, '1m'],
   ];
   return sets.map(

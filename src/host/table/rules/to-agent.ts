@@ -1,6 +1,6 @@
 import { type Chains, holdRules, MID_CONNECTION, PROTOCOLS, type Vocabulary } from './vocabulary.js';
 
-// The rules that give a query to the agent. Whatever they do not accept goes to the chain `divert`.
+// These rules give a query to the agent. Whatever they do not accept goes to the chain `divert`.
 
 /** The byte that a listener sends to itself renews its lease. */
 function leaseChains({ address, port, source, destination, chain, set }: Vocabulary): Chains {
@@ -59,7 +59,7 @@ function replyChains({ address, source, destination, untracked, accept, chain, s
   };
 }
 
-/** The rules that take a pod's query and the agent's reply. They come first, so those packets pass few others. */
+/** The rules that take a pod's query and the agent's reply come first, so that those packets pass few others. */
 export function entryChains({ address, port, source, destination, chain }: Vocabulary): Chains {
   return {
     // A packet from the node itself has already been through the output hook.

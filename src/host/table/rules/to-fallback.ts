@@ -1,6 +1,6 @@
 import { type Chains, holdRules, MID_CONNECTION, PROTOCOLS, type Vocabulary } from './vocabulary.js';
 
-// The rules that send a query to a fallback, and make its reply seem to come from the listener.
+// These rules send a query to a fallback, and make its reply seem to come from the listener.
 
 /** A query from the node for `neardns-selftest.N.DOMAIN` always goes to fallback N, counted from 0. */
 export const SELF_TEST_LABEL = 'neardns-selftest';
@@ -16,9 +16,9 @@ function choiceChains({ source, destination, connection, fallbacks, chain, set, 
       count('diverted'),
       forgetConnection,
       ...each.map((choose) => `${choose} jump ${chain('try')}`),
-      // All are silent. One that has replied lately is probably just slow.
+      // Every fallback is silent by now. One that has replied lately is probably just slow.
       ...each.map((choose) => `${choose} ${destination} ${set('fallback_heard')} ${send}`),
-      // None has, so each gets another turn.
+      // No fallback has replied lately, so each gets another turn.
       ...each.map((choose) => `${choose} delete ${waiting} { ${destination} }`),
       `${each[0]} ${send}`,
     ],
@@ -27,7 +27,7 @@ function choiceChains({ source, destination, connection, fallbacks, chain, set, 
       `${destination} ${grace} ${send}`,
       forgetConnection,
       `${destination} ${waiting} ${destination} != ${grace} update ${waiting} { ${destination} } return`,
-      // These may get no reply from a healthy server, so they must not start the wait for one.
+      // A packet in mid-connection or from a blocked client may get no reply, so it must not start the wait for one.
       `${MID_CONNECTION} ${send}`,
       `${source} ${set('client_waiting')} ${send}`,
       `update ${grace} { ${destination} } update ${waiting} { ${destination} }`,
@@ -59,7 +59,7 @@ function sendChains(words: Vocabulary): Chains {
   const { port, zone, source, fallbacks, chain, set, has } = words;
   const fallbackPort = fallbacks[0].port;
   return {
-    // Two DNATs do not chain, so this is no NAT. It comes before conntrack, and kube-proxy then translates as usual.
+    // The address is rewritten without NAT, because two DNATs do not chain. kube-proxy then translates it as usual.
     [chain('send')]: [
       `ct original zone set ${zone}`,
       ...PROTOCOLS.map((protocol) => fallbackPort !== port && `${protocol} dport set ${fallbackPort}`),
@@ -94,7 +94,7 @@ function replyChains(words: Vocabulary): Chains {
     ],
     postrouting: [restore],
     [chain('restore')]: [
-      // ICMP errors and resets prove no server.
+      // An ICMP error or a reset does not prove that a server is there.
       `meta l4proto udp ${heard}`,
       `tcp flags & rst == 0 ${heard}`,
       has('counters') && `${destination} ${set('client_waiting')} ${count('reached')}`,

@@ -5,9 +5,8 @@ import { CLOSED_MS, type Counter, ipOf } from './state.js';
 
 export interface RuleOptions {
   readonly notrack: boolean;
-  /** Queries a second from one address; 0 for no limit. */
+  /** One address may send this many queries a second; 0 sets no limit. */
   readonly clientRate: number;
-  /** What the kernel lacks. */
   readonly missing?: readonly Feature[];
 }
 
@@ -15,7 +14,7 @@ export interface RuleOptions {
 export type Chains = Record<string, (string | false)[]>;
 
 export const PROTOCOLS = ['udp', 'tcp'] as const;
-/** Matches each packet of a TCP connection after its first. */
+/** This test matches each packet of a TCP connection after its first. */
 export const MID_CONNECTION = 'tcp flags & syn == 0';
 
 /** Nothing but checked addresses and numbers reaches nft. */
