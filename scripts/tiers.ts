@@ -2,7 +2,7 @@
 // processes. A name without a tier, such as cache.test.ts, is a unit test.
 import { existsSync } from 'node:fs';
 import { cgroupObstacle } from './lab/cgroups.js';
-import { buildCommit, historyObstacle, RELEASE } from './lab/releases.js';
+import { buildCommit, historyObstacle, RELEASES } from './lab/releases.js';
 
 interface Tier {
   /** The programs that `provide` must find or install. */
@@ -44,8 +44,8 @@ export const TIERS: Record<string, Tier> = {
   upgrade: {
     tools: [...API, ...NETWORK, 'git'],
     needsRoot: true,
-    obstacle: () => historyObstacle(RELEASE),
-    prepare: () => buildCommit(RELEASE),
+    obstacle: () => RELEASES.map(historyObstacle).find(Boolean),
+    prepare: () => RELEASES.map(buildCommit),
     workers: 2,
   },
   planes: { tools: [...NETNS, 'mmdebstrap'], needsRoot: true, workers: 3 },

@@ -7,6 +7,8 @@ import { CACHE } from '../tools.js';
 
 /** The release that today's build must be able to replace, and to be replaced by. */
 export const RELEASE = '2e7568b';
+/** Today's build must open what any of these has left on a node. */
+export const RELEASES = ['2468990', RELEASE];
 
 function fullHashOf(commit: string): string | undefined {
   const args = ['rev-parse', '--verify', '--quiet', '--end-of-options', `${commit}^{commit}`];

@@ -4,9 +4,10 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { until } from '../../scripts/lab/lab.js';
 import { ADDRESS, buildNode, startNsd } from '../../scripts/lab/netns.js';
+import { BIN } from '../../scripts/setup.mjs';
 import { CLUSTER_FILE, HELLO, OUTSIDE_ZONE } from '../support/fixtures.js';
 import { testLab } from '../support/servers.js';
-import { DIRECTIONS } from './builds.js';
+import { ALL_RELEASED, DIRECTIONS } from './builds.js';
 
 const AGENT = ['agent', '--cluster-dns', ADDRESS.clusterDns, '--upstream-timeout', '20s'];
 
@@ -53,43 +54,48 @@ async function expectAnswersThroughout({ lab, pod }, steps) {
   }
 }
 
-describe.each(DIRECTIONS)('%s', (_, before, after) => {
-  test('two agents overlap and the first leaves, and a pod loses no query', async () => {
-    const network = await startNode();
-    const first = await network.node.serve(AGENT, { bin: before });
-    await answeredBy('agent', network);
-    let second = {};
-    await expectAnswersThroughout(network, [
-      async () => {
-        second = await network.node.serve(AGENT, { bin: after, stateDir: first.stateDir });
-      },
-      async () => expect(await first.stop()).toBe(0),
-      () => answeredBy('agent', network),
-    ]);
-    await second.stop('SIGKILL');
-    await answeredBy('fallback', network);
-  });
+const [[, FIRST_RELEASED]] = ALL_RELEASED;
 
-  test('an agent takes over the table that a stopped one left, fails open with it, and can remove it', async () => {
-    const network = await startNode();
-    const { node } = network;
-    const first = await node.serve(AGENT, { bin: before });
-    await answeredBy('agent', network);
-    let second = {};
-    await expectAnswersThroughout(network, [
-      async () => expect(await first.stop()).toBe(0),
-      async () => {
-        expect(await node.run(['nft', 'list', 'tables'])).toContain('neardns');
-        second = await node.serve(AGENT, { bin: after, stateDir: first.stateDir });
-      },
-      () => answeredBy('agent', network),
-    ]);
-    second.signal('SIGSTOP');
-    await answeredBy('fallback', network);
-    await second.stop('SIGKILL');
+describe.each([...DIRECTIONS, ["from the first release to today's build", FIRST_RELEASED, BIN]])(
+  '%s',
+  (_, before, after) => {
+    test('two agents overlap and the first leaves, and a pod loses no query', async () => {
+      const network = await startNode();
+      const first = await network.node.serve(AGENT, { bin: before });
+      await answeredBy('agent', network);
+      let second = {};
+      await expectAnswersThroughout(network, [
+        async () => {
+          second = await network.node.serve(AGENT, { bin: after, stateDir: first.stateDir });
+        },
+        async () => expect(await first.stop()).toBe(0),
+        () => answeredBy('agent', network),
+      ]);
+      await second.stop('SIGKILL');
+      await answeredBy('fallback', network);
+    });
 
-    expect((await node.neardns(['teardown'], { bin: after })).status).toBe(0);
-    expect(await node.run(['nft', 'list', 'tables'])).not.toContain('neardns');
-    expect(await node.run(['ip', 'address'])).not.toContain('169.254.10.');
-  });
-});
+    test('an agent takes over the table that a stopped one left, fails open with it, and can remove it', async () => {
+      const network = await startNode();
+      const { node } = network;
+      const first = await node.serve(AGENT, { bin: before });
+      await answeredBy('agent', network);
+      let second = {};
+      await expectAnswersThroughout(network, [
+        async () => expect(await first.stop()).toBe(0),
+        async () => {
+          expect(await node.run(['nft', 'list', 'tables'])).toContain('neardns');
+          second = await node.serve(AGENT, { bin: after, stateDir: first.stateDir });
+        },
+        () => answeredBy('agent', network),
+      ]);
+      second.signal('SIGSTOP');
+      await answeredBy('fallback', network);
+      await second.stop('SIGKILL');
+
+      expect((await node.neardns(['teardown'], { bin: after })).status).toBe(0);
+      expect(await node.run(['nft', 'list', 'tables'])).not.toContain('neardns');
+      expect(await node.run(['ip', 'address'])).not.toContain('169.254.10.');
+    });
+  },
+);
