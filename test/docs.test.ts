@@ -11,6 +11,7 @@ import { World } from './support/world.js';
 const read = (path) => readFileSync(repoPath(path), 'utf8');
 const PAGES = [
   'README.md',
+  'CHANGELOG.md',
   ...readdirSync(repoPath('docs'), { recursive: true })
     .filter((name) => name.endsWith('.md'))
     .map((name) => `docs/${name}`),

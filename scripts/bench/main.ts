@@ -1,4 +1,4 @@
-// `npm run bench`: measures the cache, the footprint, the resolver, scale and the fleet commands. docs/performance.md has the flags.
+// `npm run bench`: measures the cache, the footprint, the resolver, scale and the fleet commands. docs/internals/benchmarks.md has the flags.
 import { writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';

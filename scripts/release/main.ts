@@ -32,7 +32,8 @@ mkdirSync(results);
 
 // The version is set in a copy, so the working tree stays as it is. The copy has no scripts that would build again.
 const manifest = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
-for (const path of ['README.md', ...manifest.files]) cpSync(join(ROOT, path), join(project, path), { recursive: true });
+for (const path of ['README.md', 'CHANGELOG.md', ...manifest.files])
+  cpSync(join(ROOT, path), join(project, path), { recursive: true });
 const { devDependencies: _, scripts, ...published } = manifest;
 // npm would otherwise install the bundled libraries a second time, and client-node alone is over 50 MB.
 const dependencies = Object.fromEntries(EXTERNAL.map((name) => [name, manifest.dependencies[name]]));

@@ -8,7 +8,7 @@ import type { DatagramSocket } from './datagrams.js';
 import type { OpenWithinBudget } from './socket-budget.js';
 import type { Outcome, Transport } from './transport.js';
 
-// The threat model in docs/reliability.md works out a forger's odds from these three limits.
+// docs/internals/upstreams.md works out a forger's odds from these three limits.
 const POOL_SIZE = 128;
 const MAX_USES = 64;
 /** A repeat comes no sooner than this, so it never leaves from the port that got no reply. */
