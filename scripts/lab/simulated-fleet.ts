@@ -1,5 +1,6 @@
 // An imitated API server that lists objects and serves `exec`, for more nodes and more faults than a real cluster has here.
-import { type ChildProcess, spawn } from 'node:child_process';
+
+import type { ChildProcess, ChildProcessWithoutNullStreams } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import type { IncomingMessage } from 'node:http';
@@ -12,6 +13,7 @@ import { makeCertificate } from './certificate.js';
 import { freeAddress, splitAddress } from './client.js';
 import type { Lab } from './lab.js';
 import type { KubernetesObject } from './objects.js';
+import { spawnGroup } from './process-group.js';
 
 /** One command in a pod. */
 export interface Session {
@@ -58,11 +60,11 @@ export function runHere(lab: Lab, session: Session, stateDir: string, bin = BIN)
   const directory = lab.directory();
   const launcher = `#!/bin/sh\nexec '${process.execPath}' '${bin}' "$@"\n`;
   writeFileSync(join(directory, 'neardns'), launcher, { mode: 0o755 });
-  const [program, ...args] = session.command;
-  const child = spawn(program, args, {
+  const { leader, end } = spawnGroup(session.command, 'pipe', {
     env: { PATH: `${directory}:${dirname(process.execPath)}:/usr/bin:/bin`, NEARDNS_STATE_DIR: stateDir },
   });
-  lab.defer(() => child.kill('SIGKILL'));
+  const child = leader as ChildProcessWithoutNullStreams;
+  lab.defer(end);
   child.stdout.on('data', session.stdout);
   child.stderr.on('data', session.stderr);
   child.on('error', ({ message }) => session.fail(message)).on('close', (code) => session.exit(code ?? 137));
