@@ -1,5 +1,4 @@
-import type { Bytes } from '../wire/bytes.js';
-import { bytes32 } from '../wire/bytes.js';
+import { type Bytes, bytes32 } from '../wire/bytes.js';
 import type { ResourceRecord } from '../wire/message.js';
 import { type Name, nameToBytes, under } from '../wire/name.js';
 import { Type } from '../wire/protocol.js';

@@ -1,7 +1,6 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import type { Server } from 'node:net';
-import type { Administered } from '../admin/commands.js';
-import { adminHandler } from '../admin/commands.js';
+import { type Administered, adminHandler } from '../admin/commands.js';
 import { openAdminServer } from '../admin/server.js';
 import type { Status } from '../admin/status.js';
 import { type Endpoint, formatEndpoint } from '../base/address.js';

@@ -3,12 +3,10 @@ import { localAddresses } from '../base/address.js';
 import { dataDigest } from '../base/digest.js';
 import { readPieces, readText, UnreadableFile } from '../base/files.js';
 import { memoize } from '../base/memoize.js';
-import type { Facts } from '../config/facts.js';
-import { FileSnapshot } from '../config/facts.js';
+import { type Facts, FileSnapshot } from '../config/facts.js';
 import { maxHostsBytes } from '../config/hosts-file.js';
 import type { ApiAccess, Config } from '../config/model.js';
-import type { SourceItem } from '../config/sources.js';
-import { findFile, MAX_CONFIG_BYTES, realSources, replayedSources } from '../config/sources.js';
+import { findFile, MAX_CONFIG_BYTES, realSources, replayedSources, type SourceItem } from '../config/sources.js';
 import { apiAccessesOf } from '../plan/records.js';
 import type { Settings } from '../plan/settings.js';
 

@@ -1,5 +1,4 @@
-import type { Endpoint } from '../base/address.js';
-import { formatEndpoint } from '../base/address.js';
+import { type Endpoint, formatEndpoint } from '../base/address.js';
 import { pauseIfDue } from '../base/slices.js';
 import { directivesOf } from '../config/corefile/directives.js';
 import type { ZoneConfig } from '../config/model.js';
@@ -11,8 +10,7 @@ import { Router } from '../server/router.js';
 import type { CacheScope } from '../stages/cache/store.js';
 import type { BuildContext, StageEnv, ZoneContext } from '../stages/descriptor.js';
 import { stageNamed } from '../stages/order.js';
-import type { Resolver } from '../stages/stage.js';
-import { nobodyAnswers } from '../stages/stage.js';
+import { nobodyAnswers, type Resolver } from '../stages/stage.js';
 import { ErrorLog } from '../telemetry/error-log.js';
 import type { Observer } from '../telemetry/observer.js';
 import { QueryLog } from '../telemetry/query-log.js';

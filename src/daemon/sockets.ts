@@ -1,5 +1,4 @@
-import type { Endpoint } from '../base/address.js';
-import { formatEndpoint, isWildcard } from '../base/address.js';
+import { type Endpoint, formatEndpoint, isWildcard } from '../base/address.js';
 import type { Hooks } from '../resources/resources.js';
 
 /** A serving socket is a bound address whose content can be replaced while it stays open. */

@@ -1,11 +1,9 @@
-import type { Endpoint } from '../base/address.js';
-import { formatEndpoint, isLoopback } from '../base/address.js';
+import { type Endpoint, formatEndpoint, isLoopback } from '../base/address.js';
 import { dataDigest } from '../base/digest.js';
 import type { ForwardConfig, Target, ZoneConfig } from '../config/model.js';
 import type { Destination } from '../destinations/destinations.js';
 import type { ClusterDns } from '../push/subscription.js';
-import type { Name } from '../wire/name.js';
-import { isWithin, isWithinAny, longestZone, REVERSE_ZONES } from '../wire/name.js';
+import { isWithin, isWithinAny, longestZone, type Name, REVERSE_ZONES } from '../wire/name.js';
 import type { Settings } from './settings.js';
 
 // This file alone decides where cluster DNS is. Forwarding, push, failing open, `--dry-run` and `doctor` all ask it.

@@ -1,5 +1,4 @@
-import type { Endpoint } from '../base/address.js';
-import { formatEndpoint } from '../base/address.js';
+import { type Endpoint, formatEndpoint } from '../base/address.js';
 import { dataDigest } from '../base/digest.js';
 import { atOnce, mapSteps, type Steps } from '../base/slices.js';
 import type { Facts } from '../config/facts.js';

@@ -1,6 +1,5 @@
 import type { Socket } from 'node:net';
-import type { Bytes } from '../wire/bytes.js';
-import { read16 } from '../wire/bytes.js';
+import { type Bytes, read16 } from '../wire/bytes.js';
 import { frame } from '../wire/framing.js';
 import type { Name } from '../wire/name.js';
 import { Rcode } from '../wire/protocol.js';

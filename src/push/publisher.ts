@@ -1,8 +1,7 @@
 import { type Cancel, Timer } from '../base/clock.js';
 import type { FairShare, Slot } from '../base/fair-share.js';
 import { KIB, MIB } from '../base/units.js';
-import type { RecordSourceSpec } from '../cluster/open.js';
-import { recordSources } from '../cluster/open.js';
+import { type RecordSourceSpec, recordSources } from '../cluster/open.js';
 import type { RecordSource } from '../cluster/source.js';
 import type { ResourceKind } from '../resources/resources.js';
 import { overflowCounter, type Runtime } from '../telemetry/runtime.js';

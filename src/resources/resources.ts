@@ -3,8 +3,7 @@ import { OperatorError } from '../base/errors.js';
 import type { MaybeAsync } from '../base/maybe-async.js';
 import { inSlices, pauseIfDue } from '../base/slices.js';
 import type { Metrics } from '../telemetry/metrics.js';
-import type { Runtime } from '../telemetry/runtime.js';
-import { reportPanic } from '../telemetry/runtime.js';
+import { type Runtime, reportPanic } from '../telemetry/runtime.js';
 
 /** A kind of thing that outlives a reload, such as an upstream's connections or a watch of the API server. */
 export interface ResourceKind<Spec, Resource, Env = unknown> {

@@ -65,8 +65,10 @@ export class ForwardedAliases {
   }
 
   /** The closure has a method of its own, so that a hit allocates nothing for it. */
-  private checkLater(query: Query, result: Promise<Answer>): MaybeAsync<Answer> {
-    return mapAnswer(result, (answer) => this.check(query, answer));
+  private checkLater(query: Query, result: Promise<Answer>): Promise<Answer> {
+    return result.then((answer) =>
+      answer.late ? mapAnswer(answer, (each) => this.check(query, each)) : this.check(query, answer),
+    );
   }
 
   /** Every cache hit passes here, so it decodes nothing. */

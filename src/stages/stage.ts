@@ -1,6 +1,5 @@
 import type { MaybeAsync } from '../base/maybe-async.js';
-import type { Answer } from '../wire/answer.js';
-import { failure } from '../wire/answer.js';
+import { type Answer, failure } from '../wire/answer.js';
 import { Rcode } from '../wire/protocol.js';
 import type { Query } from '../wire/query.js';
 

@@ -1,8 +1,7 @@
 import { formatEndpoint } from '../base/address.js';
 import type { ForwardConfig, Server } from '../config/model.js';
 import { overflowCounter, type Runtime } from '../telemetry/runtime.js';
-import type { TlsSnapshots } from './connect.js';
-import { connector } from './connect.js';
+import { connector, type TlsSnapshots } from './connect.js';
 import { ConnectionBudget } from './connection-budget.js';
 import type { Datagrams } from './datagrams.js';
 import { HttpsTransport } from './https.js';

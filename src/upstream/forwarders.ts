@@ -1,5 +1,4 @@
-import type { Endpoint } from '../base/address.js';
-import { formatEndpoint } from '../base/address.js';
+import { type Endpoint, formatEndpoint } from '../base/address.js';
 import { FairShare } from '../base/fair-share.js';
 import type { ForwardConfig, ZoneConfig } from '../config/model.js';
 import type { Destination } from '../destinations/destinations.js';
@@ -10,8 +9,7 @@ import type { TlsSnapshots } from '../transport/connect.js';
 import type { Name } from '../wire/name.js';
 import { UpstreamGroup } from './group.js';
 import type { LoopProbes } from './loop.js';
-import type { OpenUpstreams, UpstreamNetwork } from './open-upstreams.js';
-import { openUpstreams } from './open-upstreams.js';
+import { type OpenUpstreams, openUpstreams, type UpstreamNetwork } from './open-upstreams.js';
 
 export interface ForwarderSpec {
   /** The zone that forwards. Each zone has slots of its own, so that one's overload leaves the others alone. */

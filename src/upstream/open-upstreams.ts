@@ -1,7 +1,6 @@
 import type { Cancel } from '../base/clock.js';
 import type { Server } from '../config/model.js';
-import type { Destination, DiscoveryNetwork } from '../destinations/destinations.js';
-import { serverDiscoveries } from '../destinations/destinations.js';
+import { type Destination, type DiscoveryNetwork, serverDiscoveries } from '../destinations/destinations.js';
 import type { ServerDiscovery } from '../destinations/server-discovery.js';
 import type { ResourceKind } from '../resources/resources.js';
 import type { Metrics } from '../telemetry/metrics.js';

@@ -9,8 +9,7 @@ import type { Config, HttpConfig, ZoneConfig } from '../model.js';
 import type { ReadOptions } from '../read-options.js';
 import { readDirectives } from './block.js';
 import { type Block, Directive } from './directive.js';
-import type { Statement } from './syntax.js';
-import { parseServerBlocks } from './syntax.js';
+import { parseServerBlocks, type Statement } from './syntax.js';
 import type { Token } from './tokens.js';
 import { parseZones } from './zones.js';
 

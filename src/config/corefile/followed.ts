@@ -3,16 +3,13 @@ import { DNS_PORT, isLoopback } from '../../base/address.js';
 import { UnreadableFile } from '../../base/files.js';
 import type { Steps } from '../../base/slices.js';
 import { printable } from '../../base/text.js';
-import type { Name } from '../../wire/name.js';
-import { longestZone, zonesWithin } from '../../wire/name.js';
-import type { Diagnostic } from '../diagnostics.js';
-import { Diagnostics, formatDiagnostic } from '../diagnostics.js';
+import { longestZone, type Name, zonesWithin } from '../../wire/name.js';
+import { type Diagnostic, Diagnostics, formatDiagnostic } from '../diagnostics.js';
 import type { Target, ZoneConfig } from '../model.js';
 import type { ReadOptions } from '../read-options.js';
 import { MAX_COREFILE_ZONES, readServerBlocks } from './corefile.js';
 import { DIRECTIVES } from './directives.js';
-import type { Statement } from './syntax.js';
-import { parseServerBlocks } from './syntax.js';
+import { parseServerBlocks, type Statement } from './syntax.js';
 import { parseZones } from './zones.js';
 
 // The cluster's Corefile was written for CoreDNS, and for CoreDNS's pod. This file sorts it into what we can run and

@@ -5,14 +5,12 @@ import type { NameSet, ZoneConfig } from '../../config/model.js';
 import { nameSetMatcher } from '../../server/name-set.js';
 import type { PlanContext } from '../../stages/descriptor.js';
 import { STAGES } from '../../stages/order.js';
-import type { Name } from '../../wire/name.js';
-import { isWithin, zonesWithin } from '../../wire/name.js';
+import { isWithin, type Name, zonesWithin } from '../../wire/name.js';
 import { forwardFor, zoneFor } from '../cluster-dns.js';
 import type { ListenerConfig } from '../listeners.js';
 import type { RouteOrigin } from '../plan.js';
 import type { Settings } from '../settings.js';
-import type { ClusterCorefile } from './files.js';
-import { clusterCorefileSteps } from './files.js';
+import { type ClusterCorefile, clusterCorefileSteps } from './files.js';
 
 // The agent does not run the cluster's Corefile. It sends the names that the Corefile defines to cluster DNS.
 

@@ -1,8 +1,7 @@
 import { dataDigest } from '../../base/digest.js';
 import { MISSING_FILE, UnreadableFile } from '../../base/files.js';
 import { atOnce, type Steps } from '../../base/slices.js';
-import type { FollowedCorefile } from '../../config/corefile/followed.js';
-import { readFollowedCorefile } from '../../config/corefile/followed.js';
+import { type FollowedCorefile, readFollowedCorefile } from '../../config/corefile/followed.js';
 import { Diagnostics, formatDiagnostic } from '../../config/diagnostics.js';
 import type { Facts, FileSnapshot } from '../../config/facts.js';
 import { readLocalDns } from '../../config/json/localdns.js';

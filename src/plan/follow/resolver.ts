@@ -4,13 +4,11 @@ import { flatMapSteps, type Steps } from '../../base/slices.js';
 import { bareZone, defaultForward } from '../../config/defaults.js';
 import type { Facts } from '../../config/facts.js';
 import type { ZoneConfig } from '../../config/model.js';
-import type { Name } from '../../wire/name.js';
-import { isWithin, isWithinAny } from '../../wire/name.js';
+import { isWithin, isWithinAny, type Name } from '../../wire/name.js';
 import { zoneFor } from '../cluster-dns.js';
 import type { RouteOrigin } from '../plan.js';
 import type { FollowSettings, Settings } from '../settings.js';
-import type { ClusterCorefile } from './files.js';
-import { clusterCorefileSteps, readAgentZones } from './files.js';
+import { type ClusterCorefile, clusterCorefileSteps, readAgentZones } from './files.js';
 
 // The resolver answers for a node whose agent has failed open, and follows the targets of ExternalNames. So it must
 // know all that CoreDNS and the agents know.

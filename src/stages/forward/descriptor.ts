@@ -1,11 +1,9 @@
 import type { Facts } from '../../config/facts.js';
 import type { ForwardConfig, TlsFiles } from '../../config/model.js';
 import type { Destination } from '../../destinations/destinations.js';
-import type { ClusterDns } from '../../push/subscription.js';
-import { subscriptions } from '../../push/subscription.js';
+import { type ClusterDns, subscriptions } from '../../push/subscription.js';
 import type { TlsSnapshots } from '../../transport/connect.js';
-import type { ForwarderSpec } from '../../upstream/forwarders.js';
-import { forwarders } from '../../upstream/forwarders.js';
+import { type ForwarderSpec, forwarders } from '../../upstream/forwarders.js';
 import type { Name } from '../../wire/name.js';
 import type { StageDescriptor } from '../descriptor.js';
 import { CONCURRENCY_CEILING, forwardStage } from './forward.js';

@@ -1,8 +1,6 @@
-import type { Endpoint } from '../../base/address.js';
-import { isLinkLocal, isLoopback, localAddresses } from '../../base/address.js';
+import { type Endpoint, isLinkLocal, isLoopback, localAddresses } from '../../base/address.js';
 import { RecordEngine } from '../../cluster/engine.js';
-import type { RecordSourceSpec } from '../../cluster/open.js';
-import { recordSources } from '../../cluster/open.js';
+import { type RecordSourceSpec, recordSources } from '../../cluster/open.js';
 import type { KubernetesConfig } from '../../config/model.js';
 import { isWithin, overlapsAny } from '../../wire/name.js';
 import type { StageDescriptor } from '../descriptor.js';
