@@ -27,7 +27,6 @@ interface SaverOptions {
   /** Changes are gathered for this long. */
   readonly delayMs?: number;
   bytesPerSecond(): number;
-  /** Writes the present state to `path`. */
   write(): Promise<unknown>;
   onFailure?(): void;
 }

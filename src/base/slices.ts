@@ -53,7 +53,6 @@ export function* stepsOf<Result>(value: MaybeSteps<Result>): Steps<Result> {
   return isSteps(value) ? yield* value : value;
 }
 
-/** Works like `map`, with a step for each item. */
 export function* mapSteps<Item, Result>(
   items: Iterable<Item>,
   convert: (item: Item) => MaybeSteps<Result>,

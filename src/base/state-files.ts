@@ -23,7 +23,6 @@ function isStateFile(name: string): boolean {
   return [...ofRoles, CLUSTER_DNS_FILE].includes(saved) || RECORDS_FILE.test(saved) || ADMIN_SOCKET.test(name);
 }
 
-/** Deletes our files from the state directory, and returns how many there were. */
 export function purgeStateFiles(directory: string): number {
   const names = existsSync(directory) ? readdirSync(directory).filter(isStateFile) : [];
   for (const name of names) rmSync(join(directory, name), { force: true });

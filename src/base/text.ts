@@ -31,7 +31,6 @@ export async function* decodePieces(chunks: AsyncIterable<Buffer>): AsyncGenerat
   yield withPlainNewlines(heldBack + (decoder?.decode() ?? ''));
 }
 
-/** Splits a text that comes in pieces into its lines. */
 export class LineReader {
   rest = '';
 

@@ -47,7 +47,6 @@ export interface FileRequest {
 
 /** What a plan depends on beside the configuration and the command line. Asking twice gives the same answer. */
 export interface Facts {
-  /** The addresses of one network interface, or of all of them. */
   addresses(interfaceName?: string): readonly string[];
   file(path: string, request?: FileRequest): FileSnapshot;
   /** The names in a directory, sorted. There are none if it cannot be read. */

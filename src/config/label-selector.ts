@@ -14,7 +14,6 @@ function parseRequirement(text: string): LabelRequirement | undefined {
   return { key: match[1], values, negated: match[2] === '!=' || match[2] === 'notin' };
 }
 
-/** Reads a Kubernetes label selector, such as `tier in (web, api), !canary`. */
 export function parseLabelSelector(text: string): LabelRequirement[] | undefined {
   const requirements = (text.match(/(?:[^,(]|\([^)]*\)?)+/g) ?? ['']).map((part) => parseRequirement(part.trim()));
   return requirements.every((requirement) => requirement !== undefined) ? requirements : undefined;

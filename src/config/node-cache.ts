@@ -9,7 +9,6 @@ import type { ReadOptions } from './read-options.js';
 import { parseServer } from './server-address.js';
 import type { Sources } from './sources.js';
 
-/** Where NodeLocal DNSCache's configuration comes from. */
 export interface NodeCacheFiles {
   readonly template: string;
   /** The directory of the kube-dns ConfigMap. It need not exist. */

@@ -27,7 +27,6 @@ export function loadLastGood(path: string): Promise<{ savedAt: number; items: So
 /** A disk that takes longer does not hold up the reload, and the save goes on in the background. */
 const MAX_WAIT_MS = 250;
 
-/** Keeps the newest good configuration on disk. */
 export class LastGoodFile {
   private items: readonly SourceItem[] = [];
   readonly saver = new Saver(

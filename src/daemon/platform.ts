@@ -35,7 +35,6 @@ export interface Platform extends UpstreamNetwork, PushNetwork {
   readonly host: Host | undefined;
 }
 
-/** What the platform needs to know of the daemon. */
 export interface Readiness {
   whyNotReady(): readonly string[];
   /** Whether our answers would be of any use yet. */

@@ -21,7 +21,6 @@ import { placeholderConfig } from './placeholder.js';
 const LOG_LEVELS = { warning: 'WARNING', notice: 'INFO' } as const;
 const FAILING_OPEN = 'there is no good one to serve, so the node fails open until the file is mended';
 
-/** A configuration, and the files that it was read from. */
 interface Candidate {
   readonly config: Config;
   /** Serving adds the files that the plan keeps copies of. */
@@ -32,7 +31,6 @@ interface Candidate {
 
 /** Reads the configuration, watches its files, and keeps the last good one through bad edits and restarts. */
 export class Reloader {
-  /** The hash of the configuration that is serving. */
   hash = '';
   /** Why the files on disk are not what is serving. */
   rejection: string | undefined;

@@ -13,7 +13,6 @@ import { ServerDiscovery } from './server-discovery.js';
 
 export interface ClusterDnsSpec {
   readonly domain: Name;
-  /** The addresses from the command line or the configuration. */
   readonly given: readonly Endpoint[];
   /** The addresses that the pod's variables give for kube-dns. No lookup finds a Service of another name, as RKE2's is. */
   readonly kubeDns: readonly string[] | undefined;

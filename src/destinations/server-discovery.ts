@@ -58,7 +58,6 @@ export function isResolvedStub({ address, port }: Endpoint): boolean {
 
 export interface Nameservers {
   readonly servers: readonly Endpoint[];
-  /** What was left out or replaced, and why. */
   readonly remarks: readonly string[];
 }
 

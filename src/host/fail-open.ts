@@ -23,7 +23,6 @@ import { describeMissing } from './table/rules/features.js';
 import { tearDown } from './teardown/teardown.js';
 
 export interface PlannedListener extends DesiredRule {
-  /** Why there is no fallback. */
   readonly obstacle: string | undefined;
 }
 
@@ -54,7 +53,6 @@ export class FailOpen {
   private sockets: readonly { endpoint: Endpoint; udp: LeaseHolder }[] = [];
   private announced: readonly string[] = [];
 
-  /** @param canAnswer Whether our answers would be any use yet. */
   constructor(
     private readonly options: HostOptions,
     { clusterDomain, iptables }: FailOpenSettings,

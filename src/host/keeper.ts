@@ -36,7 +36,6 @@ const RECOUNT_WAIT_MS = 500;
 /** Keeps the link and the table as desired, and repairs them when something else changes them. */
 export class HostKeeper {
   readonly table: TableKeeper;
-  /** Why the table is not as desired. */
   rulesFault: string | undefined;
   linkFault: string | undefined;
   /** The watch knows which of the desired addresses are left to IPVS. */

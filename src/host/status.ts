@@ -2,7 +2,6 @@ import type { Level } from '../base/log.js';
 import type { Metrics, Reading } from '../telemetry/metrics.js';
 import type { TestResult } from './self-test.js';
 
-/** The kinds of fault in the host that make an agent not ready. */
 export type HostFault = 'rules' | 'link' | 'lease' | 'ipvs' | 'blocked';
 
 export interface ListenerProtection {

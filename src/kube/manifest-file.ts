@@ -55,7 +55,6 @@ export function flatten(value: unknown, kind = kindOf(value)): ManifestObject[] 
   return items.map((item) => ({ kind: kindOf(item) || itemKind, value: item }));
 }
 
-/** The Kubernetes objects in a YAML or JSON file: several documents, or lists. */
 export function readManifestFile(path: string): ManifestObject[] {
   const documents = parseDocuments(readText(path, MAX_MANIFEST_BYTES), path);
   const objects = documents.flatMap((document) => flatten(document));

@@ -48,7 +48,6 @@ export class FieldReader {
     return true;
   }
 
-  /** Decodes the present field's content. */
   message(schema: Schema): Message {
     const message: Message = {};
     const fields = new FieldReader(this.bytes, this.start, this.at);
@@ -89,7 +88,6 @@ export class FieldReader {
   }
 }
 
-/** Decodes a whole reply. */
 export function decodeObject(reply: Buffer, schema: Schema): unknown {
   const envelope = Object.assign(new FieldReader(reply, reply.length), { start: MAGIC.length });
   return envelope.message({ [OBJECT_FIELD]: ['object', schema] }).object;

@@ -7,7 +7,6 @@ import type { Binding, Config, HttpConfig, HttpRoute, ListenerRole, ZoneConfig }
 import type { HttpPlan } from './plan.js';
 import type { Settings } from './settings.js';
 
-/** An address, and the zones that are served on it. */
 export interface ListenerConfig {
   readonly endpoint: Endpoint;
   readonly role: ListenerRole;

@@ -32,7 +32,6 @@ export interface FallbackPlan {
   readonly relay: readonly ZonePlan[] | undefined;
 }
 
-/** A cluster domain that agents may subscribe to. */
 export interface PublicationPlan {
   readonly domain: Name;
   readonly records: RecordSourceSpec;

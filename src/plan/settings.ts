@@ -6,14 +6,12 @@ import type { Sources } from '../config/sources.js';
 import type { HostOptions } from '../host/keeper.js';
 import type { Name } from '../wire/name.js';
 
-/** Where the configuration comes from. */
 export interface ConfigOrigin {
   /** The file's path; undefined for a built-in configuration. */
   readonly file: string | undefined;
   load(sources: Sources): Promise<Loaded>;
 }
 
-/** How NodeLocal DNSCache's iptables rules are kept. */
 export interface IptablesSettings {
   readonly periodMs: number;
 }

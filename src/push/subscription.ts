@@ -176,7 +176,6 @@ export class Subscription implements StampTable {
 /** Where the names of the cluster domain are answered. */
 export interface ClusterDns {
   readonly domain: Name;
-  /** The addresses from the command line or the configuration. */
   readonly servers: readonly Endpoint[];
   /** The destination says where those addresses lead now. */
   readonly destination: Destination;

@@ -70,7 +70,6 @@ export class Listener {
     this.tcp.onStateful = onStateful;
   }
 
-  /** Answers what it has accepted, then closes. */
   async drain(): Promise<void> {
     const { clock } = this.responder.runtime;
     this.udp.stopReceiving();

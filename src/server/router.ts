@@ -25,7 +25,6 @@ interface Entry {
   readonly suffix: Uint8Array;
   readonly accepts: ((name: Name) => boolean) | undefined;
   readonly route: Route;
-  /** The route for queries of the class CH. */
   readonly chaos: Route | undefined;
 }
 

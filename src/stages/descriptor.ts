@@ -19,16 +19,13 @@ export interface PlanContext {
   readonly facts: Facts;
   /** Where the agent sends cluster names. The resolver has none. */
   readonly clusterDns: ClusterDns | undefined;
-  /** The path of the node's resolv.conf. */
   readonly resolvConf: string;
   readonly upstreamTimeoutMs: number;
   destinationOf(target: Target): Destination;
-  /** Whether every target of the forward is cluster DNS. */
   goesToClusterDns(forward: ForwardConfig): boolean;
   recordsOf(config: KubernetesConfig): RecordSourceSpec;
 }
 
-/** What the stages of the whole process share. */
 export interface StageEnv extends UpstreamNetwork, PushNetwork {
   readonly store: CacheStore;
 }

@@ -15,7 +15,6 @@ import { type Observer, rcodeOf, type SentReply } from './observer.js';
 
 export type MetadataReader = (label: MetadataLabel, query: Query, answer: Answer) => string | undefined;
 
-/** Where the query came in. */
 export interface LogSite {
   readonly address: string;
   readonly maxUdpSize: number;

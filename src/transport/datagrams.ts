@@ -43,7 +43,6 @@ export const nodeDatagrams: Datagrams = (server) => (onReceive) => {
 
 /** The sockets of the add-on, which exchange a batch of datagrams with the kernel in one call. */
 class NativeBatches {
-  /** The open sockets, by descriptor. */
   readonly sockets: (NativeSocket | undefined)[] = [];
   private readonly memory: UpstreamMemory = {
     // Only the pages that a reply touches take up memory.

@@ -12,7 +12,6 @@ export interface AttemptPlan {
   /** How often this server has already been asked, and stayed silent. */
   readonly repeat: number;
   readonly budget: SendBudget;
-  /** The largest datagram that the client takes. */
   readonly clientUdpSize?: number;
 }
 

@@ -58,7 +58,6 @@ export interface ExchangePlan {
   readonly skipsDown: boolean;
   readonly request: Request;
   readonly protocol: Protocol;
-  /** The largest datagram that the client takes. */
   readonly clientUdpSize: number;
   readonly failover: readonly number[];
   readonly timeoutMs: number;

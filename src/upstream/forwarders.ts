@@ -20,7 +20,6 @@ export interface ForwarderSpec {
   readonly tls: TlsSnapshots;
   readonly timeoutMs: number;
   readonly maxConcurrent: number;
-  /** The zone in which to look for loops, if any. */
   readonly loopZone: Name | undefined;
 }
 

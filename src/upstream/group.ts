@@ -10,7 +10,6 @@ import type { Asked, Upstream } from './upstream.js';
 
 export interface GroupOptions {
   readonly config: ForwardConfig;
-  /** The zone in which to look for loops, if any. */
   readonly loopZone: Name | undefined;
   readonly timeoutMs: number;
   readonly probes: LoopProbes;

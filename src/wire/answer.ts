@@ -90,7 +90,6 @@ export class Answer {
 /** A stale answer's TTL is above zero, so that clients may cache it (RFC 8767), and short, so that they soon ask again. */
 const STALE_TTL = 5;
 
-/** The longest that a provisional answer is cached. */
 export const PROVISIONAL_TTL = 5;
 
 export function agedTtl(ttl: number, answer: Answer): number {

@@ -26,7 +26,6 @@ export const Flag = {
   CD: 0x10,
 } as const;
 
-/** Which flags of a header to turn on, and which off. */
 export interface FlagEdit {
   readonly set: number;
   readonly clear: number;

@@ -173,7 +173,6 @@ const DATA_READERS: Record<string, DataReader> = {
     numbers(fields, 'the tag') + bytes(fields, 'the algorithm', 'the kind of digest') + fields.hex('the digest'),
 };
 
-/** The types that can be written in their own form. */
 export const TEXT_RECORD_TYPES = Object.keys(DATA_READERS);
 
 /** Other types can be written as `\# LENGTH HEX` (RFC 3597 section 5), unless their data holds a name to be checked. */

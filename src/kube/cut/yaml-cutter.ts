@@ -1,7 +1,6 @@
 import { LineReader } from '../../base/text.js';
 import type { Cutter, Piece } from './piece.js';
 
-/** Some lines of a text, each with its number there. */
 class Lines {
   text = '';
   readonly numbers: number[] = [];

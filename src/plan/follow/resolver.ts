@@ -16,7 +16,6 @@ import { type ClusterCorefile, clusterCorefileSteps, readAgentZones } from './fi
 export interface FollowedZones {
   readonly zones: readonly ZoneConfig[];
   readonly routes: readonly RouteOrigin[];
-  /** Why the files cannot be followed in full. */
   readonly faults: readonly string[];
   readonly notices: readonly string[];
 }

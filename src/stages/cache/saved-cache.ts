@@ -16,13 +16,11 @@ import { type CacheScope, type CacheStore, Entry, keyOf } from './store.js';
 /** The two formats differ only in how they name a zone. */
 const FORMAT: SavedFormat = { kind: 'cache', version: 2 };
 
-/** A zone whose entries are saved and restored. */
 export interface SavedZone {
   readonly scope: CacheScope;
   readonly config: ZoneConfig;
   /** The present servers of each target of the zone's forwards. */
   readonly servers: readonly (readonly Server[])[];
-  /** The value of `--records`. */
   readonly recordsFile: string | undefined;
 }
 

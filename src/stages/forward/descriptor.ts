@@ -16,7 +16,6 @@ interface ForwardSpec extends ForwardConfig {
   readonly loopZone: Name | undefined;
   /** Only a forward to cluster DNS has this field, because its answers may carry stamps. */
   readonly clusterDns: ClusterDns | undefined;
-  /** Whether some answers go on to the zone's next forward. */
   readonly hasNext: boolean;
   readonly maxUdpSize: number | undefined;
 }

@@ -29,7 +29,6 @@ export interface ForwardOptions {
   readonly slots: FairShare;
   /** Only a forward to cluster DNS has a subscription, whose state tells whether that is our resolver. */
   readonly subscription: { readonly state: SubscriptionState } | undefined;
-  /** Whether another forward follows, for `next`. */
   readonly hasNext: boolean;
   /** The zone's `bufsize`, which bounds the upstreams' datagrams too. */
   readonly maxUdpSize: number | undefined;

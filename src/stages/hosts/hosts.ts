@@ -37,7 +37,6 @@ class Lists {
   }
 }
 
-/** The addresses of each name, and the names of each address. */
 export class HostsTable {
   private readonly addresses = new Lists();
   private readonly names = new Lists();

@@ -20,7 +20,6 @@ interface Rewriting {
   type: number;
   readonly edits: RecordEdit[];
   readonly rcodes: { readonly from: number; readonly to: number }[];
-  /** What is to be done to the targets of aliases. */
   readonly targets: Replacer[];
 }
 
