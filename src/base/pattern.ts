@@ -1,9 +1,9 @@
 import type * as Re2 from 're2js';
 import { require } from './package.js';
 
-export const MAX_PATTERN_LENGTH = 1000;
+const MAX_PATTERN_LENGTH = 1000;
 /** A match takes at most one step for each instruction and byte of the name. */
-export const MAX_PATTERN_INSTRUCTIONS = 2000;
+const MAX_PATTERN_INSTRUCTIONS = 2000;
 
 export interface PatternMatch {
   /** The first item is the whole match, and the capture groups follow. */

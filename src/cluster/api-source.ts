@@ -17,7 +17,7 @@ import { SCHEMAS } from './schemas.js';
 import { type SlimOptions, slim } from './slim.js';
 import { RecordSource } from './source.js';
 
-export interface ApiSourceOptions extends SlimOptions {
+interface ApiSourceOptions extends SlimOptions {
   readonly kinds: readonly Kind[];
   readonly savePath: string;
   /** The former files are read if `savePath` does not exist, and removed once it does. */

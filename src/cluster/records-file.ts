@@ -28,7 +28,7 @@ export interface RecordsSink {
   onFault(kind: Kind, slimmed: Slimmed, place: string): void;
 }
 
-export interface RecordsReading<Sink> {
+interface RecordsReading<Sink> {
   readonly sink: Sink;
   /** About how much memory a process needs to serve these records. */
   readonly neededBytes: number;

@@ -11,7 +11,7 @@ const FORMAT: SavedFormat = { kind: 'records', version: 1 };
 const OBJECTS_PER_STEP = 200;
 
 /** Older records would send clients to addresses that have long since gone to other pods. */
-export const MAX_RECORD_AGE_MS = 24 * 3_600_000;
+const MAX_RECORD_AGE_MS = 24 * 3_600_000;
 
 /** @param currentAt When the records were last known to be current, in wall-clock time. */
 export async function saveRecords(path: string, store: RecordStore, currentAt: number): Promise<void> {

@@ -18,7 +18,7 @@ import {
 } from './objects.js';
 
 /** This annotation shortens one Service's TTL, in seconds. */
-export const TTL_ANNOTATION = 'neardns/ttl';
+const TTL_ANNOTATION = 'neardns/ttl';
 export const SERVICE_NAME_LABEL = 'kubernetes.io/service-name';
 
 export type SlimOptions = Pick<

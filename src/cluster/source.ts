@@ -8,7 +8,7 @@ import { describeFault, type Slimmed } from './slim.js';
 import { RecordStore } from './store.js';
 
 /** 'restored' records come from disk, and have not been checked against the API server since. */
-export type RecordState = 'empty' | 'restored' | 'synced';
+type RecordState = 'empty' | 'restored' | 'synced';
 
 const MAX_FILL_WAIT_MS = 5000;
 const FILL_POLL_MS = 50;

@@ -14,7 +14,7 @@ import {
 } from './objects.js';
 import { addressKey, namespaceKey, serviceKey } from './subjects.js';
 
-export type AddressHolder = Service | EndpointSlice | Pod;
+type AddressHolder = Service | EndpointSlice | Pod;
 
 /** Walking this many endpoints costs no more than an index would. */
 const MAX_UNINDEXED_ENDPOINTS = 32;

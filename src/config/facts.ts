@@ -37,7 +37,7 @@ export class FileSnapshot {
   }
 }
 
-export interface FileRequest {
+interface FileRequest {
   readonly maxBytes?: number;
   /** A change to the file causes a reload, unless this flag is false. */
   readonly watch?: boolean;

@@ -9,7 +9,7 @@ import type { ReadOptions } from './read-options.js';
 import { parseServer } from './server-address.js';
 import type { Sources } from './sources.js';
 
-export interface NodeCacheFiles {
+interface NodeCacheFiles {
   readonly template: string;
   /** The directory of the kube-dns ConfigMap. It need not exist. */
   readonly kubeDnsDirectory: string;

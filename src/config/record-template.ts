@@ -1,7 +1,7 @@
 import type { PatternMatch } from '../base/pattern.js';
 import { quote } from '../base/text.js';
 
-export interface TemplateData {
+interface TemplateData {
   readonly fields: Readonly<Record<'Name' | 'Zone' | 'Class' | 'Type' | 'Remote', string>>;
   readonly match: PatternMatch;
 }

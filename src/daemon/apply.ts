@@ -35,7 +35,7 @@ interface PublishingService extends Service {
 }
 
 /** A plan, and what was built from it. */
-export interface AppliedPlan {
+interface AppliedPlan {
   readonly plan: Plan;
   /** The services by address. Outside the mode Required they are relays. */
   readonly services: ReadonlyMap<string, PublishingService>;

@@ -10,7 +10,7 @@ import { findFile, MAX_CONFIG_BYTES, realSources, replayedSources, type SourceIt
 import { apiAccessesOf } from '../plan/records.js';
 import type { Settings } from '../plan/settings.js';
 
-export interface FactOptions {
+interface FactOptions {
   /** The watcher is told of each file whose changes matter, before the file is read. */
   readonly watch?: (path: string) => void;
   /** The keeper is given each file that is to be kept with the last good configuration. */

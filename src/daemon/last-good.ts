@@ -8,7 +8,7 @@ import type { Runtime } from '../telemetry/runtime.js';
 
 const FORMAT: SavedFormat = { kind: 'configuration', version: 1 };
 
-export function saveLastGood(path: string, items: readonly SourceItem[], wallNow: number): Promise<void> {
+function saveLastGood(path: string, items: readonly SourceItem[], wallNow: number): Promise<void> {
   return save(path, FORMAT, wallNow, items);
 }
 

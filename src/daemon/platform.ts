@@ -35,7 +35,7 @@ export interface Platform extends UpstreamNetwork, PushNetwork {
   readonly host: Host | undefined;
 }
 
-export interface Readiness {
+interface Readiness {
   whyNotReady(): readonly string[];
   /** Whether our answers would be of any use yet. */
   canAnswer(): boolean;

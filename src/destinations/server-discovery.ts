@@ -56,7 +56,7 @@ export function isResolvedStub({ address, port }: Endpoint): boolean {
   return port === DNS_PORT && RESOLVED_STUBS.includes(address);
 }
 
-export interface Nameservers {
+interface Nameservers {
   readonly servers: readonly Endpoint[];
   readonly remarks: readonly string[];
 }

@@ -12,7 +12,7 @@ import { listTable } from './table/table.js';
 // Points the node's own lookups at the node listener, and back. The node's real servers always stay where they are
 // listed, because the agent and its fallback read them there.
 
-export interface NodeDns {
+interface NodeDns {
   readonly resolvConf: string;
   readonly link: string;
   readonly listeners: readonly Endpoint[];

@@ -2,7 +2,7 @@ import { posix } from 'node:path';
 import type { V1ConfigMap, V1Container, V1Volume } from '@kubernetes/client-node';
 import { decodeText } from '../base/text.js';
 
-export interface MountedFile {
+interface MountedFile {
   readonly configMap: string;
   /** The text is undefined if the ConfigMap, or its key, does not exist. */
   readonly text: string | undefined;

@@ -9,7 +9,7 @@ import { type Api, ApiError, MAX_BODY_BYTES } from './client.js';
 import { type ListPart, readList } from './list.js';
 import type { Schema } from './protobuf.js';
 
-export interface ReflectorSink {
+interface ReflectorSink {
   /** The sink reads only these fields of a listed object. */
   readonly schema: Schema;
   /** The sink must take the list whole or not at all, and returns its resource version. */

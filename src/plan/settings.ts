@@ -12,7 +12,7 @@ export interface ConfigOrigin {
   load(sources: Sources): Promise<Loaded>;
 }
 
-export interface IptablesSettings {
+interface IptablesSettings {
   readonly periodMs: number;
 }
 

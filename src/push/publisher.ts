@@ -9,7 +9,7 @@ import { encodeSnapshotPart, encodeUpdate, HEARTBEAT_MS, type ResolverState } fr
 import { framed, Snapshot, stampsOf } from './snapshot.js';
 import type { PushNetwork } from './subscription.js';
 
-export interface Channel {
+interface Channel {
   readonly client: string;
   /** Bytes written and not yet taken by the kernel. */
   readonly backlog: number;

@@ -25,7 +25,7 @@ import { watchClusterDns } from './watch-cluster-dns.js';
 export type Dial = (greeting: Bytes, onMessage: (message: Bytes) => void, onClose: () => void) => Cancel;
 
 /** 'behind': connected, but the resolver's own watch is not live. 'unsupported': cluster DNS is not our resolver. */
-export const SUBSCRIPTION_STATES = ['connecting', 'current', 'behind', 'unsupported'] as const;
+const SUBSCRIPTION_STATES = ['connecting', 'current', 'behind', 'unsupported'] as const;
 export type SubscriptionState = (typeof SUBSCRIPTION_STATES)[number];
 
 const SILENCE_MS = 2.5 * HEARTBEAT_MS;

@@ -9,7 +9,7 @@ import { type TcpClients, TcpListener } from './tcp-listener.js';
 import { BatchUdpListener } from './udp-batch.js';
 import type { UdpListener } from './udp-listener.js';
 
-export interface ListenerOptions extends BindOptions {
+interface ListenerOptions extends BindOptions {
   readonly tcpClients: TcpClients;
   readonly runtime: Runtime;
 }

@@ -13,7 +13,7 @@ import type { Outlet, Responder } from './responder.js';
 /** The handler is offered each stateful (RFC 8490) request. It returns true if it has taken the socket over. */
 export type StatefulHandler = (message: Bytes, socket: Socket, client: Client) => boolean;
 
-export interface TcpClientHooks {
+interface TcpClientHooks {
   onStateful: StatefulHandler;
   /** Reports a change in the bytes that this connection makes us hold. */
   onBuffered(change: number): void;

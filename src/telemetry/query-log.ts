@@ -15,7 +15,7 @@ import { type Observer, rcodeOf, type SentReply } from './observer.js';
 
 export type MetadataReader = (label: MetadataLabel, query: Query, answer: Answer) => string | undefined;
 
-export interface LogSite {
+interface LogSite {
   readonly address: string;
   readonly maxUdpSize: number;
   readonly metadata?: MetadataReader | undefined;

@@ -28,7 +28,7 @@ export interface TailEvent {
   readonly reply: string;
 }
 
-export interface TailReader {
+interface TailReader {
   readonly filter: TailFilter;
   /** Returns false while the reader cannot keep up. The reader counts the events that it misses. */
   accepts(): boolean;

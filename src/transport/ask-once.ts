@@ -12,7 +12,7 @@ import { TcpConnection, type TcpQuery } from './tcp-connection.js';
 import type { Outcome, Transport } from './transport.js';
 import { UdpPool } from './udp-pool.js';
 
-export interface OneQuery {
+interface OneQuery {
   readonly server: Server;
   readonly question: Question;
   readonly protocol: Protocol;

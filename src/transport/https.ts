@@ -12,7 +12,7 @@ import { readReply } from '../wire/reply.js';
 import { encodeRequest, type Request } from '../wire/request.js';
 import type { Outcome, Transport } from './transport.js';
 
-export interface HttpsTransportOptions {
+interface HttpsTransportOptions {
   readonly server: Server;
   readonly https: HttpsOptions;
   readonly connect: () => Socket;

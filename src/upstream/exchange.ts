@@ -49,7 +49,7 @@ export interface ExchangeResult {
   readonly late?: Promise<ExchangeResult | undefined> | undefined;
 }
 
-export interface ExchangePlan {
+interface ExchangePlan {
   /** The upstreams are asked in this order. There is at least one. */
   readonly upstreams: readonly Upstream[];
   /** Whether an earlier upstream's view wins over a later one's. Otherwise the first reply wins. */

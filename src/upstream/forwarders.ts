@@ -24,7 +24,7 @@ export interface ForwarderSpec {
 }
 
 /** One forward's upstreams, and its slots under `maxConcurrent`. */
-export interface Forwarder {
+interface Forwarder {
   readonly group: UpstreamGroup;
   readonly slots: FairShare;
   close(): void;

@@ -8,7 +8,7 @@ import { Exchange, type ExchangeResult, LateSlots } from './exchange.js';
 import { isReturningProbe, LoopGuard, type LoopProbes } from './loop.js';
 import type { Asked, Upstream } from './upstream.js';
 
-export interface GroupOptions {
+interface GroupOptions {
   readonly config: ForwardConfig;
   readonly loopZone: Name | undefined;
   readonly timeoutMs: number;

@@ -12,7 +12,7 @@ const TRIAL_PATIENCE_MS = { least: 100, most: 1500 };
 /** After the patient trials, a server that is down gets one query this often, and nobody waits for it. */
 const TRIAL_INTERVAL_MS = 1000;
 
-export interface HealthHooks {
+interface HealthHooks {
   send(request: Request, done: (outcome: Outcome) => void): Cancel;
   onFailedCheck(): void;
   onChange(down: boolean): void;

@@ -105,7 +105,7 @@ export function mapSections(sections: Sections, map: (record: ResourceRecord) =>
 }
 
 /** What is kept of a message's flags; the rest belongs to each client's own query. */
-export const ANSWER_FLAGS = Flag.AA | Flag.TC | Flag.AD | RCODE_MASK;
+const ANSWER_FLAGS = Flag.AA | Flag.TC | Flag.AD | RCODE_MASK;
 
 /** @param flags The rcode, with AA or AD where they apply. */
 export function makeAnswer(question: Question, flags: number, sections: Partial<Sections>, source: Source): Answer {

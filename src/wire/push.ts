@@ -5,7 +5,7 @@ import { decodeStamps, encodeStamp, STAMP_BYTES, type Stamp } from './stamps.js'
 
 // The subscription's messages, in the frame of DNS Stateful Operations (RFC 8490). docs/internals/push.md specifies them.
 
-export const PUSH_VERSION = 1;
+const PUSH_VERSION = 1;
 export const DSO_OPCODE = 6 << 11;
 /** Both TLV types come from the range that RFC 8490 keeps for experimental and local use. */
 const SUBSCRIBE = 0xf9d0;

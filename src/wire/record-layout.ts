@@ -1,5 +1,5 @@
 /** Where the names lie in a record's data: `count` of them, after `offset` bytes. */
-export interface NameLayout {
+interface NameLayout {
   readonly offset: number;
   readonly count: number;
   /** Only the types of RFC 1035 may be sent compressed; the others must merely be understood (RFC 3597 section 4). */

@@ -12,7 +12,7 @@ import type { ReadOptions } from '../read-options.js';
 import type { Statement } from './syntax.js';
 import { parseZones } from './zones.js';
 
-export interface Context {
+interface Context {
   readonly diagnostics: Diagnostics;
   readonly options: ReadOptions;
   /** The zones of the enclosing server block. */
@@ -21,7 +21,7 @@ export interface Context {
   readonly lines: ReadonlyMap<string, Statement>;
 }
 
-export type OptionReaders = Record<string, (option: Directive) => unknown>;
+type OptionReaders = Record<string, (option: Directive) => unknown>;
 
 /** A model's part while its options are being read. */
 export type Draft<T> = { -readonly [Key in keyof T]: T[Key] };

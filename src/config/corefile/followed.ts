@@ -16,7 +16,7 @@ import { parseZones } from './zones.js';
 // what only CoreDNS can.
 
 /** A zone in which some names may need CoreDNS. */
-export interface ForeignZone {
+interface ForeignZone {
   readonly zone: Name;
   /** The line that we cannot run, and why. */
   readonly reason: string;

@@ -6,10 +6,10 @@ import type { Diagnostics } from '../diagnostics.js';
 import type { ReadOptions } from '../read-options.js';
 import { isBrace, type Token, tokenize } from './tokens.js';
 
-export const MAX_IMPORT_DEPTH = 16;
-export const MAX_BLOCK_DEPTH = 8;
+const MAX_IMPORT_DEPTH = 16;
+const MAX_BLOCK_DEPTH = 8;
 /** The limit counts every import, which stops snippets that import each other many times over. */
-export const MAX_TOKENS = 200_000;
+const MAX_TOKENS = 200_000;
 const MAX_IMPORTS = 2000;
 
 /** A line's words, and the block that it opens. */

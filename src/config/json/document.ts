@@ -7,7 +7,7 @@ import type { Diagnostics, SourcePosition } from '../diagnostics.js';
 
 const jsonc: typeof Jsonc = require('jsonc-parser');
 
-export const MAX_JSON_DEPTH = 16;
+const MAX_JSON_DEPTH = 16;
 
 const SYNTAX_FAULTS: Record<string, [fault: string, fix: string]> = {
   InvalidSymbol: ['unexpected text', 'put keys and words in straight double quotes'],

@@ -9,7 +9,7 @@ import { looseForm, parseDocument, type Value } from './document.js';
 import { NAME_FIX, readZone, ZONE_KEYS, type ZoneFields } from './zone.js';
 
 export const HEALTH_CHECK_NAME: Name = 'health-check.localdns.local.';
-export const MAX_ZONES = 1000;
+const MAX_ZONES = 1000;
 
 const WRAPPERS = ['localdnsprofile', 'localdns'];
 const SECTIONS = { node: 'vnetDNSOverrides', cluster: 'kubeDNSOverrides' } as const;

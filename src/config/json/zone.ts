@@ -49,7 +49,7 @@ export const ZONE_KEYS = [
 
 export type ZoneFields = Partial<Record<(typeof ZONE_KEYS)[number], Value>>;
 
-export interface ZoneSetting {
+interface ZoneSetting {
   readonly name: Name;
   readonly role: ListenerRole;
   readonly clusterDomain: Name;

@@ -6,7 +6,7 @@ export type StubResolver = 'glibc' | 'musl' | 'go';
 /** NODATA is NOERROR with no record of the type; TIMEOUT is no reply; anything else is an rcode. */
 export type Result = 'ANSWER' | 'NODATA' | 'TIMEOUT' | (string & {});
 
-export interface Walk {
+interface Walk {
   readonly resolved: boolean;
   /** A search that ended before the end of its list has a reason. */
   readonly stoppedBecause?: string;

@@ -8,7 +8,7 @@ import { parseResolvConf } from '../../config/resolv-conf.js';
 // The API server does not record which nameserver kubelet gave a pod. Only the pod's own resolv.conf does, and the
 // node can read that through any of the pod's processes.
 
-export interface Dependent {
+interface Dependent {
   /** A pod as `namespace/name`, or the node. */
   readonly name: string;
   /** The pod's resolv.conf could not be read, so it may or may not name our address. */

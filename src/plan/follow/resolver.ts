@@ -13,7 +13,7 @@ import { type ClusterCorefile, clusterCorefileSteps, readAgentZones } from './fi
 // The resolver answers for a node whose agent has failed open, and follows the targets of ExternalNames. So it must
 // know all that CoreDNS and the agents know.
 
-export interface FollowedZones {
+interface FollowedZones {
   readonly zones: readonly ZoneConfig[];
   readonly routes: readonly RouteOrigin[];
   readonly faults: readonly string[];

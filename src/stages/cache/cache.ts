@@ -13,7 +13,7 @@ import { isOutdated, stampsHold, stampsNearlyHold } from './freshness.js';
 import { type Lifetime, lifetimeOf } from './lifetime.js';
 import { type CacheScope, type CacheStore, Entry, keyOf, variantOf } from './store.js';
 
-export interface CacheOptions {
+interface CacheOptions {
   readonly config: CacheConfig;
   readonly store: CacheStore;
   readonly scope: CacheScope;

@@ -23,7 +23,7 @@ const MAX_EXTENDED_ERROR_BYTES = 128;
 /** No table confirms this stamp. It drops an answer that was fetched without stamps, once pushes could miss it. */
 const UNSTAMPED: readonly Stamp[] = [{ subject: 0, digest: 1 }];
 
-export interface ForwardOptions {
+interface ForwardOptions {
   readonly config: ForwardConfig;
   readonly group: UpstreamGroup;
   readonly slots: FairShare;

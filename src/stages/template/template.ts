@@ -13,7 +13,7 @@ import { parseRecordText } from '../../wire/record-text.js';
 import { followAlias, spelledQuestion } from '../alias.js';
 import type { Resolver, Stage } from '../stage.js';
 
-export interface TemplateOptions {
+interface TemplateOptions {
   readonly config: TemplateConfig;
   readonly server: string;
   readonly metrics: Metrics;
