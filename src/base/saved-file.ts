@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { type FileHandle, mkdir, open, readdir, rename, rm, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { codeOf } from './errors.js';
+import { parseJson } from './fields.js';
 import { randomToken } from './random.js';
 import { pauseIfDue } from './slices.js';
 import { TEMPORARY_ENDING } from './state-files.js';
@@ -90,11 +91,9 @@ async function* linesOf(file: FileHandle): AsyncGenerator<string[]> {
 }
 
 function parseLine(line: string): unknown {
-  try {
-    return JSON.parse(line);
-  } catch {
-    throw new Error('it is damaged');
-  }
+  const value = parseJson(line);
+  if (value === undefined) throw new Error('it is damaged');
+  return value;
 }
 
 function readHeader(line: string, format: SavedFormat): Header {

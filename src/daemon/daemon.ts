@@ -100,7 +100,7 @@ export class Daemon implements Administered {
     await host?.release();
     await dnsSockets.drain();
     this.cacheFile.saver.close();
-    const saves = [this.saveCache(), this.reloader.save(), this.applier.save()];
+    const saves = [this.saveCache(), this.reloader.saver.flush(), this.applier.save()];
     if (!(await within(clock, SAVE_DEADLINE_MS, Promise.all(saves))))
       log.warn('the disk is slow, so the state directory keeps what was saved earlier');
     await httpSockets.drain();

@@ -1,8 +1,10 @@
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
+import { within } from '../base/clock.js';
 import { dataDigestSteps, fingerprintSteps } from '../base/digest.js';
 import { messageOf, OperatorError } from '../base/errors.js';
 import { FileWatch } from '../base/file-watch.js';
+import { SAVED_BYTES_PER_SECOND, Saver } from '../base/saver.js';
 import { serial } from '../base/serial.js';
 import { inSlices } from '../base/slices.js';
 import { configurationFile } from '../base/state-files.js';
@@ -15,10 +17,12 @@ import { type FollowSettings, type Settings, SUBSTITUTES } from '../plan/setting
 import type { MetricValue } from '../telemetry/metrics.js';
 import { type Runtime, reportPanic } from '../telemetry/runtime.js';
 import { readFacts } from './facts.js';
-import { LastGoodFile, loadLastGood } from './last-good.js';
+import { loadLastGood, saveLastGood } from './last-good.js';
 import { placeholderConfig } from './placeholder.js';
 
 const LOG_LEVELS = { warning: 'WARNING', notice: 'INFO' } as const;
+/** A disk that takes longer does not hold up the reload, and the save goes on in the background. */
+const MAX_SAVE_WAIT_MS = 250;
 const FAILING_OPEN = 'there is no good one to serve, so the node fails open until the file is mended';
 
 interface Candidate {
@@ -46,7 +50,8 @@ export class Reloader {
   private closed = false;
   private started: Promise<void> | undefined;
   private readonly failures: MetricValue;
-  private readonly lastGoodFile: LastGoodFile;
+  private readonly savedPath: string;
+  readonly saver: Saver;
 
   /** @param apply Must throw, and leave the old plan serving, if it cannot serve the new one. */
   constructor(
@@ -56,7 +61,16 @@ export class Reloader {
   ) {
     const { metrics, clock } = runtime;
     this.watch = new FileWatch(clock, () => void this.reload());
-    this.lastGoodFile = new LastGoodFile(join(settings.stateDir, configurationFile(settings.role)), runtime);
+    this.savedPath = join(settings.stateDir, configurationFile(settings.role));
+    this.saver = new Saver(
+      {
+        what: 'the configuration',
+        path: this.savedPath,
+        bytesPerSecond: () => SAVED_BYTES_PER_SECOND.configuration,
+        write: () => saveLastGood(this.savedPath, this.lastGood, clock.wallNow()),
+      },
+      runtime,
+    );
     this.failures = metrics.counter('coredns_reload_failed_total', 'Configurations that were refused.');
     metrics.computed('coredns_reload_version_info', 'The hash of the configuration that is serving.', () => [
       [{ hash: 'sha256', value: this.hash }, 1],
@@ -90,13 +104,8 @@ export class Reloader {
   close(): Promise<void> {
     this.closed = true;
     this.watch.close();
-    this.lastGoodFile.saver.close();
+    this.saver.close();
     return this.reload();
-  }
-
-  /** Writes the last good configuration, if it is still waiting for its turn on the disk. */
-  save(): Promise<void> {
-    return this.lastGoodFile.saver.flush();
   }
 
   private async serveFirst(): Promise<void> {
@@ -209,17 +218,18 @@ export class Reloader {
     this.hash = hash;
     if (placeholder || substitute || isDeepStrictEqual(items, this.lastGood)) return;
     this.lastGood = items;
-    await this.lastGoodFile.keep(items);
+    this.saver.changed();
+    if (this.saver.hasRoom) await within(this.runtime.clock, MAX_SAVE_WAIT_MS, this.saver.flush());
   }
 
   /** Returns when the last good configuration was saved, if there is one. */
   private async readSaved(): Promise<number | undefined> {
     try {
-      const saved = await loadLastGood(this.lastGoodFile.path);
+      const saved = await loadLastGood(this.savedPath);
       this.lastGood = saved?.items ?? [];
       return saved?.savedAt;
     } catch (error) {
-      this.runtime.log.warn(`ignoring the configuration saved in ${this.lastGoodFile.path}: ${messageOf(error)}`);
+      this.runtime.log.warn(`ignoring the configuration saved in ${this.savedPath}: ${messageOf(error)}`);
       return undefined;
     }
   }
