@@ -1,7 +1,7 @@
 # A Prometheus rule file; for the Operator, put `groups` under a PrometheusRule's `spec`.
 # The coredns_* rules are joined to a series of ours, so that a real CoreDNS does not set them off.
 # A target is an agent if its job or its pod's label says so, or if it has lately exported neardns_lease_held.
-# Put the address of your copy of the docs before each docs/runbook.md. The annotation `runbook` is the older name.
+# Put the address of your copy of the docs before each docs/runbook.md.
 groups:
   - name: neardns
     rules:
@@ -14,8 +14,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Over 3% of the answers of {{ $labels.instance }} are SERVFAIL."
-          runbook_url: &servfailhigh docs/runbook.md#neardnsservfailhigh
-          runbook: *servfailhigh
+          runbook_url: docs/runbook.md#neardnsservfailhigh
       - alert: NearDNSRefusedHigh
         expr: |
           (
@@ -28,8 +27,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} refuses over one query a second, or over 3% of them."
-          runbook_url: &refusedhigh docs/runbook.md#neardnsrefusedhigh
-          runbook: *refusedhigh
+          runbook_url: docs/runbook.md#neardnsrefusedhigh
       - alert: NearDNSLatencyHigh
         expr: |
           histogram_quantile(0.99, sum by (job, instance, le) (rate(coredns_dns_request_duration_seconds_bucket[5m]))) > 0.5
@@ -38,8 +36,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "One query in a hundred takes {{ $labels.instance }} over 500 ms."
-          runbook_url: &latencyhigh docs/runbook.md#neardnslatencyhigh
-          runbook: *latencyhigh
+          runbook_url: docs/runbook.md#neardnslatencyhigh
       - alert: NearDNSServingStale
         expr: |
           sum by (job, instance) (rate(coredns_cache_served_stale_total[5m]))
@@ -49,8 +46,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Over 10% of the answers of {{ $labels.instance }} are stale."
-          runbook_url: &servingstale docs/runbook.md#neardnsservingstale
-          runbook: *servingstale
+          runbook_url: docs/runbook.md#neardnsservingstale
       - alert: NearDNSFailedOpen
         expr: |
           (neardns_lease_held == 0 and on (job, instance) neardns_mode{mode="Required"})
@@ -62,8 +58,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The agent on {{ $labels.instance }} is not answering, so queries take the fallback path."
-          runbook_url: &failedopen docs/runbook.md#neardnsfailedopen
-          runbook: *failedopen
+          runbook_url: docs/runbook.md#neardnsfailedopen
       # The first half needs kube-state-metrics. The second needs a target for the node, which the plain job always has.
       - alert: NearDNSAgentAbsent
         expr: |
@@ -79,8 +74,7 @@ groups:
           summary: >-
             {{ if $labels.daemonset }}The DaemonSet {{ $labels.daemonset }} has no ready agent on {{ $value }} of its
             nodes.{{ else }}No agent has been seen on {{ $labels.instance }}.{{ end }}
-          runbook_url: &agentabsent docs/runbook.md#neardnsagentabsent
-          runbook: *agentabsent
+          runbook_url: docs/runbook.md#neardnsagentabsent
       - alert: NearDNSCannotFailOpen
         expr: |
           neardns_fail_open_available == 0 or neardns_fallback_healthy == 0
@@ -88,8 +82,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.listener }} on {{ $labels.instance }} has no working fallback."
-          runbook_url: &cannotfailopen docs/runbook.md#neardnscannotfailopen
-          runbook: *cannotfailopen
+          runbook_url: docs/runbook.md#neardnscannotfailopen
       - alert: NearDNSUpstreamDown
         expr: |
           neardns_upstream_healthy == 0 or neardns_upstream_looping == 1
@@ -97,8 +90,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} cannot use the upstream {{ $labels.to }}."
-          runbook_url: &upstreamdown docs/runbook.md#neardnsupstreamdown
-          runbook: *upstreamdown
+          runbook_url: docs/runbook.md#neardnsupstreamdown
       - alert: NearDNSConfigRejected
         expr: |
           neardns_config_rejected == 1
@@ -106,8 +98,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} has refused its configuration."
-          runbook_url: &configrejected docs/runbook.md#neardnsconfigrejected
-          runbook: *configrejected
+          runbook_url: docs/runbook.md#neardnsconfigrejected
       - alert: NearDNSConfigSplit
         expr: |
           count by (cluster, job, namespace) (
@@ -121,8 +112,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The agents serve {{ $value }} different configurations."
-          runbook_url: &configsplit docs/runbook.md#neardnsconfigsplit
-          runbook: *configsplit
+          runbook_url: docs/runbook.md#neardnsconfigsplit
       - alert: NearDNSRecordsOld
         expr: |
           neardns_cluster_records_age_seconds > 60
@@ -130,8 +120,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The cluster records of {{ $labels.instance }} are over a minute old."
-          runbook_url: &recordsold docs/runbook.md#neardnsrecordsold
-          runbook: *recordsold
+          runbook_url: docs/runbook.md#neardnsrecordsold
       - alert: NearDNSClientLimited
         expr: |
           rate(neardns_rate_limited_packets_total[5m]) > 0
@@ -139,8 +128,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A client on {{ $labels.instance }} is over its rate limit."
-          runbook_url: &clientlimited docs/runbook.md#neardnsclientlimited
-          runbook: *clientlimited
+          runbook_url: docs/runbook.md#neardnsclientlimited
       - alert: NearDNSNotReady
         expr: |
           neardns_not_ready == 1
@@ -148,8 +136,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} is not ready, for the reason {{ $labels.reason }}."
-          runbook_url: &notready docs/runbook.md#neardnsnotready
-          runbook: *notready
+          runbook_url: docs/runbook.md#neardnsnotready
       - alert: NearDNSPodsBlocked
         expr: |
           rate(neardns_blocked_packets_total[5m]) > 0
@@ -157,8 +144,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A firewall or a route on {{ $labels.instance }} keeps some pods from the agent."
-          runbook_url: &podsblocked docs/runbook.md#neardnspodsblocked
-          runbook: *podsblocked
+          runbook_url: docs/runbook.md#neardnspodsblocked
       - alert: NearDNSSetFull
         expr: |
           rate(neardns_set_overflow_packets_total[5m]) > 0
@@ -166,5 +152,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A set in the nftables table of {{ $labels.instance }} is full."
-          runbook_url: &setfull docs/runbook.md#neardnssetfull
-          runbook: *setfull
+          runbook_url: docs/runbook.md#neardnssetfull
