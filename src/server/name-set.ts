@@ -1,5 +1,5 @@
 import type { NameSet } from '../config/model.js';
-import { replacer } from '../stages/rewrite/rewrite.js';
+import { replacer } from '../stages/rewrite.js';
 import type { Name } from '../wire/name.js';
 
 /** Returns the test of whether a name is in the set. Its cost does not grow with the number of names and zones. */

@@ -15,9 +15,9 @@ import { kubernetes } from './kubernetes/descriptor.js';
 import { local } from './local.js';
 import { localDenial } from './local-denial.js';
 import { minimal } from './minimal.js';
-import { rewrite } from './rewrite/descriptor.js';
+import { rewrite } from './rewrite.js';
 import { passOn } from './stage.js';
-import { template } from './template/descriptor.js';
+import { template } from './template.js';
 import { whoami } from './whoami.js';
 
 /** The router applies these settings. They keep their places in the list because saved caches are named after it. */

@@ -1,14 +1,15 @@
-import type { MaybeAsync } from '../../base/maybe-async.js';
-import { Pattern } from '../../base/pattern.js';
-import type { NameMatch, RewriteRule } from '../../config/model.js';
-import { type Answer, failure, mapAnswer, mapSections, remakeAnswer } from '../../wire/answer.js';
-import type { ResourceRecord } from '../../wire/message.js';
-import { isValidName, isWithin, type Name, overlaps } from '../../wire/name.js';
-import { Flag, RCODE_MASK, Rcode, Type } from '../../wire/protocol.js';
-import type { Query } from '../../wire/query.js';
-import { mapTarget, nameRecord, targetOf } from '../../wire/records.js';
-import { behindAlias, lookUpTarget, spelledQuestion } from '../alias.js';
-import type { Resolver, Stage } from '../stage.js';
+import type { MaybeAsync } from '../base/maybe-async.js';
+import { Pattern } from '../base/pattern.js';
+import type { NameMatch, RewriteRule } from '../config/model.js';
+import { type Answer, failure, mapAnswer, mapSections, remakeAnswer } from '../wire/answer.js';
+import type { ResourceRecord } from '../wire/message.js';
+import { isValidName, isWithin, type Name, overlaps } from '../wire/name.js';
+import { Flag, RCODE_MASK, Rcode, Type } from '../wire/protocol.js';
+import type { Query } from '../wire/query.js';
+import { mapTarget, nameRecord, targetOf } from '../wire/records.js';
+import { behindAlias, lookUpTarget, spelledQuestion } from './alias.js';
+import type { StageDescriptor } from './descriptor.js';
+import type { Resolver, Stage } from './stage.js';
 
 /** The new name, or undefined if the rule does not match. */
 type Replacer = (name: Name) => string | undefined;
@@ -100,7 +101,7 @@ function compile(rule: RewriteRule): (rewriting: Rewriting) => boolean {
 }
 
 /** Whether the rule could touch a query for a name in this zone. It errs towards yes. */
-export function mayRewriteWithin(rule: RewriteRule, zone: Name): boolean {
+function mayRewriteWithin(rule: RewriteRule, zone: Name): boolean {
   if (rule.field === 'type') return true;
   if (rule.field === 'cname') return false;
   const { kind, text } = rule.match;
@@ -136,7 +137,7 @@ function restore(query: Query, answer: Answer, { name, type, edits, rcodes }: Re
   return remakeAnswer(answer, spelledQuestion(query), (message.flags & ~Flag.AD & ~RCODE_MASK) | rcode, sections);
 }
 
-export function rewriteStage(rules: readonly RewriteRule[], lookUp: Resolver): Stage {
+function rewriteStage(rules: readonly RewriteRule[], lookUp: Resolver): Stage {
   const steps = rules.map((rule) => ({ apply: compile(rule), stop: rule.stop }));
   return (next) => (query) => {
     const rewriting: Rewriting = { name: query.name, type: query.type, edits: [], rcodes: [], targets: [] };
@@ -150,3 +151,16 @@ export function rewriteStage(rules: readonly RewriteRule[], lookUp: Resolver): S
     return mapAnswer(redirected, (answer) => restore(query, answer, rewriting));
   };
 }
+
+export const rewrite: StageDescriptor<{ readonly rules: readonly RewriteRule[] }> = {
+  name: 'rewrite',
+  plan: ({ rewrites }) => (rewrites.length > 0 ? [{ rules: rewrites }] : []),
+  mayAnswerIn: ({ rules }, domain) => rules.some((rule) => mayRewriteWithin(rule, domain)),
+  specialNames: ({ rewrites }) =>
+    rewrites.map((rule) => {
+      if (!('match' in rule)) return { zones: ['.'] };
+      return rule.match.kind === 'exact' ? { names: [rule.match.text] } : { matches: [rule.match] };
+    }),
+  followsAliases: ({ rules }) => rules.some(({ field }) => field === 'cname'),
+  build: ({ rules }, { lookUp }) => rewriteStage(rules, lookUp),
+};

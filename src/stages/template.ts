@@ -1,17 +1,18 @@
-import { messageOf } from '../../base/errors.js';
-import type { MaybeAsync } from '../../base/maybe-async.js';
-import { Pattern, type PatternMatch } from '../../base/pattern.js';
-import type { TemplateConfig } from '../../config/model.js';
-import { compileRecordTemplate } from '../../config/record-template.js';
-import type { Metrics } from '../../telemetry/metrics.js';
-import { type Answer, failure, makeAnswer, mapAnswer, remakeAnswer } from '../../wire/answer.js';
-import type { Sections } from '../../wire/message.js';
-import { isWithinAny, longestZone, type Name } from '../../wire/name.js';
-import { Class, classes, Flag, Rcode, Type, types } from '../../wire/protocol.js';
-import type { Query } from '../../wire/query.js';
-import { parseRecordText } from '../../wire/record-text.js';
-import { followAlias, spelledQuestion } from '../alias.js';
-import type { Resolver, Stage } from '../stage.js';
+import { messageOf } from '../base/errors.js';
+import type { MaybeAsync } from '../base/maybe-async.js';
+import { Pattern, type PatternMatch } from '../base/pattern.js';
+import type { TemplateConfig } from '../config/model.js';
+import { compileRecordTemplate } from '../config/record-template.js';
+import type { Metrics } from '../telemetry/metrics.js';
+import { type Answer, failure, makeAnswer, mapAnswer, remakeAnswer } from '../wire/answer.js';
+import type { Sections } from '../wire/message.js';
+import { isWithinAny, longestZone, type Name, overlapsAny } from '../wire/name.js';
+import { Class, classes, Flag, Rcode, Type, types } from '../wire/protocol.js';
+import type { Query } from '../wire/query.js';
+import { parseRecordText } from '../wire/record-text.js';
+import { followAlias, spelledQuestion } from './alias.js';
+import type { StageDescriptor } from './descriptor.js';
+import type { Resolver, Stage } from './stage.js';
 
 interface TemplateOptions {
   readonly config: TemplateConfig;
@@ -20,7 +21,7 @@ interface TemplateOptions {
   readonly lookUp: Resolver;
 }
 
-export function templateStage({ config, server, metrics, lookUp }: TemplateOptions): Stage {
+function templateStage({ config, server, metrics, lookUp }: TemplateOptions): Stage {
   const patterns = config.patterns.map((source) => new Pattern(source));
   const compile = (templates: readonly string[]) =>
     templates.map((source) => ({ source, render: compileRecordTemplate(source) }));
@@ -105,3 +106,18 @@ export function templateStage({ config, server, metrics, lookUp }: TemplateOptio
     return isWithinAny(query.name, config.fallthrough) ? next(query) : failure(Rcode.SERVFAIL, 'template');
   };
 }
+
+export const template: StageDescriptor<TemplateConfig> = {
+  name: 'template',
+  plan: ({ templates }) => templates,
+  // A record's type may come from a template action, so any answer could turn out to be a CNAME.
+  followsAliases: ({ answers }) => answers.length > 0,
+  mayAnswerIn: ({ zones }, domain) => overlapsAny(domain, zones),
+  specialNames: ({ templates }) =>
+    templates.map(({ zones, patterns, fallthrough }) =>
+      patterns.length > 0 && zones.every((zone) => isWithinAny(zone, fallthrough))
+        ? { matches: patterns.map((text) => ({ kind: 'regex', text })) }
+        : { zones },
+    ),
+  build: (config, { tx, server, lookUp }) => templateStage({ config, server, metrics: tx.metrics, lookUp }),
+};
