@@ -71,7 +71,6 @@ export class Log {
     if (++window.lines <= LINES_PER_WINDOW) this.write(level, message(), fields?.());
   }
 
-  /** Resolves once everything written so far has reached the output. */
   drained(): Promise<void> {
     this.flush();
     return new Promise((resolve) => this.output.write('', () => resolve()));

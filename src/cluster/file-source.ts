@@ -10,7 +10,6 @@ import { Replacement } from './replacement.js';
 import type { SlimOptions } from './slim.js';
 import { RecordSource } from './source.js';
 
-/** Records from `--records`, read again when the file changes. */
 export class FileSource extends RecordSource {
   private watch: FileWatch | undefined;
   private brokenSince: number | undefined;

@@ -26,7 +26,6 @@ export function soaRecord(
   );
 }
 
-/** The SOA record that CoreDNS gives for a cluster's zone. */
 export function clusterSoa(zone: Name, ttl: number, serial: number): ResourceRecord {
   return soaRecord(zone, { server: nameserverOf(zone), mailbox: under(zone, 'hostmaster') }, ttl, serial);
 }

@@ -45,7 +45,6 @@ export abstract class RecordSource {
       await sleep(clock, FILL_POLL_MS);
   }
 
-  /** Writes whatever should outlive the process. */
   async save(): Promise<void> {}
 
   protected touch(): void {

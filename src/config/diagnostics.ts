@@ -35,7 +35,6 @@ export class Diagnostics {
     this.add('notice', position, message);
   }
 
-  /** Lists the diagnostics file by file, in the order of their lines. */
   list(): Diagnostic[] {
     const all = [...this.found.values()];
     const files = [...new Set(all.map(({ file }) => file))];

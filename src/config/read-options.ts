@@ -1,7 +1,6 @@
 import type { Name } from '../wire/name.js';
 import type { Sources } from './sources.js';
 
-/** What every reader of a configuration is told. */
 export interface ReadOptions {
   readonly clusterDomain: Name;
   readonly sources: Sources;

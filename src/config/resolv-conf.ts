@@ -12,7 +12,6 @@ export interface ResolvConf {
 }
 
 export const SYSTEM_RESOLV_CONF = '/etc/resolv.conf';
-/** Where systemd-resolved lists the servers that it asks. */
 export const RESOLVED_RESOLV_CONF = '/run/systemd/resolve/resolv.conf';
 export const RESOLVED_STUBS = ['127.0.0.53', '127.0.0.54'];
 

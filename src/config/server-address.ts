@@ -26,7 +26,6 @@ export function parseServer(text: string): Server | undefined {
   return server && { ...server, tls: { ...server.tls, https: { path, method: 'POST' } } };
 }
 
-/** A server's address, with its scheme unless it speaks plain DNS. */
 export function formatServer(server: Server): string {
   return `${server.tls ? `${server.tls.https ? 'https' : 'tls'}://` : ''}${formatEndpoint(server)}`;
 }

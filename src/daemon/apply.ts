@@ -34,7 +34,6 @@ interface PublishingService extends Service {
   readonly published: ReadonlyMap<Name, PublishedDomain>;
 }
 
-/** A plan, and what was built from it. */
 interface AppliedPlan {
   readonly plan: Plan;
   /** The services by address. Outside the mode Required they are relays. */

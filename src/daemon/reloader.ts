@@ -100,7 +100,6 @@ export class Reloader {
       this.runtime.log.info(`reloaded the configuration: ${this.hash.slice(0, 12)}`);
   });
 
-  /** Resolves once no reload is under way. */
   close(): Promise<void> {
     this.closed = true;
     this.watch.close();

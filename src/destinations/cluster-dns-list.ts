@@ -20,7 +20,6 @@ export interface ClusterDnsSpec {
   readonly listeners: readonly Endpoint[];
 }
 
-/** How the members of cluster DNS are looked up, and where they are saved. */
 export interface ClusterDnsLookup {
   readonly ask: AskServer;
   readonly savedPath: string;

@@ -24,7 +24,6 @@ export class ServerDiscovery {
     return () => this.watchers.delete(onChange);
   }
 
-  /** Writes whatever should outlive the process. */
   async save(): Promise<void> {}
 
   close(): void {}

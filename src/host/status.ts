@@ -21,7 +21,6 @@ export interface HostStatus {
   readonly notrack: boolean;
   readonly rulesFault: string | undefined;
   readonly linkFault: string | undefined;
-  /** What the kernel lacks, and what is lost by that. */
   readonly missingFeatures: readonly { readonly feature: string; readonly description: string }[];
   /** Lately, a firewall or a route has kept some pods' packets from the agent. */
   readonly podsBlocked: boolean;
@@ -38,7 +37,6 @@ function describeListener({ listener, fallbacks, obstacle }: ListenerProtection)
   return ['INFO', `${listener} falls back to ${servers} while no agent answers`];
 }
 
-/** What the log should have said about this state. */
 export function factsOf({ missingFeatures, listeners }: HostStatus): [Level, string][] {
   const missing = missingFeatures.map(({ description }): [Level, string] => ['WARNING', description]);
   return [...missing, ...listeners.map(describeListener)];

@@ -69,6 +69,5 @@ export interface Settings {
   readonly host: HostOptions | undefined;
   readonly iptables?: IptablesSettings | undefined;
   readonly pidFile?: string | undefined;
-  /** Remarks on the command line, for the log. */
   readonly notices: readonly string[];
 }

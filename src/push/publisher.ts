@@ -68,7 +68,6 @@ const STILL_WAITING = framed([encodeSnapshotPart([])]);
 /** Sends one source's digest table to the agents: all of it at first, then each change, and a heartbeat. */
 export class Publisher {
   private readonly all = new Set<Subscriber>();
-  /** The subscribers that have yet to get a snapshot, in their order of arrival. */
   private readonly waiting = new Set<Subscriber>();
   /** The subscribers that had a backlog after our last write to them. */
   private readonly congested = new Set<Subscriber>();

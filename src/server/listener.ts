@@ -14,7 +14,6 @@ interface ListenerOptions extends BindOptions {
   readonly runtime: Runtime;
 }
 
-/** What one address serves under the present configuration. */
 export interface Service {
   readonly router: Router;
   readonly onStateful: StatefulHandler | undefined;

@@ -15,7 +15,6 @@ export type StatefulHandler = (message: Bytes, socket: Socket, client: Client) =
 
 interface TcpClientHooks {
   onStateful: StatefulHandler;
-  /** Reports a change in the bytes that this connection makes us hold. */
   onBuffered(change: number): void;
   onGone(client: TcpClient): void;
 }

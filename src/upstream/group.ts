@@ -20,7 +20,6 @@ interface ClientLimits {
   readonly udpSize: number;
 }
 
-/** The upstreams of one forward, and the policy for choosing among them. */
 export class UpstreamGroup {
   private upstreams: readonly Upstream[] = [];
   private turn = 0;

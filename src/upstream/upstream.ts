@@ -23,7 +23,6 @@ export interface Asked {
 
 const TEST_TIMEOUT_MS = 5000;
 
-/** One server: how it is reached, and whether it is well. */
 export class Upstream {
   readonly label: string;
   readonly health: Health;

@@ -93,7 +93,6 @@ export function labelsOf(name: Name): string[] {
   return name === '.' ? [] : name.slice(0, -1).split('.');
 }
 
-/** The uncompressed wire form of a valid name. */
 export function nameToBytes(name: Name): Bytes {
   let bytes = '';
   for (const escaped of labelsOf(name)) {

@@ -100,7 +100,6 @@ export class Value {
       : this.fail(`${this.shown()} is not text`, 'write it in double quotes');
   }
 
-  /** Text that `parse` understands. */
   parsed<T>(parse: (text: string) => T | undefined, what: string, fix: string): T | undefined {
     const value = this.type === 'string' || this.type === 'number' ? parse(this.scalar()) : undefined;
     return value ?? this.fail(`${this.shown()} is not ${what}`, fix);

@@ -17,7 +17,6 @@ class Lines {
 export class YamlCutter implements Cutter {
   private readonly reader = new LineReader();
   private document = new Lines();
-  /** The item that is being read, while we are in a list. */
   private item: Lines | undefined;
   /** What the first line of each item starts with. */
   private marker: string | undefined;

@@ -19,7 +19,6 @@ const FORMAT: SavedFormat = { kind: 'cache', version: 2 };
 export interface SavedZone {
   readonly scope: CacheScope;
   readonly config: ZoneConfig;
-  /** The present servers of each target of the zone's forwards. */
   readonly servers: readonly (readonly Server[])[];
   readonly recordsFile: string | undefined;
 }

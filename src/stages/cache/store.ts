@@ -37,7 +37,6 @@ export class CacheScope {
 
   constructor(
     private readonly store: CacheStore,
-    /** A digest of everything that the zone's answers depend on. */
     readonly cacheId: string,
     readonly labels: Readonly<Record<string, string>>,
   ) {}

@@ -12,7 +12,6 @@ interface KubernetesSpec {
   readonly rotate: boolean;
 }
 
-/** The addresses by which this server may be an endpoint of a Service. */
 function ownAddresses({ address }: Endpoint): string[] {
   const local = localAddresses().filter((candidate) => !isLoopback(candidate) && !isLinkLocal(candidate));
   return local.length === 0 && address !== '' ? [address] : local;
