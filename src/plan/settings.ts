@@ -12,10 +12,6 @@ export interface ConfigOrigin {
   load(sources: Sources): Promise<Loaded>;
 }
 
-interface IptablesSettings {
-  readonly periodMs: number;
-}
-
 /** What the resolver tries, in this order, when it has no last good copy of the files that it follows. */
 export const SUBSTITUTES = ['with what can be read', 'without the Corefile'] as const;
 
@@ -67,7 +63,7 @@ export interface Settings {
   readonly useAddon: boolean;
   /** Without these options, no interface and no rule is touched. */
   readonly host: HostOptions | undefined;
-  readonly iptables?: IptablesSettings | undefined;
+  readonly iptables?: { readonly periodMs: number } | undefined;
   readonly pidFile?: string | undefined;
   readonly notices: readonly string[];
 }

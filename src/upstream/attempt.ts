@@ -1,5 +1,5 @@
 import { type Cancel, type Clock, Timer } from '../base/clock.js';
-import type { Outcome, SendBudget, Transport } from '../transport/transport.js';
+import type { Outcome, SendBudget, Transports } from '../transport/transport.js';
 import type { Message } from '../wire/message.js';
 import { Flag, OWN_UDP_BYTES } from '../wire/protocol.js';
 import type { Protocol } from '../wire/query.js';
@@ -16,7 +16,7 @@ export interface AttemptPlan {
 }
 
 export interface AttemptContext {
-  readonly transports: Record<Protocol, Transport>;
+  readonly transports: Transports;
   readonly edns: EdnsSupport;
   readonly clock: Clock;
   /** The hook runs for any reply, however useless. */
