@@ -1,5 +1,4 @@
 export interface UdpListener {
-  /** This many replies are still to come. */
   readonly pending: number;
   /** Sends one byte to its own address, which the kernel's rules take as the renewal of a lease. */
   sendToSelf(): boolean;

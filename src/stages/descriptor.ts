@@ -33,7 +33,6 @@ export interface StageEnv extends UpstreamNetwork, PushNetwork {
 /** What the stages of one zone share. They are built last first, so a stage sees what those behind it have set. */
 export interface ZoneContext {
   readonly name: Name;
-  /** A digest of everything that the zone's cached answers depend on. */
   readonly cacheId: string;
   /** What the stamps of the zone's answers are checked against. */
   stampTable?: StampTable;

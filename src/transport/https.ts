@@ -4,22 +4,19 @@ import { formatEndpoint } from '../base/address.js';
 import { type Cancel, type Clock, Timer } from '../base/clock.js';
 import { require } from '../base/package.js';
 import type { HttpsOptions, Server } from '../config/model.js';
-import type { MetricValue } from '../telemetry/metrics.js';
 import { mapSections } from '../wire/answer.js';
 import type { Bytes } from '../wire/bytes.js';
 import { MAX_MESSAGE_BYTES } from '../wire/protocol.js';
 import { readReply } from '../wire/reply.js';
 import { encodeRequest, type Request } from '../wire/request.js';
+import type { PoolOptions } from './tcp-pool.js';
 import type { Outcome, Transport } from './transport.js';
 
-interface HttpsTransportOptions {
+interface HttpsTransportOptions extends Pick<PoolOptions, 'idleMs' | 'maxAgeMs'> {
   readonly server: Server;
   readonly https: HttpsOptions;
   readonly connect: () => Socket;
-  readonly idleMs: number;
-  /** An age of 0 sets no limit. */
-  readonly maxAgeMs: number;
-  readonly counters?: { readonly reused: MetricValue; readonly opened: MetricValue };
+  readonly counters?: PoolOptions['counters'];
 }
 
 interface Connection {

@@ -100,7 +100,6 @@ export class TcpPool implements Transport {
     return () => cancel(job);
   }
 
-  /** Queries in flight still get their replies. */
   close(): void {
     this.closed = true;
     for (const connection of this.connections) connection.retireAt = 0;

@@ -18,6 +18,7 @@ export interface Transport {
    * @param again The same request went unanswered, so whatever carried it is suspect.
    */
   send(request: Request, done: (outcome: Outcome) => void, again?: boolean, budget?: SendBudget): Cancel;
+  /** Queries in flight still get their replies. */
   close(): void;
 }
 

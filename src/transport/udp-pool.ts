@@ -63,7 +63,6 @@ export class UdpPool implements Transport {
     return () => this.remove(query);
   }
 
-  /** Queries in flight still get their replies. */
   close(): void {
     for (const port of this.ports) if (port) this.retire(port);
   }
