@@ -1,8 +1,10 @@
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { sumOf } from '../../scripts/lab/client.js';
+import { IMAGES } from '../../scripts/lab/images.js';
 import { SECOND_NODE } from '../../scripts/lab/kubernetes.js';
 import { until } from '../../scripts/lab/lab.js';
 import { service } from '../../scripts/lab/objects.js';
+import { RELEASES } from '../../scripts/lab/releases.js';
 import { untimedReport } from '../support/doctor.js';
 import { fixture, repoPath } from '../support/fixtures.js';
 import { CHART } from '../support/helm.js';
@@ -306,10 +308,23 @@ test('on a new node a refused file fails open, is not Ready, and recovers when i
   await kubectl('delete', '-k', overlay);
 });
 
-test("the last release's chart is upgraded where it is, and a running pod outlasts a bare uninstall", async () => {
+test("the last release's chart is upgraded with its values, and a pod loses no lookup", async () => {
+  await helm('install', 'neardns', `${await scene.releasedManifests()}/chart`, ...SYSTEM);
+  await Promise.all([allSettled(), startPods({ 'cluster-first': {} })]);
+  await eventually('the old release', () => exec('cluster-first', 'lookup-glibc', 'hello'));
+  await expectAnswersThroughout('cluster-first', async () => {
+    await helm(...UPGRADE);
+    await allSettled();
+  });
+  expect((await pods(AGENTS))[0].spec.containers[0].image).toBe(IMAGES.neardns);
+  await helm('uninstall', 'neardns', ...SYSTEM);
+  await eventually('our pods to go', async () => (await pods(AGENTS)).length + (await pods(RESOLVERS)).length === 0);
+});
+
+test("the first release's chart is upgraded where it is, and a running pod outlasts a bare uninstall", async () => {
   // That chart put its objects into kube-system, whatever the release's namespace was.
   const release = ['neardns', '-n', 'dns-system'];
-  await helm('install', ...release, `${await scene.releasedManifests()}/chart`, '--create-namespace');
+  await helm('install', ...release, `${await scene.releasedManifests(RELEASES[0])}/chart`, '--create-namespace');
   await Promise.all([rolledOut('daemonset/node-local-dns'), startPods({ 'cluster-first': {} })]);
   await rolledOut('deployment/node-local-dns-resolver');
   await eventually('the old release', () => exec('cluster-first', 'lookup-glibc', 'hello'));

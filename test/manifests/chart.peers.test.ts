@@ -255,7 +255,7 @@ describe("on a real API server, whose DNS Service has RKE2's name and selector",
       ...(place === 'kube-system' && { NODE_LOCAL_DNS_COREDNS_SERVICE_HOST: '10.96.0.54' }),
       ...services,
     });
-    expect([status, output]).toEqual([0, expect.stringContaining('10.96.0.10:53 >> 10.96.0.10:53')]);
+    expect([status, output]).toEqual([0, expect.stringContaining('10.96.0.10:53 > 10.96.0.10:53')]);
     expect(objects['Service node-local-dns-coredns']).toMatchObject({
       metadata: { namespace: 'kube-system' },
       spec: { selector },

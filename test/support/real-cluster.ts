@@ -167,15 +167,16 @@ export function realCluster(options) {
     expect(await cluster.node.run(['ls', '-A', '/var/lib/neardns'])).toBe('');
   }
 
-  /** Returns a directory with the last release's manifests. The tag that they name is given to today's image. */
-  async function releasedManifests() {
+  /** Returns a directory with a release's manifests. The tag that they name is given to today's image. */
+  async function releasedManifests(commit = RELEASE) {
     const directory = lab.directory();
     const archive = `${directory}/release.tar`;
-    await lab.run(['git', '-C', repoPath('.'), 'archive', '--output', archive, RELEASE, 'manifests', 'package.json']);
+    await lab.run(['git', '-C', repoPath('.'), 'archive', '--output', archive, commit, 'manifests', 'package.json']);
     await lab.run(['tar', '-C', directory, '-xf', archive]);
     const { version } = JSON.parse(readFileSync(`${directory}/package.json`, 'utf8'));
     const released = IMAGES.neardns.replace(/[^:]+$/, version);
-    await cluster.node.run(['ctr', '-n', 'k8s.io', 'images', 'tag', '--force', IMAGES.neardns, released]);
+    for (const { node } of cluster.nodes)
+      await node.run(['ctr', '-n', 'k8s.io', 'images', 'tag', '--force', IMAGES.neardns, released]);
     return `${directory}/manifests`;
   }
 
