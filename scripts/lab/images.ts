@@ -2,15 +2,14 @@
 import { copyFileSync, mkdirSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
+import { VERSION } from '../../src/base/package.js';
 import { ROOT } from '../setup.mjs';
 import { CACHE, isCi, NODE_24, pathOfTool } from '../tools.js';
 import { debianRoot } from './debian.js';
 import type { Lab } from './lab.js';
 
-const { version }: { version: string } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
-
 export const IMAGES = {
-  neardns: `localhost/neardns:${version}`,
+  neardns: `localhost/neardns:${VERSION}`,
   pause: 'localhost/pause:lab',
   client: 'localhost/client:lab',
   coredns: 'localhost/coredns:lab',

@@ -8,6 +8,11 @@ export function appended<Item>(list: readonly Item[], item: Item): readonly Item
 /** Gathers the items that share a key, in the order in which the keys first appear. Node 20 has no `Map.groupBy`. */
 export function groupBy<Item>(items: Iterable<Item>, keyOf: (item: Item) => unknown): Item[][] {
   const groups = new Map<unknown, Item[]>();
-  for (const item of items) if (!groups.get(keyOf(item))?.push(item)) groups.set(keyOf(item), [item]);
+  for (const item of items) {
+    const key = keyOf(item);
+    const group = groups.get(key);
+    if (group) group.push(item);
+    else groups.set(key, [item]);
+  }
   return [...groups.values()];
 }

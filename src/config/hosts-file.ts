@@ -8,9 +8,9 @@ import type { HostEntry } from './model.js';
 /** During a reload two tables and two texts are held, beside the cache and everything else. */
 export const MEMORY_PER_HOSTS_BYTE = 32;
 
-export function maxHostsBytes(limit = memoryLimit() ?? Number.POSITIVE_INFINITY): number {
-  return Math.min(Math.max(Math.floor(limit / MEMORY_PER_HOSTS_BYTE / MIB), 8), 64) * MIB;
-}
+const affordableMib = Math.floor((memoryLimit() ?? Number.POSITIVE_INFINITY) / MEMORY_PER_HOSTS_BYTE / MIB);
+
+export const MAX_HOSTS_BYTES = Math.min(Math.max(affordableMib, 8), 64) * MIB;
 
 /** Reads the words of one hosts line: an address, then its names. As in CoreDNS, what is faulty is skipped. */
 export function parseHostsLine([first, ...words]: readonly string[], onFault: (fault: string) => void): HostEntry[] {

@@ -4,7 +4,7 @@ import { dataDigest } from '../base/digest.js';
 import { readPieces, readText, UnreadableFile } from '../base/files.js';
 import { memoize } from '../base/memoize.js';
 import { type Facts, FileSnapshot } from '../config/facts.js';
-import { maxHostsBytes } from '../config/hosts-file.js';
+import { MAX_HOSTS_BYTES } from '../config/hosts-file.js';
 import type { ApiAccess, Config } from '../config/model.js';
 import { findFile, MAX_CONFIG_BYTES, realSources, replayedSources, type SourceItem } from '../config/sources.js';
 import { apiAccessesOf } from '../plan/records.js';
@@ -24,9 +24,9 @@ function snapshotOfFault(error: unknown): FileSnapshot {
   return new FileSnapshot(error.path, '', error.reason);
 }
 
-function snapshotOf(path: string, maxBytes: number): FileSnapshot {
+function snapshotOf(path: string, maxBytes: number, { copies = [] }: FactOptions): FileSnapshot {
   try {
-    return new FileSnapshot(path, readText(path, maxBytes));
+    return new FileSnapshot(path, findFile(copies, path) ?? readText(path, maxBytes));
   } catch (error) {
     return snapshotOfFault(error);
   }
@@ -40,7 +40,7 @@ async function readHostsFiles({ zones }: Config, { watch }: FactOptions): Promis
     const { file, reload } = hosts;
     if (reload) watch?.(file);
     if (files.has(file)) continue;
-    files.set(file, await FileSnapshot.ofPieces(file, readPieces(file, maxHostsBytes())).catch(snapshotOfFault));
+    files.set(file, await FileSnapshot.ofPieces(file, readPieces(file, MAX_HOSTS_BYTES)).catch(snapshotOfFault));
   }
   return files;
 }
@@ -83,9 +83,7 @@ export async function readFacts(config: Config, settings: Settings, options: Fac
     },
     file(path, { maxBytes = MAX_CONFIG_BYTES, watch = true, keepCopy = false } = {}) {
       if (watch) options.watch?.(path);
-      const copy = findFile(options.copies ?? [], path);
-      const snapshot =
-        files.get(path) ?? (copy === undefined ? snapshotOf(path, maxBytes) : new FileSnapshot(path, copy));
+      const snapshot = files.get(path) ?? snapshotOf(path, maxBytes, options);
       files.set(path, snapshot);
       if (!keepCopy || offered.has(path)) return snapshot;
       offered.add(path);

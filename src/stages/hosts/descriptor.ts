@@ -1,6 +1,6 @@
 import { inSlices } from '../../base/slices.js';
 import type { Facts, FileSnapshot } from '../../config/facts.js';
-import { hostsLines, maxHostsBytes } from '../../config/hosts-file.js';
+import { hostsLines, MAX_HOSTS_BYTES } from '../../config/hosts-file.js';
 import type { HostsConfig } from '../../config/model.js';
 import type { ResourceKind } from '../../resources/resources.js';
 import { isWithin, isWithinAny, type Name, overlapsAny, reverseName, withoutDot } from '../../wire/name.js';
@@ -11,8 +11,6 @@ interface HostsSpec {
   readonly config: HostsConfig;
   readonly file: FileSnapshot | undefined;
 }
-
-const MAX_HOSTS_BYTES = maxHostsBytes();
 
 function fileOf({ file, reload }: HostsConfig, facts: Facts): FileSnapshot | undefined {
   return file === undefined ? undefined : facts.file(file, { maxBytes: MAX_HOSTS_BYTES, watch: reload });

@@ -1,7 +1,7 @@
 import { sizeFault } from '../../../base/files.js';
 import type { Steps } from '../../../base/slices.js';
 import { quote } from '../../../base/text.js';
-import { MEMORY_PER_HOSTS_BYTE, maxHostsBytes, parseHostsLine } from '../../hosts-file.js';
+import { MAX_HOSTS_BYTES, MEMORY_PER_HOSTS_BYTE, parseHostsLine } from '../../hosts-file.js';
 import type { HostEntry, HostsConfig } from '../../model.js';
 import type { Block, Directive, Draft } from '../directive.js';
 
@@ -47,7 +47,7 @@ export function* readHosts(directive: Directive, { zone }: Block): Steps<void> {
     readEntry,
   );
   zone.hosts = config;
-  const fault = sizeFault(file, maxHostsBytes());
+  const fault = sizeFault(file, MAX_HOSTS_BYTES);
   // A server goes on without the file's names, because refusing to start would cost every other name too.
   const severity = directive.context.options.offline ? 'fail' : 'warn';
   if (fault) directive[severity](`${quote(file)} cannot be served: ${fault}`, SIZE_FIX);
