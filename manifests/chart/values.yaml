@@ -25,7 +25,7 @@ clusterDomain: cluster.local
 # resolver: our Deployment. coredns: the existing kube-dns Service. embedded: each agent watches the API server.
 clusterDNS: resolver
 
-# The Service of the cluster's own DNS. RKE2 names it rke2-coredns-rke2-coredns.
+# The Service of the cluster's own DNS. If there is no kube-dns, the chart takes the namespace's only Service for DNS.
 kubeDns:
   name: kube-dns
   namespace: kube-system
@@ -33,16 +33,23 @@ kubeDns:
   clusterIP: ""
   # The labels of its pods. Empty for the Service's selector, or k8s-app=kube-dns if the cluster cannot be asked.
   selector: {}
+  # The port on which its pods listen. null for the Service's, or 53 if the cluster cannot be asked.
+  targetPort: null
   # Outside its namespace, a free address for a second Service to the same pods. Empty for the one after clusterIP.
   secondClusterIP: ""
 
 clusterCorefile:
-  # Keep the answers that the cluster's Corefile defines: its stub zones, rewrites, hosts and the like.
+  # CoreDNS answers what its Corefile defines. With false, every name takes a shortcut, whatever the Corefile says.
   follow: true
-  # The ConfigMap that holds the key Corefile. Those that do not exist are passed over.
-  configMaps: [coredns, rke2-coredns-rke2-coredns]
-  # The ConfigMap that the Corefile imports from /etc/coredns/custom.
-  customConfigMap: coredns-custom
+  # The ConfigMaps that may hold the key Corefile. Empty for the one that CoreDNS mounts.
+  configMaps: []
+  # The ConfigMap that the Corefile imports from its directory custom. Empty for the one that CoreDNS mounts.
+  customConfigMap: ""
+  # Where CoreDNS's pod has other files than ours, such as [/etc/resolv.conf]. null asks the cluster. With no cluster
+  # to ask, it stands for [/], and no name takes a shortcut.
+  privatePaths: null
+  # Directives that depend on who asks, such as [view], whose change of meaning you accept.
+  accept: []
 
 agent:
   nodeListen: [169.254.10.10]
@@ -87,8 +94,9 @@ resolver:
     maxReplicas: 10
     # Of the CPU request. A replica can use one core.
     targetCPUUtilizationPercentage: 400
-  pods: insecure
-  ttl: 30
+  # These two override the Corefile's. With no Corefile to follow, null stands for insecure and 30.
+  pods: null
+  ttl: null
   # A Corefile, in place of the two settings above. Leave its prometheus directive on :9153.
   corefile: ""
   # Let the existing kube-dns Service select these pods.
@@ -148,7 +156,7 @@ monitoring:
 
 # The short-lived pods that check a release. They run on nodes that have an agent.
 hooks:
-  # Fail an install or upgrade whose configuration the agent would refuse.
+  # Fail an install or upgrade whose configuration is faulty, or whose Corefile has a line that would change its meaning.
   checkConfig: true
   tolerations: *addOnTolerations
   resources:

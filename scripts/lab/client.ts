@@ -17,6 +17,8 @@ interface QueryOptions {
 
 interface ExchangeOptions {
   tcp?: boolean;
+  /** The source address of a datagram. */
+  from?: string;
   timeoutMs?: number;
 }
 
@@ -85,7 +87,7 @@ export function onFrames(socket: Socket, handle: (message: Buffer) => void): voi
 export function exchange(
   server: string,
   message: Buffer,
-  { tcp, timeoutMs = 4000 }: ExchangeOptions = {},
+  { tcp, from, timeoutMs = 4000 }: ExchangeOptions = {},
 ): Promise<Buffer | undefined> {
   const { host, port } = splitAddress(server);
   return new Promise((resolve) => {
@@ -104,7 +106,7 @@ export function exchange(
     if (socket instanceof Socket) {
       onFrames(socket.on('end', finish), finish);
       socket.write(framed(message));
-    } else socket.on('message', finish).connect(port, host, () => socket.send(message));
+    } else socket.on('message', finish).bind(0, from, () => socket.connect(port, host, () => socket.send(message)));
   });
 }
 

@@ -31,7 +31,8 @@ export interface Status {
     forwards: { from: string; to: string[]; transport: 'udp' | 'tcp' | 'client' }[];
     cache?: { maxTtlSeconds: number; staleAfterMs?: number };
   }[];
-  routes: { zones: string[]; names: string[]; to: string; from: string }[];
+  routes: { zones: string[]; names: string[]; to: string; from: string; shortcut: boolean }[];
+  objections: string[];
   cache: { entries: number; bytes: number; maxBytes: number };
   upstreams: { address: string; healthy: boolean; looping: boolean; latencyMs?: { p50: number; p99: number } }[];
   clusterDns?: { address: string; port: number; spare?: 'pod' | 'kube-dns' }[];

@@ -1,5 +1,5 @@
 import { createHash, type Hash } from 'node:crypto';
-import type { Steps } from './slices.js';
+import { pauseIfDue } from './slices.js';
 
 /** The SHA-256 of a value's JSON, in hexadecimal. The order of keys matters. */
 export function fingerprint(value: unknown): string {
@@ -30,31 +30,28 @@ function roomAfter(value: unknown, room: number): number {
   return left;
 }
 
-function* hashJson(value: unknown, hash: Hash, replacer: typeof withSortedKeys | undefined): Steps<void> {
+async function hashJson(value: unknown, hash: Hash): Promise<void> {
   if (roomAfter(value, MEMBERS_PER_STEP) >= 0) {
-    hash.update(JSON.stringify(value, replacer) ?? 'null');
-    return yield;
+    hash.update(JSON.stringify(value, withSortedKeys) ?? 'null');
+    return pauseIfDue();
   }
   const isArray = Array.isArray(value);
   let separator = isArray ? '[' : '{';
-  for (const [key, member] of isArray ? value.entries() : Object.entries(Object(replacer?.('', value) ?? value))) {
+  for (const [key, member] of isArray ? value.entries() : Object.entries(Object(withSortedKeys('', value)))) {
     if (member === undefined && !isArray) continue;
     hash.update(isArray ? separator : `${separator}${JSON.stringify(key)}:`);
     separator = ',';
-    yield* hashJson(member, hash, replacer);
+    await hashJson(member, hash);
   }
   hash.update(isArray ? ']' : '}');
 }
 
-function* digestSteps(value: unknown, replacer?: typeof withSortedKeys): Steps<string> {
+/** Gives the `dataDigest` of data that may be large. HOSTSFIG */
+export async function digestInSlices(value: unknown): Promise<string> {
   const hash = createHash('sha256');
-  yield* hashJson(value, hash, replacer);
+  await hashJson(value, hash);
   return hash.digest('hex');
 }
-
-/** The stepwise digests equal `fingerprint` and `dataDigest`, for plain data that may be large. */
-export const fingerprintSteps = (value: unknown): Steps<string> => digestSteps(value);
-export const dataDigestSteps = (value: unknown): Steps<string> => digestSteps(value, withSortedKeys);
 
 function mixIn(state: number, text: string): number {
   let hash = state;

@@ -1,4 +1,5 @@
 import { yieldToIo } from './clock.js';
+import type { MaybeAsync } from './maybe-async.js';
 
 // Long jobs run on the serving thread, so they pause often to let queries be served.
 
@@ -43,31 +44,15 @@ export function atOnce<Result>(steps: Steps<Result>): Result {
   }
 }
 
-/** What a function returns if only some of its implementations take long. */
-export type MaybeSteps<Result> = Result | Steps<Result>;
-
-const isSteps = <Result>(value: MaybeSteps<Result>): value is Steps<Result> =>
-  Object.prototype.toString.call(value) === '[object Generator]';
-
-export function* stepsOf<Result>(value: MaybeSteps<Result>): Steps<Result> {
-  return isSteps(value) ? yield* value : value;
-}
-
-export function* mapSteps<Item, Result>(
+/** Converts one item after another, and lets queries be served in between. */
+export async function mapInSlices<Item, Result>(
   items: Iterable<Item>,
-  convert: (item: Item) => MaybeSteps<Result>,
-): Steps<Result[]> {
+  convert: (item: Item) => MaybeAsync<Result>,
+): Promise<Result[]> {
   const results: Result[] = [];
   for (const item of items) {
-    results.push(yield* stepsOf(convert(item)));
-    yield;
+    results.push(await convert(item));
+    await pauseIfDue();
   }
   return results;
-}
-
-export function* flatMapSteps<Item, Result>(
-  items: Iterable<Item>,
-  convert: (item: Item) => MaybeSteps<readonly Result[]>,
-): Steps<Result[]> {
-  return (yield* mapSteps(items, convert)).flat();
 }

@@ -34,6 +34,19 @@ const clusterCorefile = value(
   read.path,
   'keep the answers that this Corefile of the cluster defines, or "none" (default: none)',
 );
+export const FOLLOW_FLAGS = {
+  clusterCorefile,
+  clusterCorefilePrivate: value(
+    '--cluster-corefile-private <PATHS>',
+    read.paths,
+    "where CoreDNS's pod has other files than ours, such as /etc/resolv.conf; / for anywhere (default: nowhere)",
+  ),
+  clusterCorefileAccept: value(
+    '--cluster-corefile-accept <NAMES>',
+    read.directives,
+    'directives, such as view, whose change of meaning you accept (default: none)',
+  ),
+};
 const link = value('--interface <NAME>', read.linkName, 'the link that holds our addresses (default: nodelocaldns)');
 const pod = value('--pod <FILE>', read.path, 'a Pod, as YAML or JSON');
 const nodeResolvConf = value('--node-resolv-conf <FILE>', read.text, "the file that kubelet's --resolv-conf names");
@@ -117,7 +130,7 @@ export const AGENT_FLAGS = {
     read.servers,
     "where ClusterCoreDNS goes (default: from the pod's Service variables)",
   ),
-  clusterCorefile,
+  ...FOLLOW_FLAGS,
   watchCluster: toggle(
     '--watch-cluster',
     "answer cluster names in this process, watching the API server with the pod's service account",
@@ -139,7 +152,7 @@ export const FLAGS = {
   resolver: {
     config: value('--config <FILE>', read.path, 'a Corefile (default: built in)'),
     listen: value('--listen <ADDRS>', read.endpoints, 'where to serve DNS (default: :53)'),
-    clusterCorefile,
+    ...FOLLOW_FLAGS,
     agentConfig: value(
       '--agent-config <FILE>',
       read.path,
@@ -148,16 +161,17 @@ export const FLAGS = {
     kubeDns: value(
       '--kube-dns <ADDRS>',
       read.servers,
-      'CoreDNS, for what --cluster-corefile needs it for, or "none" (default: from the pod\'s Service variables)',
+      'CoreDNS, which answers what its Corefile defines, or "none" if it is retired (default: from the pod\'s Service variables)',
     ),
     pods: value(
       '--pods <MODE>',
       read.choice(POD_MODES),
-      'pod records: disabled, insecure or verified (default: insecure)',
+      'pod records: disabled, insecure or verified (default: as in the Corefile, else insecure)',
     ),
-    ttl: value('--ttl <SECONDS>', read.whole(0, 3600), 'TTL of cluster records (default: 30)'),
+    ttl: value('--ttl <SECONDS>', read.whole(0, 3600), 'TTL of cluster records (default: as in the Corefile, else 30)'),
     metricsListen: value('--metrics-listen <ADDR>', read.endpoint, '/metrics, /health and /ready (default: :9153)'),
     ...SERVER_FLAGS,
+    dryRun: toggle('--dry-run', "check that every line of the cluster's Corefile can be served, and serve nothing"),
   },
   validate: {
     clusterDomain,

@@ -19,6 +19,7 @@ import type { ConfigOrigin, Settings } from '../plan/settings.js';
 import {
   type AGENT_FLAGS,
   type FlagsOf,
+  type FOLLOW_FLAGS,
   type HOST_FLAGS,
   readValue,
   type SERVER_FLAGS,
@@ -55,6 +56,20 @@ function kubeDnsFromVariables(listeners: readonly Endpoint[]): string[] | undefi
 
 const unlessNone = (file: string | undefined): string | undefined =>
   file?.toLowerCase() === 'none' ? undefined : file;
+
+function followed(flags: Values<typeof FOLLOW_FLAGS>) {
+  return {
+    corefile: unlessNone(flags.clusterCorefile),
+    privatePaths: flags.clusterCorefilePrivate ?? [],
+    accepted: flags.clusterCorefileAccept ?? [],
+  };
+}
+
+/** Our own Service leads nowhere if CoreDNS has another port or other labels, so the cluster's own comes after it. */
+function coreDnsFromVariables(): Endpoint[] {
+  const own = clusterDnsFromVariables([COREDNS_VARIABLE]);
+  return own.length > 0 ? [...own, ...clusterDnsFromVariables(['KUBE_DNS_SERVICE_HOST', 'COREDNS_SERVICE_HOST'])] : [];
+}
 
 function common(flags: Values<typeof SERVER_FLAGS>, otherFlagNames?: readonly string[]) {
   if (flags.records !== undefined && flags.kubeconfig !== undefined) {
@@ -145,7 +160,7 @@ export function agentSettings(flags: Values<typeof AGENT_FLAGS>, otherFlagNames?
     listenGiven: flags.nodeListen !== undefined || flags.clusterListen !== undefined,
     clusterDns: flags.clusterDns ?? clusterDnsFromVariables(),
     kubeDns: kubeDnsFromVariables(listen.cluster),
-    follow: { corefile: unlessNone(flags.clusterCorefile), kubeDns: [] },
+    follow: { ...followed(flags), kubeDns: [] },
     embedded: flags.records !== undefined || flags.kubeconfig !== undefined || flags.watchCluster === true,
     metricsListen: flags.metricsListen ?? { address: '', port: 9253 },
     metricsGiven: flags.metricsListen !== undefined,
@@ -181,9 +196,10 @@ export function resolverSettings(flags: FlagsOf<'resolver'>, defaultPort?: numbe
     listenGiven: flags.listen !== undefined,
     clusterDns: [],
     follow: {
+      ...followed(flags),
       corefile: file === undefined ? corefile : undefined,
       agentConfig: unlessNone(flags.agentConfig),
-      kubeDns: flags.kubeDns ?? clusterDnsFromVariables([COREDNS_VARIABLE]),
+      kubeDns: flags.kubeDns ?? coreDnsFromVariables(),
       pods,
       ttl,
     },

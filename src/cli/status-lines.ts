@@ -46,8 +46,21 @@ function hostRows(host: Host | undefined): string[][] {
 
 const MAX_NAMES_SHOWN = 12;
 
-function routeRow({ zones, names, to, from }: Status['routes'][number]): string[] {
-  return [listSome([...zones, ...names], MAX_NAMES_SHOWN), `to ${to}`, `from ${from}`];
+type Route = { readonly [Key in keyof Status['routes'][number]]: Readonly<Status['routes'][number][Key]> };
+
+export function routeLines(routes: readonly Route[]): string[] {
+  const rowsOf = (isShortcut: boolean): string[][] =>
+    routes
+      .filter(({ shortcut }) => shortcut === isShortcut)
+      .map(({ zones, names, to, from }) => [
+        listSome([...zones, ...names], MAX_NAMES_SHOWN),
+        `to ${to}`,
+        `from ${from}`,
+      ]);
+  return [
+    ...section('Shortcuts', table(rowsOf(true), '  ')),
+    ...section('Followed routes', table(rowsOf(false), '  ')),
+  ];
 }
 
 export function statusLines(status: Status): string[] {
@@ -59,6 +72,7 @@ export function statusLines(status: Status): string[] {
       `${configuration.file ?? 'built in'}, mode ${configuration.mode}, hash ${shortHash(configuration.hash)}${configuration.usingSaved ? ' (THE SAVED COPY)' : ''}`,
     ],
     ...(configuration.rejection?.split('\n').map((fault) => ['REFUSED', fault]) ?? []),
+    ...status.objections.map((objection) => ['Corefile', objection]),
     [
       'Listeners',
       status.listeners
@@ -87,6 +101,6 @@ export function statusLines(status: Status): string[] {
     `${paint(undefined, `neardns ${status.version} ${status.role}`)}, ${readiness}, up ${status.uptimeSeconds}s, ${mebibytes(status.residentBytes)}`,
     ...table(rows),
     ...section('Zones', table(status.zones.map(zoneRow), '  ')),
-    ...section('Followed routes', table(status.routes.map(routeRow), '  ')),
+    ...routeLines(status.routes),
   ];
 }

@@ -61,6 +61,12 @@ export const linkName = reader(
 );
 export const text: Reader<string> = (value) => value;
 export const path = reader((text) => text || undefined, 'a path');
+const eachOf =
+  (pattern: RegExp, expected: string): Reader<string[]> =>
+  (list) =>
+    list.split(',').map(reader((text) => pattern.exec(text)?.[0], expected));
+export const paths = eachOf(/^\/.*/, 'an absolute path');
+export const directives = eachOf(/^\w+$/, "a directive's name, such as view");
 export const recordType = reader(types.parse, 'a record type, such as A or SRV');
 export const rcode = reader(rcodes.parse, `one of ${rcodes.names.join(', ')}`);
 export const flag = reader((text) => {

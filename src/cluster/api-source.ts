@@ -53,7 +53,7 @@ export class ApiSource extends RecordSource {
     private readonly options: ApiSourceOptions,
     runtime: Runtime,
   ) {
-    super(runtime);
+    super(runtime, options);
     options.peers?.add(this);
     const bytesPerSecond = () => SAVED_BYTES_PER_SECOND.records / (options.peers?.size || 1);
     const file = { what: 'the cluster records', path: options.savePath, delayMs: SAVE_DELAY_MS, bytesPerSecond };
@@ -157,9 +157,9 @@ export class ApiSource extends RecordSource {
     const slimmed = slim(kind, value, this.options);
     if (!deleted) this.reportFault(kind, slimmed);
     if (slimmed.key === undefined) return;
-    const { epoch } = this.store.digests;
+    const held = this.store.ofKind(kind).get(slimmed.key);
     this.store.set(kind, slimmed.key, deleted ? undefined : slimmed.object);
-    if (this.store.digests.epoch === epoch) return;
+    if (this.store.ofKind(kind).get(slimmed.key) === held) return;
     this.changed();
     if (!deleted && slimmed.object?.kind === 'EndpointSlice') this.timeProgramming(slimmed.object, value);
   }

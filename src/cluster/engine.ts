@@ -1,5 +1,4 @@
 import { canonicalIp } from '../base/address.js';
-import { matchesLabels } from '../config/label-selector.js';
 import type { KubernetesConfig } from '../config/model.js';
 import type { ResourceRecord } from '../wire/message.js';
 import {
@@ -168,17 +167,9 @@ export class RecordEngine {
     }
   }
 
-  isExposed(namespace: string): boolean {
-    const { namespaces, namespaceLabels } = this.config;
-    if (namespaces.length > 0 && !namespaces.includes(namespace)) return false;
-    return (
-      namespaceLabels.length === 0 || matchesLabels(namespaceLabels, this.store.namespace(namespace)?.labels ?? {})
-    );
-  }
-
   private enterNamespace(lookup: Lookup, namespace: string): boolean {
     lookup.stamps.push(this.store.digests.stamp(namespaceKey(namespace)));
-    return this.store.hasNamespace(namespace) && this.isExposed(namespace);
+    return this.store.hasNamespace(namespace) && this.store.isExposed(namespace);
   }
 
   private service(lookup: Lookup, namespace: string, prefix: string[]): void {
@@ -240,7 +231,7 @@ export class RecordEngine {
 
   /** The names of an address. A cluster IP's own name wins over those that it has as an endpoint. */
   private hostsAt(address: string): Host[] {
-    const holders = this.store.holdersOf(address).filter(({ namespace }) => this.isExposed(namespace));
+    const holders = this.store.holdersOf(address).filter(({ namespace }) => this.store.isExposed(namespace));
     const services = holders.filter(({ kind }) => kind === 'Service');
     if (services.length > 0) return services.map(({ name, namespace }) => ({ service: name, namespace }));
     return holders.flatMap((holder) => {

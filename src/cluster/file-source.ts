@@ -19,7 +19,7 @@ export class FileSource extends RecordSource {
     private readonly options: SlimOptions,
     runtime: Runtime,
   ) {
-    super(runtime);
+    super(runtime, options);
   }
 
   get live(): boolean {

@@ -46,6 +46,8 @@ export interface EndpointSlice extends Named {
 export interface Pod extends Named {
   readonly kind: 'Pod';
   readonly address: string;
+  /** The pod is on the host network, so its address is the node's. */
+  readonly onHost?: true;
 }
 
 export type ClusterObject = Namespace | Service | EndpointSlice | Pod;

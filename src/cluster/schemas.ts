@@ -39,5 +39,8 @@ export const SCHEMAS: Record<Kind, Schema> = {
     3: ['ports', PORT, 'repeated'],
     4: ['addressType', 'string'],
   },
-  Pod: { 1: ['metadata', METADATA], 3: ['status', { 1: ['phase', 'string'], 6: ['podIP', 'string'] }] },
+  Pod: {
+    1: ['metadata', METADATA],
+    3: ['status', { 1: ['phase', 'string'], 5: ['hostIP', 'string'], 6: ['podIP', 'string'] }],
+  },
 };

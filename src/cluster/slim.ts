@@ -24,7 +24,8 @@ export const SERVICE_NAME_LABEL = 'kubernetes.io/service-name';
 export type SlimOptions = Pick<
   KubernetesConfig,
   'labels' | 'namespaceLabels' | 'endpointPodNames' | 'externalAddresses'
->;
+> &
+  Partial<Pick<KubernetesConfig, 'namespaces'>>;
 
 export interface Slimmed {
   /** There is no key if even the object's name cannot be read. */
@@ -150,10 +151,16 @@ function readSlice(
 }
 
 function readPod({ namespace, name }: Identity, raw: Fields, metadata: Fields): Pod | undefined {
-  const { phase, podIP } = fields(raw.status, 'status');
+  const { phase, podIP, hostIP } = fields(raw.status, 'status');
   if (!podIP || metadata.deletionTimestamp || phase === 'Succeeded' || phase === 'Failed' || phase === 'Unknown')
     return undefined;
-  return { kind: 'Pod', namespace, name, address: checked(podIP, 'status.podIP', canonicalIp) };
+  return {
+    kind: 'Pod',
+    namespace,
+    name,
+    address: checked(podIP, 'status.podIP', canonicalIp),
+    ...(hostIP === podIP && { onHost: true }),
+  };
 }
 
 function readObject(kind: Kind, identity: Identity, raw: Fields, options: SlimOptions): Omit<Slimmed, 'key'> {

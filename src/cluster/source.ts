@@ -5,7 +5,7 @@ import type { Reading } from '../telemetry/metrics.js';
 import type { Runtime } from '../telemetry/runtime.js';
 import { KINDS, type Kind } from './objects.js';
 import { describeFault, type Slimmed } from './slim.js';
-import { RecordStore } from './store.js';
+import { type Exposure, RecordStore } from './store.js';
 
 /** 'restored' records come from disk, and have not been checked against the API server since. */
 type RecordState = 'empty' | 'restored' | 'synced';
@@ -17,7 +17,7 @@ const CHANGES_PER_MEMORY_CHECK = 2000;
 
 /** Keeps a store up to date, from the API server or from a file. */
 export abstract class RecordSource {
-  readonly store = new RecordStore();
+  readonly store: RecordStore;
   state: RecordState = 'empty';
   /** The SOA serial is the time of the last change, in seconds. */
   serial = 0;
@@ -25,7 +25,11 @@ export abstract class RecordSource {
   protected readonly memoryLimit = memoryLimit();
   private hasWarnedOfMemory = false;
 
-  constructor(protected readonly runtime: Runtime) {
+  constructor(
+    protected readonly runtime: Runtime,
+    exposure: Exposure,
+  ) {
+    this.store = new RecordStore(exposure);
     let changes = 0;
     this.store.digests.watch(() => ++changes % CHANGES_PER_MEMORY_CHECK === 0 && this.checkMemory());
   }

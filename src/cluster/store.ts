@@ -1,5 +1,7 @@
 import { quickHash } from '../base/digest.js';
 import { NONE } from '../base/lists.js';
+import { matchesLabels } from '../config/label-selector.js';
+import type { KubernetesConfig } from '../config/model.js';
 import { DigestTable } from './digest-table.js';
 import { EndpointIndex } from './endpoint-index.js';
 import { MultiMap } from './multi-map.js';
@@ -15,6 +17,9 @@ import {
 import { addressKey, namespaceKey, serviceKey } from './subjects.js';
 
 type AddressHolder = Service | EndpointSlice | Pod;
+
+/** Which namespaces have records. */
+export type Exposure = Partial<Pick<KubernetesConfig, 'namespaces' | 'namespaceLabels'>>;
 
 /** Walking this many endpoints costs no more than an index would. */
 const MAX_UNINDEXED_ENDPOINTS = 32;
@@ -36,6 +41,17 @@ export class RecordStore {
   private readonly endpointIndexes = new Map<string, EndpointIndex>();
   /** A namespace exists while its own object or a Service says so: a file of records may leave Namespaces out. */
   private readonly namespaceReferences = new Map<string, number>();
+
+  /** Each namespace's objects are listed only if its labels can hide it, because they are then counted anew. */
+  private readonly byNamespace = new MultiMap<ClusterObject>();
+
+  constructor(private readonly exposure: Exposure = {}) {}
+
+  isExposed(namespace: string): boolean {
+    const { namespaces = NONE, namespaceLabels = NONE } = this.exposure;
+    if (namespaces.length > 0 && !namespaces.some((each) => each === namespace)) return false;
+    return namespaceLabels.length === 0 || matchesLabels(namespaceLabels, this.namespace(namespace)?.labels ?? {});
+  }
 
   hasNamespace(name: string): boolean {
     return this.namespaceReferences.has(name);
@@ -81,38 +97,72 @@ export class RecordStore {
     const objects: Map<string, ClusterObject> = this.objects[kind];
     const before = objects.get(key);
     if (before === (object && this.intern(key, object))) return;
-    if (object) this.index(object, 1);
-    if (before) this.index(before, -1);
-    if (object) objects.set(key, object);
-    else objects.delete(key);
+    const changed = object ?? before;
+    if (changed?.kind === 'Namespace')
+      this.setNamespace(key, changed.name, object?.kind === 'Namespace' ? object : undefined);
+    else {
+      if (object) this.index(object, 1);
+      if (before) this.index(before, -1);
+      if (object) objects.set(key, object);
+      else objects.delete(key);
+    }
   }
 
   private index(object: ClusterObject, sign: 1 | -1): void {
+    const { namespace } = object;
+    if (object.kind === 'Service') {
+      this.countReference(namespace, sign);
+      for (const address of object.addresses) this.byAddress.update(address, object, sign);
+      for (const address of object.external ?? NONE) this.byExternalAddress.update(address, object, sign);
+    } else if (object.kind === 'EndpointSlice') {
+      this.indexSlice(object, sign);
+      for (const { address } of object.endpoints) this.byAddress.update(address, object, sign);
+    } else if (object.kind === 'Pod') this.byAddress.update(object.address, object, sign);
+    if (this.exposure.namespaceLabels?.length) this.byNamespace.update(namespace, object, sign);
+    if (this.isExposed(namespace)) this.count(object, sign);
+  }
+
+  /** New labels may hide or expose everything in the namespace. */
+  private setNamespace(key: string, name: string, object: Namespace | undefined): void {
+    const [before, wasExposed] = [this.objects.Namespace.get(key), this.isExposed(name)];
+    if (object) this.countReference(name, 1);
+    if (before) this.countReference(name, -1);
+    if (object) this.objects.Namespace.set(key, object);
+    else this.objects.Namespace.delete(key);
+    const isExposed = this.isExposed(name);
+    if (object && isExposed) this.count(object, 1);
+    if (before && wasExposed) this.count(before, -1);
+    if (isExposed === wasExposed) return;
+    const sign = isExposed ? 1 : -1;
+    if (this.hasNamespace(name)) this.digests.count(namespaceKey(name), 1, sign);
+    for (const member of this.byNamespace.get(name)) this.count(member, sign);
+  }
+
+  /** Every release must spell a fact in the same way, or a rollout would outdate the agents' entries. */
+  private count(object: ClusterObject, sign: 1 | -1): void {
     const { digests } = this;
     const { namespace, name } = object;
+    const hold = (address: string, role: string): void =>
+      digests.count(addressKey(address), quickHash(address, role), sign);
     const fact = object.kind === 'Pod' ? 0 : quickHash(JSON.stringify(object));
     switch (object.kind) {
       case 'Namespace':
-        this.countReference(name, sign);
         digests.count(namespaceKey(name), fact, sign);
         break;
       case 'Service':
-        this.countReference(namespace, sign);
         digests.count(serviceKey(namespace, name), fact, sign);
-        for (const address of object.addresses) this.hold(object, address, ` ${namespace} ${name}`, sign);
-        for (const address of object.external ?? NONE) this.byExternalAddress.update(address, object, sign);
+        for (const address of object.addresses) hold(address, ` ${namespace} ${name}`);
         break;
       case 'EndpointSlice': {
-        this.indexSlice(object, sign);
         digests.count(serviceKey(namespace, object.service), fact, sign);
         const roleOf = (hostname?: string): string => ` ${namespace} ${object.service} ${hostname}`;
         const unnamed = roleOf();
         for (const { address, hostname } of object.endpoints)
-          this.hold(object, address, hostname === undefined ? unnamed : roleOf(hostname), sign);
+          hold(address, hostname === undefined ? unnamed : roleOf(hostname));
         break;
       }
       case 'Pod':
-        this.hold(object, object.address, ` ${namespace} `, sign);
+        hold(object.address, ` ${namespace} `);
     }
   }
 
@@ -135,16 +185,11 @@ export class RecordStore {
     return index;
   }
 
-  /** Every release must spell a role in the same way, or a rollout would outdate the agents' entries. */
-  private hold(holder: AddressHolder, address: string, role: string, sign: 1 | -1): void {
-    this.byAddress.update(address, holder, sign);
-    this.digests.count(addressKey(address), quickHash(address, role), sign);
-  }
-
   private countReference(namespace: string, sign: 1 | -1): void {
     const before = this.namespaceReferences.get(namespace) ?? 0;
     if (before + sign === 0) this.namespaceReferences.delete(namespace);
     else this.namespaceReferences.set(namespace, before + sign);
-    if (before === 0 || before + sign === 0) this.digests.count(namespaceKey(namespace), 1, sign);
+    if ((before === 0 || before + sign === 0) && this.isExposed(namespace))
+      this.digests.count(namespaceKey(namespace), 1, sign);
   }
 }

@@ -1,6 +1,15 @@
 import { type Name, REVERSE_ZONES, withoutDot } from '../wire/name.js';
 import { Rcode } from '../wire/protocol.js';
-import type { CacheConfig, Config, ForwardConfig, KubernetesConfig, PodMode, Target, ZoneConfig } from './model.js';
+import {
+  type CacheConfig,
+  type Config,
+  type ForwardConfig,
+  INHERITABLE,
+  type KubernetesConfig,
+  type PodMode,
+  type Target,
+  type ZoneConfig,
+} from './model.js';
 
 export const COMMON_LOG_FORMAT =
   '{remote}:{port} - {>id} "{type} {class} {name} {proto} {size} {>do} {>bufsize}" {rcode} {>rflags} {rsize} {duration}';
@@ -8,8 +17,8 @@ export const COMMON_LOG_FORMAT =
 /** The stale modes differ only in how long clients wait for a fresh answer. RFC 8767 recommends the longest wait. */
 export const STALE_WAIT_MS = { Immediate: 0, IfSlow: 100, Verify: 1800 } as const;
 export const DEFAULT_PREFETCH = { hits: 3, percent: 10 } as const;
-/** The stock Corefiles of CoreDNS and NodeLocal DNSCache hold a denial for this long at most. */
-const OUTSIDE_DENIAL_SECONDS = 30;
+/** The stock Corefiles of CoreDNS and NodeLocal DNSCache hold an answer for this long at most. */
+const STOCK_CACHE_SECONDS = 30;
 export const MAX_TTL = 0x7fffffff;
 /** The addresses of AKS LocalDNS. */
 export const DEFAULT_LISTENERS = {
@@ -88,13 +97,13 @@ export function builtInAgentFile(domain: Name): object {
   const node = {
     forwardDestination: 'VnetDNS',
     protocol: 'PreferUDP',
-    negativeCacheDurationInSeconds: OUTSIDE_DENIAL_SECONDS,
+    defaultCacheDurationInSeconds: STOCK_CACHE_SECONDS,
     ...stale,
   };
   const cluster = {
     forwardDestination: 'ClusterCoreDNS',
     protocol: 'ForceTCP',
-    cacheDurationInSeconds: 30,
+    defaultCacheDurationInSeconds: STOCK_CACHE_SECONDS,
     negativeCacheDurationInSeconds: 5,
     ...stale,
   };
@@ -104,7 +113,9 @@ export function builtInAgentFile(domain: Name): object {
     'in-addr.arpa': reverse,
     'ip6.arpa': reverse,
   });
-  return { mode: 'Required', vnetDNSOverrides: section(node), kubeDNSOverrides: section(cluster) };
+  // CoreDNS passes a reverse name on over the transport that it was asked over, and some servers lack TCP.
+  const reverse = { ...cluster, protocol: 'PreferUDP' };
+  return { mode: 'Required', vnetDNSOverrides: section(node), kubeDNSOverrides: section(reverse) };
 }
 
 /** The resolver's configuration when it is given no Corefile. Cluster names are not cached: they are in memory. */
@@ -113,13 +124,14 @@ export function builtInResolverConfig(domain: Name, pods: PodMode, ttl: number):
     ...bareZone('.', 'cluster'),
     metrics: true,
     errors: [],
+    inherits: INHERITABLE,
     rotate: true,
     kubernetes: defaultKubernetes(domain, pods, ttl),
   };
   const stale = { windowSeconds: 3600, waitMs: STALE_WAIT_MS.IfSlow, followsRoundTrip: true };
   const outside: ZoneConfig = {
     ...base,
-    cache: { ...defaultCache(3600, OUTSIDE_DENIAL_SECONDS), stale, prefetch: DEFAULT_PREFETCH },
+    cache: { ...defaultCache(STOCK_CACHE_SECONDS, STOCK_CACHE_SECONDS), stale, prefetch: DEFAULT_PREFETCH },
     detectLoops: true,
     forwards: [defaultForward([{ kind: 'node' }])],
   };

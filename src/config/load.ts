@@ -1,5 +1,4 @@
 import { UnreadableFile } from '../base/files.js';
-import { inSlices } from '../base/slices.js';
 import type { Name } from '../wire/name.js';
 import { builtInAgentFile } from './defaults.js';
 import { type Diagnostic, Diagnostics } from './diagnostics.js';
@@ -31,11 +30,9 @@ export async function parseConfig(text: string, file: string, options: ReadOptio
     return refusal(file, 'the file is empty', 'write a localdnsconfig.json or a Corefile into it');
   const isJson = looksLikeJson(text);
   const found = new Diagnostics();
-  const config = await inSlices(
-    isJson
-      ? (await import('./json/localdns.js')).readLocalDns(text, file, options.clusterDomain, found)
-      : (await import('./corefile/corefile.js')).readCorefile(text, file, options, found),
-  );
+  const config = await (isJson
+    ? (await import('./json/localdns.js')).readLocalDns(text, file, options.clusterDomain, found)
+    : (await import('./corefile/corefile.js')).readCorefile(text, file, options, found));
   if (found.errorCount === 0) return { config, diagnostics: found.list(), mode: config?.mode };
   // The author of a file named .json would not understand a Corefile's errors alone.
   const cause =

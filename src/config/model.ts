@@ -39,7 +39,8 @@ export interface NameSet {
   readonly names?: readonly Name[];
   /** Each zone stands for itself and for every name below it. */
   readonly zones?: readonly Name[];
-  readonly matches?: readonly NameMatch[];
+  /** A pattern counts only within its zones. */
+  readonly matches?: readonly (NameMatch & { readonly zones: readonly Name[] })[];
 }
 
 /** The names of a zone that the cluster's Corefile defines. */
@@ -49,11 +50,19 @@ export interface FollowedNames extends NameSet {
   readonly digest: string;
 }
 
+export const INHERITABLE = ['records', 'success', 'denial', 'rotate'] as const;
+/** `success` and `denial` are the cache's two caps. */
+export type Inheritable = (typeof INHERITABLE)[number];
+
 export interface ZoneConfig {
   readonly name: Name;
   readonly listener: ListenerRole | Binding;
   /** A zone with this set serves only its names. The others go to the plain zone of the same name. */
   readonly only?: FollowedNames;
+  /** The operator has left these settings open, so the cluster's Corefile decides them where there is one. */
+  readonly inherits?: readonly Inheritable[];
+  /** The zone gives CoreDNS's answers, so an alias is not followed from it into another such zone. */
+  readonly isFollowed?: boolean;
   readonly metrics: boolean;
   readonly errors?: readonly ConsolidateRule[];
   readonly log: readonly LogRule[];
@@ -138,6 +147,8 @@ export interface AclPolicy {
 export interface AclRule {
   readonly zones: readonly Name[];
   readonly policies: readonly AclPolicy[];
+  /** An agent has applied the rule to its pod already, so the rule is not applied to the agent's own address. */
+  readonly exemptsAgents?: boolean;
 }
 
 export interface HeaderConfig {
@@ -289,6 +300,10 @@ export interface KubernetesConfig {
   readonly ignoreEmptyServices: boolean;
   /** Each Service's addresses outside the cluster are kept, for `k8s_external`. */
   readonly externalAddresses?: true;
+  /** A cap on the TTL of denials. */
+  readonly denialTtl?: number;
+  /** The records behind an alias last no longer than the alias, as they do behind CoreDNS's cache. */
+  readonly capsTargets?: true;
   readonly api: ApiAccess;
 }
 

@@ -31,33 +31,16 @@ export const realSources: Sources = {
 /** An item is one file or directory that was read. Together the items let the same configuration be read again. */
 export type SourceItem = ['file', string, string] | ['directory', string, string[]];
 
-/** Notes what is read into `items`, and tells `onPath` of each path before it is read. */
-export function recordingSources(sources: Sources, items: SourceItem[], onPath: (path: string) => void): Sources {
-  return {
-    read(path) {
-      onPath(path);
-      const text = sources.read(path);
-      items.push(['file', path, text]);
-      return text;
-    },
-    list(directory) {
-      onPath(directory);
-      const names = sources.list(directory);
-      items.push(['directory', directory, names]);
-      return names;
-    },
-    exists(path) {
-      // Only the file's arrival matters here. Its content is a fact of the plan, which is watched separately.
-      if (!sources.exists(path)) onPath(path);
-      return sources.exists(path);
-    },
-    variable: sources.variable,
-  };
-}
-
-export function findFile(items: readonly SourceItem[], path: string): string | undefined {
+function findFile(items: readonly SourceItem[], path: string): string | undefined {
   for (const item of items) if (item[0] === 'file' && item[1] === path) return item[2];
   return undefined;
+}
+
+/** Reads the recorded files in place of today's, and today's where none was recorded. */
+export function withCopies(items: readonly SourceItem[], today: Sources): Sources {
+  const copies = replayedSources(items, today);
+  const sourceOf = (path: string): Sources => (items.some((item) => item[1] === path) ? copies : today);
+  return { ...copies, read: (path) => sourceOf(path).read(path), list: (path) => sourceOf(path).list(path) };
 }
 
 /** Reads recorded files again. Variables are today's: they may hold a new Service address, or a secret. */

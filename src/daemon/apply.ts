@@ -86,6 +86,11 @@ export class Applier {
     exportRecordMetrics(runtime, () => this.sources);
     exportUpstreamMetrics(metrics, () => this.upstreams);
     exportSubscriptionMetrics(metrics, () => this.subscription);
+    metrics.computed(
+      'neardns_corefile_objections',
+      "Lines of the cluster's Corefile that do not do what they did, and that nobody has accepted.",
+      () => this.serving?.plan.objections.length ?? 0,
+    );
     if (settings.role === 'resolver')
       metrics.computed('neardns_push_subscribers', 'Agents subscribed to this resolver.', () => this.subscriberCount);
   }
@@ -183,9 +188,10 @@ export class Applier {
       plan,
       services,
       savedZones: () =>
-        Array.from(scopes, ([{ config, destinations }, scope]) => ({
+        Array.from(scopes, ([{ config, destinations, formerCacheIds }, scope]) => ({
           scope,
           config,
+          formerCacheIds,
           servers: destinations.map(serversOf),
           recordsFile: this.settings.records,
         })),

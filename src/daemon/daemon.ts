@@ -173,7 +173,7 @@ export class Daemon implements Administered {
   private announce(plan: Plan, before: Plan | undefined): void {
     const { log } = this.runtime;
     const { mode } = plan.config;
-    for (const notice of plan.notices) log.warn(notice);
+    for (const notice of [...plan.notices, ...plan.objections]) log.warn(notice);
     const addresses = ({ listeners }: Plan): string =>
       listeners.map(({ endpoint }) => formatEndpoint(endpoint)).join(', ');
     if (mode === before?.config.mode && addresses(plan) === addresses(before)) return;

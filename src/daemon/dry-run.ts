@@ -1,7 +1,7 @@
 import { formatEndpoint } from '../base/address.js';
 import { messageOf, OperatorError } from '../base/errors.js';
 import { formatDiagnostic } from '../config/diagnostics.js';
-import { realSources } from '../config/sources.js';
+import { Files } from '../config/files.js';
 import { serversNow } from '../destinations/destinations.js';
 import { describeIpvsClash, heldByIpvs, IPVS_ADVICE } from '../host/ipvs.js';
 import { planLink, readLinks } from '../host/link.js';
@@ -10,15 +10,21 @@ import { addressesOf } from '../host/table/installed-rules.js';
 import { renderRuleset } from '../host/table/rules/ruleset.js';
 import { compile } from '../plan/compile.js';
 import { chooseFallbacks } from '../plan/fallback.js';
-import { requireServable } from '../plan/plan.js';
+import { type Plan, requireInstallable } from '../plan/plan.js';
 import type { Settings } from '../plan/settings.js';
 import { readFacts } from './facts.js';
 
+/** The plan that a server would start with. It throws if an install should not go ahead. */
+export async function planInstall(settings: Settings): Promise<Plan> {
+  const files = new Files();
+  const { config, diagnostics } = await settings.origin.load(files);
+  if (!config) throw new OperatorError(diagnostics.map(formatDiagnostic).join('\n'));
+  return requireInstallable(await compile(config, settings, await readFacts(config, settings, files)));
+}
+
 /** What the agent would do to the host, as a script that `nft -f` can read. It changes nothing. */
 export async function describeHostSetup(settings: Settings): Promise<string> {
-  const { config, diagnostics } = await settings.origin.load(realSources);
-  if (!config) throw new OperatorError(diagnostics.map(formatDiagnostic).join('\n'));
-  const plan = requireServable(compile(config, settings, await readFacts(config, settings)));
+  const plan = await planInstall(settings);
   const { host } = settings;
   if (!host) return '# With --no-host-setup, nothing on the host is changed.\n';
 

@@ -1,17 +1,18 @@
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { within } from '../base/clock.js';
-import { dataDigestSteps, fingerprintSteps } from '../base/digest.js';
+import { digestInSlices } from '../base/digest.js';
 import { messageOf, OperatorError } from '../base/errors.js';
 import { FileWatch } from '../base/file-watch.js';
 import { SAVED_BYTES_PER_SECOND, Saver } from '../base/saver.js';
 import { serial } from '../base/serial.js';
-import { inSlices } from '../base/slices.js';
 import { configurationFile } from '../base/state-files.js';
+import type { Survey } from '../config/corefile/survey.js';
 import { formatDiagnostic } from '../config/diagnostics.js';
+import { Files } from '../config/files.js';
 import type { Config, Mode } from '../config/model.js';
-import { realSources, recordingSources, replayedSources, type SourceItem } from '../config/sources.js';
-import { compileSteps } from '../plan/compile.js';
+import { realSources, replayedSources, type SourceItem, type Sources, withCopies } from '../config/sources.js';
+import { compile } from '../plan/compile.js';
 import { type Plan, requireServable } from '../plan/plan.js';
 import { type FollowSettings, type Settings, SUBSTITUTES } from '../plan/settings.js';
 import type { MetricValue } from '../telemetry/metrics.js';
@@ -27,8 +28,8 @@ const FAILING_OPEN = 'there is no good one to serve, so the node fails open unti
 
 interface Candidate {
   readonly config: Config;
-  /** Serving adds the files that the plan keeps copies of. */
-  readonly items: SourceItem[];
+  /** The files that the configuration was loaded from. */
+  readonly items: readonly SourceItem[];
   readonly placeholder?: Plan['placeholder'];
   readonly substitute?: FollowSettings['substitute'];
 }
@@ -43,7 +44,8 @@ export class Reloader {
   /** These files were judged last: they are serving, or else `rejection` is about them. */
   judged: readonly SourceItem[] = [];
   /** What the latest attempt to serve the files on disk has read so far. */
-  private attempted: SourceItem[] = [];
+  private attempted = new Files();
+  private survey: Survey | undefined;
   private planDigest = '';
   private lastGood: readonly SourceItem[] = [];
   private readonly watch: FileWatch;
@@ -134,26 +136,29 @@ export class Reloader {
     this.reject(refusal.faults, idleMode ? 'its mode asks for nothing to be served' : FAILING_OPEN);
   }
 
+  private watched(sources: Sources): Files {
+    return new Files(sources, (path) => this.watch.add(path));
+  }
+
   /** Serves what is on disk, or returns why it cannot. */
   private async serveFiles(): Promise<{ faults: string[]; mode?: Mode | undefined } | undefined> {
-    const items: SourceItem[] = [];
-    this.attempted = items;
     this.watch.clear();
+    const files = this.watched(realSources);
+    this.attempted = files;
     try {
-      const sources = recordingSources(realSources, items, (path) => this.watch.add(path));
-      const { config, diagnostics, mode } = await this.settings.origin.load(sources);
+      const { config, diagnostics, mode } = await this.settings.origin.load(files);
       const faults: string[] = [];
       for (const diagnostic of diagnostics) {
         if (diagnostic.severity === 'error') faults.push(formatDiagnostic(diagnostic));
         else this.runtime.log.write(LOG_LEVELS[diagnostic.severity], formatDiagnostic(diagnostic));
       }
       if (!config) return { faults, mode };
-      await this.serve({ config, items });
+      await this.serve({ config, items: files.items }, files);
     } catch (error) {
       if (!(error instanceof OperatorError)) reportPanic(this.runtime, error);
       return { faults: [messageOf(error)] };
     }
-    this.judged = items;
+    this.judged = files.items;
     this.rejection = undefined;
     this.usingSaved = false;
     return undefined;
@@ -164,18 +169,18 @@ export class Reloader {
    * certificate is still watched. The kept certificates come second, for when one on disk is what is wrong.
    */
   private async serveLastGood(): Promise<boolean> {
-    for (const copies of [undefined, this.lastGood]) {
+    for (const sources of [realSources, withCopies(this.lastGood, realSources)]) {
       try {
-        const items: SourceItem[] = [];
         // The text is replayed under today's path, so what was saved for another file is not found.
-        const sources = recordingSources(replayedSources(this.lastGood, realSources), items, () => undefined);
-        const { config } = await this.settings.origin.load(sources);
+        const copies = new Files(replayedSources(this.lastGood, realSources));
+        const { config } = await this.settings.origin.load(copies);
         if (!config) return false;
-        await this.serve({ config, items }, copies);
+        await this.serve({ config, items: copies.items }, this.watched(sources));
         return true;
       } catch (error) {
         if (!(error instanceof OperatorError)) reportPanic(this.runtime, error);
-        if (copies) this.runtime.log.warn(`the last good configuration cannot be applied now: ${messageOf(error)}`);
+        if (sources !== realSources)
+          this.runtime.log.warn(`the last good configuration cannot be applied now: ${messageOf(error)}`);
       }
     }
     return false;
@@ -184,7 +189,7 @@ export class Reloader {
   /** A file that the resolver only follows must never stop it. Returns what is served instead, if anything is. */
   private async serveSubstitute(): Promise<string | undefined> {
     const { role, origin, follow } = this.settings;
-    if (role !== 'resolver' || !(follow?.corefile ?? follow?.agentConfig)) return undefined;
+    if (role !== 'resolver' || !(follow.corefile ?? follow.agentConfig)) return undefined;
     const { config } = await origin.load(realSources);
     for (const substitute of SUBSTITUTES) {
       try {
@@ -199,22 +204,20 @@ export class Reloader {
 
   /** Plans are compared, not configurations, because the same text may now mean something else. */
   private async serve(
-    { config, items, placeholder, substitute }: Candidate,
-    copies?: readonly SourceItem[],
+    { config, items: loaded, placeholder, substitute }: Candidate,
+    files = this.watched(realSources),
   ): Promise<void> {
-    const facts = await readFacts(config, this.settings, {
-      watch: (path) => this.watch.add(path),
-      keep: (item) => items.push(item),
-      copies,
-    });
-    const { follow } = this.settings;
-    const settings = { ...this.settings, follow: follow && { ...follow, substitute } };
-    const plan = { ...requireServable(await inSlices(compileSteps(config, settings, facts))), placeholder };
-    const planDigest = await inSlices(dataDigestSteps(plan));
-    const hash = await inSlices(fingerprintSteps(config));
+    const facts = { ...(await readFacts(config, this.settings, files)), earlierSurvey: this.survey };
+    const settings = { ...this.settings, follow: { ...this.settings.follow, substitute } };
+    const plan = { ...requireServable(await compile(config, settings, facts)), placeholder };
+    const { inputs, survey, ...served } = plan;
+    const planDigest = await digestInSlices(served);
+    const hash = await digestInSlices(config);
     if (planDigest !== this.planDigest) await this.apply(plan);
     this.planDigest = planDigest;
     this.hash = hash;
+    if (survey?.fault === undefined) this.survey = survey;
+    const items = [...loaded, ...inputs];
     if (placeholder || substitute || isDeepStrictEqual(items, this.lastGood)) return;
     this.lastGood = items;
     this.saver.changed();
@@ -235,7 +238,7 @@ export class Reloader {
 
   private reject(faults: readonly string[], consequence: string): void {
     this.failures.value++;
-    this.judged = this.attempted;
+    this.judged = this.attempted.items;
     this.rejection = faults.join('\n');
     for (const fault of faults) this.runtime.log.error(fault);
     this.runtime.log.error(`the configuration is refused; ${consequence}`);

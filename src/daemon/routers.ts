@@ -47,7 +47,7 @@ async function buildStages({ stages }: ZonePlan, context: BuildContext): Promise
  * @param observers These see every query, whatever its zone.
  */
 export async function buildRouter(
-  { endpoint, zones }: ListenerPlan,
+  { endpoint, role, zones }: ListenerPlan,
   observers: readonly Observer[],
   tx: Transaction<StageEnv>,
 ): Promise<{ router: Router; scopes: Map<ZonePlan, CacheScope> }> {
@@ -62,9 +62,10 @@ export async function buildRouter(
     const { config, cacheId } = plan;
     const zone: ZoneContext = { name: config.name, cacheId };
     const firstServer = serverLabel(plan.firstEndpoint);
-    const context = { tx, zone, endpoint, server, firstServer, lookUp };
+    const context = { tx, zone, endpoint, role, server, firstServer, lookUp };
     const route = {
       only: config.only,
+      isFollowed: config.isFollowed,
       resolve: await buildStages(plan, context),
       style: replyStyle(config, config.header?.response),
       observers: [...(await observersOf(config, context)), ...observers],

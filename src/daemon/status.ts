@@ -6,8 +6,9 @@ import { VERSION } from '../base/package.js';
 import type { Target, ZoneConfig } from '../config/model.js';
 import { formatServer } from '../config/server-address.js';
 import type { HostStatus } from '../host/status.js';
+import { isAllRecords } from '../plan/cluster-dns.js';
 import type { Settings } from '../plan/settings.js';
-import { isWithinAny, overlapsAny } from '../wire/name.js';
+import { overlapsAny } from '../wire/name.js';
 import { type Applier, listenersToServe } from './apply.js';
 import type { Platform } from './platform.js';
 import type { Reloader } from './reloader.js';
@@ -20,21 +21,20 @@ function describeTarget(target: Target): string {
   return target.kind === 'node' ? "the node's upstreams" : 'cluster DNS';
 }
 
-function zoneStatus({ name, only, kubernetes, forwards, cache }: ZoneConfig, listeners: string[]): Status['zones'][0] {
-  const { zones = [], fallthrough = [] } = kubernetes ?? {};
-  // No query reaches a forward if the cluster's records have the last word on the whole zone.
-  const reached = isWithinAny(name, zones) && !overlapsAny(name, fallthrough) ? [] : forwards;
+function zoneStatus(zone: ZoneConfig, listeners: string[]): Status['zones'][0] {
+  const { name, only, kubernetes, forwards, cache } = zone;
+  const reached = isAllRecords(zone) ? [] : forwards;
   return {
     name,
     listeners,
     routedBy: only?.file,
-    records: overlapsAny(name, zones),
+    records: overlapsAny(name, kubernetes?.zones ?? []),
     forwards: reached.map(({ from, to, transport }) => ({ from, to: to.map(describeTarget), transport })),
     cache: cache && { maxTtlSeconds: cache.success.maxTtl, staleAfterMs: cache.stale?.waitMs },
   };
 }
 
-function served({ serving, dnsSockets }: Applier): Pick<Status, 'listeners' | 'zones' | 'routes'> {
+function served({ serving, dnsSockets }: Applier): Pick<Status, 'listeners' | 'zones' | 'routes' | 'objections'> {
   const open = dnsSockets.all.map(({ endpoint }) => formatEndpoint(endpoint));
   // A relay has no socket if another program holds its port.
   const listeners = (serving ? listenersToServe(serving.plan) : [])
@@ -46,13 +46,20 @@ function served({ serving, dnsSockets }: Applier): Pick<Status, 'listeners' | 'z
     listeners: listeners.map(({ address, role, zones }) => ({
       address,
       role,
-      zones: zones.flatMap(({ config }) => (config.only ? [] : [config.name])),
+      zones: [...new Set(zones.map(({ config }) => config.name))],
     })),
     zones: groupBy(uses, ({ config }) => config).map((same) => {
       const addresses = same.map(({ address }) => address);
       return zoneStatus(same[0].config, addresses);
     }),
-    routes: routes.map(({ zones, names, to, from }) => ({ zones: [...zones], names: [...names], to, from })),
+    routes: routes.map(({ zones, names, to, from, shortcut }) => ({
+      zones: [...zones],
+      names: [...names],
+      to,
+      from,
+      shortcut,
+    })),
+    objections: [...(serving?.plan.objections ?? [])],
   };
 }
 

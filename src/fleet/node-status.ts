@@ -12,10 +12,11 @@ export interface Answered {
 const SLOW_UPSTREAM_MS = 500;
 
 // The texts hold no figures, so that the nodes with one fault fall into one group.
-function faultsOf({ ready, whyNotReady, configuration, upstreams, host }: Status): string[] {
+function faultsOf({ ready, whyNotReady, configuration, objections, upstreams, host }: Status): string[] {
   return [
     ...(ready ? [] : [`not ready: ${whyNotReady.join('; ')}`]),
     ...(configuration.rejection === undefined ? [] : [`refused the configuration, because ${configuration.rejection}`]),
+    ...objections,
     ...upstreams.flatMap(({ address, healthy, looping, latencyMs }) => {
       if (looping) return [`the upstream ${address} sends queries back in a loop`];
       if (!healthy) return [`the upstream ${address} is down`];

@@ -16,6 +16,27 @@ function textOf(configMap: V1ConfigMap | undefined, key: string): string | undef
   return binary === undefined ? undefined : decodeText(Buffer.from(binary, 'base64'));
 }
 
+/** Returns the text of every file that ConfigMaps put into a container, by its path. */
+export async function mountedFiles(
+  container: Partial<V1Container> | undefined,
+  volumes: readonly V1Volume[] | undefined,
+  read: (name: string) => Promise<V1ConfigMap | undefined>,
+): Promise<Map<string, string>> {
+  const files = new Map<string, string>();
+  for (const { name, mountPath, subPath } of container?.volumeMounts ?? []) {
+    const volume = volumes?.find((each) => each.name === name);
+    for (const { configMap } of volume?.projected?.sources ?? (volume ? [volume] : [])) {
+      const { data, binaryData } = (configMap?.name && (await read(configMap.name))) || {};
+      const names = configMap?.items?.map(({ path }) => path) ?? Object.keys({ ...data, ...binaryData });
+      for (const path of subPath ? [mountPath] : names.map((each) => posix.join(mountPath, each))) {
+        const text = (await traceMount(path, container, volumes, read))?.text;
+        if (text !== undefined) files.set(path, text);
+      }
+    }
+  }
+  return files;
+}
+
 /** Finds what kubelet puts at a path in a container. Returns undefined if no ConfigMap is known to provide the file. */
 export async function traceMount(
   path: string,

@@ -3,18 +3,22 @@ import { dataDigest } from '../base/digest.js';
 import type { ForwardConfig, Target, ZoneConfig } from '../config/model.js';
 import type { Destination } from '../destinations/destinations.js';
 import type { ClusterDns } from '../push/subscription.js';
-import { isWithin, isWithinAny, longestZone, type Name, REVERSE_ZONES } from '../wire/name.js';
+import { isWithin, isWithinAny, longestZone, type Name, overlapsAny, REVERSE_ZONES } from '../wire/name.js';
 import type { Settings } from './settings.js';
 
 // This file alone decides where cluster DNS is. Forwarding, push, failing open, `--dry-run` and `doctor` all ask it.
 
-export function zoneFor(zones: readonly ZoneConfig[], name: Name): ZoneConfig | undefined {
+export function zoneFor<Zone extends { readonly name: Name }>(zones: readonly Zone[], name: Name): Zone | undefined {
   const longest = longestZone(
     name,
     zones.map((zone) => zone.name),
   );
   return zones.find((zone) => zone.name === longest);
 }
+
+/** No query reaches a forward if the cluster's records have the last word on the whole zone. */
+export const isAllRecords = ({ name, kubernetes }: ZoneConfig): boolean =>
+  kubernetes !== undefined && isWithinAny(name, kubernetes.zones) && !overlapsAny(name, kubernetes.fallthrough);
 
 /** The forward that a query for this name reaches first, unless the cluster's records answer it. */
 export function forwardFor(zones: readonly ZoneConfig[], name: Name): ForwardConfig | undefined {

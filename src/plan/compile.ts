@@ -1,20 +1,27 @@
 import { type Endpoint, formatEndpoint } from '../base/address.js';
 import { dataDigest } from '../base/digest.js';
-import { atOnce, mapSteps, type Steps } from '../base/slices.js';
-import type { Facts } from '../config/facts.js';
-import type { Config, Target, ZoneConfig } from '../config/model.js';
+import { mapInSlices } from '../base/slices.js';
+import type { Files } from '../config/files.js';
+import type { Config, ForwardConfig, Target, ZoneConfig } from '../config/model.js';
+import type { SourceItem } from '../config/sources.js';
 import type { Destination } from '../destinations/destinations.js';
 import { isOwn } from '../destinations/server-discovery.js';
 import type { ClusterDns } from '../push/subscription.js';
-import type { PlanContext } from '../stages/descriptor.js';
-import { clusterDestination, clusterDnsFaults, findClusterDns, goesToClusterDns } from './cluster-dns.js';
+import type { Facts, PlanContext } from '../stages/descriptor.js';
+import type { ClusterDnsUse } from '../upstream/forwarders.js';
+import {
+  clusterDestination,
+  clusterDnsFaults,
+  findClusterDns,
+  goesToClusterDns,
+  namesClusterDns,
+} from './cluster-dns.js';
 import { planFallback } from './fallback.js';
-import { followAsAgent, followedRoutes } from './follow/agent.js';
-import { absentFiles } from './follow/files.js';
-import { followAsResolver } from './follow/resolver.js';
+import { followAsAgent } from './follow/agent.js';
+import { followAsResolver, surveyAsAgent, unaccepted } from './follow/follow.js';
 import { assignListeners, planHttp } from './listeners.js';
 import type { Plan } from './plan.js';
-import { embedEngine, planRecords } from './records.js';
+import { embedEngine, planPods, planRecords } from './records.js';
 import type { Settings } from './settings.js';
 import { planPublications, planZones } from './zones.js';
 
@@ -27,6 +34,7 @@ interface Surroundings {
 
 function destinationOf(target: Target, { settings, listeners, clusterDns, facts }: Surroundings): Destination {
   if (target.kind === 'cluster') {
+    if (settings.role === 'resolver') return { kind: 'fixed', servers: settings.follow.kubeDns };
     const domain = clusterDns?.domain ?? settings.clusterDomain;
     return clusterDestination({ domain, servers: settings.clusterDns }, listeners, settings);
   }
@@ -57,61 +65,85 @@ function unusedSettings(zones: readonly ZoneConfig[], listeners: readonly Endpoi
   return notices;
 }
 
-/**
- * Decides everything about serving a configuration. It does no I/O, and the same arguments give the same plan. It
- * throws only if the zones cannot be assigned to addresses; other obstacles are the plan's `faults`.
- */
-export function compile(config: Config, settings: Settings, facts: Facts): Plan {
-  return atOnce(compileSteps(config, settings, facts));
+/** A query that the agent sends twice reaches CoreDNS twice, so the resolver adds no send of its own. */
+const CLUSTER_DNS_SENDS = { agent: 2, resolver: 1 };
+
+function clusterDnsUseOf(forward: ForwardConfig, { settings, clusterDns }: Surroundings): ClusterDnsUse | undefined {
+  const use = { sends: CLUSTER_DNS_SENDS[settings.role], domain: clusterDns?.domain ?? settings.clusterDomain };
+  const { corefile, kubeDns } = settings.follow;
+  const coreDns: Destination | undefined =
+    corefile !== undefined && kubeDns.length > 0 ? { kind: 'fixed', servers: kubeDns } : undefined;
+  const lastResort = clusterDns?.destination ?? coreDns;
+  // A zone with servers of its own never goes anywhere else.
+  if (forward.to.every(({ kind }) => kind === 'node')) return lastResort && { ...use, lastResort };
+  const isDirect = namesClusterDns(forward) || goesToClusterDns(forward, clusterDns, settings);
+  return isDirect ? { ...use, lastResort: undefined } : undefined;
 }
 
-export function* compileSteps(config: Config, settings: Settings, facts: Facts): Steps<Plan> {
-  const followed = settings.role === 'resolver' ? yield* followAsResolver(config.zones, settings, facts) : undefined;
-  const zones = followed?.zones ?? config.zones.map((zone) => (settings.embedded ? embedEngine(zone, settings) : zone));
-  const listeners = yield* assignListeners(zones, settings, facts);
+/** One file may hold both a certificate and its key, and a key must never be copied. */
+function certificatesOf(zones: readonly ZoneConfig[], files: Files): SourceItem[] {
+  const paths = zones.flatMap(({ forwards }) => forwards.flatMap(({ tls }) => [tls.ca ?? [], tls.cert ?? []].flat()));
+  return [...new Set(paths)]
+    .map((path) => files.snapshot(path))
+    .flatMap(({ path, text, fault }): SourceItem[] =>
+      fault || text.includes('PRIVATE KEY') ? [] : [['file', path, text]],
+    );
+}
+
+/**
+ * Decides everything about serving a configuration. It reads only through `facts`, and the same arguments give the
+ * same plan. It throws only if the zones cannot be assigned to addresses; other obstacles are the plan's `faults`.
+ */
+export async function compile(config: Config, settings: Settings, facts: Facts): Promise<Plan> {
+  const isResolver = settings.role === 'resolver';
+  const resolver = isResolver ? await followAsResolver(config.zones, settings, facts) : undefined;
+  const zones = resolver?.zones ?? config.zones.map((zone) => (settings.embedded ? embedEngine(zone, settings) : zone));
+  for (const { hosts } of zones) if (hosts?.file !== undefined) await facts.files.readAhead(hosts.file, hosts.reload);
+  const listeners = await assignListeners(zones, settings, facts);
   const endpoints = listeners.map(({ endpoint }) => endpoint);
   const forPods = listeners.find(({ role }) => role === 'cluster') ?? listeners.at(0);
   const found = findClusterDns(forPods?.zones ?? [], settings);
   const clusterDns = found && { ...found, destination: clusterDestination(found, endpoints, settings) };
+  const surroundings = { settings, listeners: endpoints, clusterDns, facts };
   const context: PlanContext = {
     facts,
     clusterDns,
     resolvConf: settings.resolvConf,
     upstreamTimeoutMs: settings.upstreamTimeoutMs,
-    destinationOf: (target) => destinationOf(target, { settings, listeners: endpoints, clusterDns, facts }),
+    destinationOf: (target) => destinationOf(target, surroundings),
     goesToClusterDns: (forward) => goesToClusterDns(forward, clusterDns, settings),
+    clusterDnsUseOf: (forward) => clusterDnsUseOf(forward, surroundings),
     recordsOf: planRecords(zones, settings, facts),
+    pods: planPods(settings, facts),
   };
-  const following = yield* followAsAgent(listeners, config.zones, settings, context);
-  const zonePlans = yield* planZones(following, context);
-  const publications =
-    settings.role === 'resolver' ? yield* mapSteps(zonePlans, (plans) => planPublications(plans, context)) : [];
-  const served = listeners.flatMap((listener) => listener.zones);
+  const followed = resolver ?? (await surveyAsAgent(settings, facts, clusterDns));
+  const zonePlans = await planZones(await followAsAgent(listeners, followed.survey, context), context);
+  const isOwnAddress = (server: Endpoint): boolean => isOwn(server, endpoints, facts.addresses);
+  const served = listeners.flatMap((listener) => listener.zones.filter(({ only }) => !only));
   const faults = [
-    ...(followed?.faults ?? []),
+    ...followed.faults,
     ...(listeners.length === 0 ? ['there is no address to listen on'] : []),
-    ...clusterDnsFaults(served, (server) => isOwn(server, endpoints, facts.addresses), settings),
+    ...clusterDnsFaults(served, isOwnAddress, settings),
   ];
   return {
     config,
     clusterDns,
-    listeners: listeners.map((listener, index) => ({
+    listeners: await mapInSlices(listeners.entries(), async ([index, listener]) => ({
       ...listener,
       zones: zonePlans[index],
-      fallback: settings.host && planFallback(listener, settings, context),
-      publications: publications.at(index),
+      fallback: settings.host && (await planFallback(listener, settings, context)),
+      publications: isResolver ? await planPublications(zonePlans[index], context) : undefined,
     })),
     http: planHttp(config, settings),
-    routes: followed?.routes ?? followedRoutes(following),
+    routes: followed.routes,
+    survey: followed.survey,
+    objections: unaccepted(followed.objections, settings.follow.accepted),
+    inputs: [...followed.inputs, ...certificatesOf(zones, facts.files)],
     faults: config.mode === 'Required' ? faults : [],
     notices: [
       ...(config.mode === 'Preferred' ? faults.map((fault) => `mode Required would fail: ${fault}`) : []),
-      ...(followed?.notices ?? []),
-      ...absentFiles(settings, facts),
-      ...(settings.role === 'agent' && settings.follow?.corefile && !clusterDns
-        ? ['--cluster-corefile has no effect without cluster DNS to send its names to: give --cluster-dns']
-        : []),
-      ...unusedSettings(zones, endpoints, settings),
+      ...followed.notices,
+      ...unusedSettings(config.zones.concat(zones), endpoints, settings),
     ],
   };
 }

@@ -1,6 +1,5 @@
 import { type Endpoint, familyOf, formatEndpoint, isLoopback, isWildcard } from '../base/address.js';
 import { dataDigest } from '../base/digest.js';
-import { atOnce } from '../base/slices.js';
 import { bareZone, defaultForward } from '../config/defaults.js';
 import type { Server, Target, ZoneConfig } from '../config/model.js';
 import type { Destination } from '../destinations/destinations.js';
@@ -29,15 +28,15 @@ function relayZone({ role, zones }: ListenerConfig, targets: readonly Target[]):
   return { ...bareZone('.', role), metrics: zones[0].metrics, nsid: zones[0].nsid, forwards: [forward] };
 }
 
-export function planFallback(
+export async function planFallback(
   listener: ListenerConfig,
   settings: Settings,
   context: PlanContext,
-): FallbackPlan | undefined {
+): Promise<FallbackPlan | undefined> {
   if (isLoopback(listener.endpoint.address) || isWildcard(listener.endpoint.address)) return undefined;
   const targets = fallbackTargets(listener, settings);
   const withoutPush = { ...context, clusterDns: undefined, goesToClusterDns: () => false };
-  const [relay] = atOnce(planZones([{ ...listener, zones: [relayZone(listener, targets)] }], withoutPush));
+  const [relay] = await planZones([{ ...listener, zones: [relayZone(listener, targets)] }], withoutPush);
   return { candidates: targets.map(context.destinationOf), relay: targets.length > 0 ? relay : undefined };
 }
 

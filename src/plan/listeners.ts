@@ -1,9 +1,9 @@
 import { canonicalIp, DNS_PORT, type Endpoint, formatEndpoint, isLinkLocal, isWildcard } from '../base/address.js';
 import { OperatorError } from '../base/errors.js';
-import type { Steps } from '../base/slices.js';
+import { pauseIfDue } from '../base/slices.js';
 import { quote } from '../base/text.js';
-import type { Facts } from '../config/facts.js';
 import type { Binding, Config, HttpConfig, HttpRoute, ListenerRole, ZoneConfig } from '../config/model.js';
+import type { Facts } from '../stages/descriptor.js';
 import type { HttpPlan } from './plan.js';
 import type { Settings } from './settings.js';
 
@@ -64,11 +64,11 @@ function endpointsOf(
   return port === DNS_PORT ? given : given.map(({ address }) => ({ address, port }));
 }
 
-export function* assignListeners(
+export async function assignListeners(
   zones: readonly ZoneConfig[],
   settings: Settings,
   facts: Facts,
-): Steps<ListenerConfig[]> {
+): Promise<ListenerConfig[]> {
   const listeners = new Map<string, ListenerConfig & { zones: ZoneConfig[] }>();
   const covered = coveredByWildcard(zones, settings);
   for (const zone of zones) {
@@ -78,14 +78,14 @@ export function* assignListeners(
       const listener = listeners.get(key) ?? { endpoint, role, zones: [] };
       listeners.set(key, listener);
       if (listener.zones.includes(zone)) continue;
-      if (listener.zones.some(({ name }) => name === zone.name)) {
+      if (listener.zones.some(({ name, only }) => name === zone.name && !only && !zone.only)) {
         throw new OperatorError(
           `the zone ${zone.name} is served twice on ${key}: give each listener its own address, and each zone one block`,
         );
       }
       listener.zones.push(zone);
     }
-    yield;
+    await pauseIfDue();
   }
   return [...listeners.values()];
 }

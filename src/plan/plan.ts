@@ -1,7 +1,9 @@
 import type { Endpoint } from '../base/address.js';
 import { OperatorError } from '../base/errors.js';
 import type { RecordSourceSpec } from '../cluster/open.js';
+import type { Survey } from '../config/corefile/survey.js';
 import type { Config, HttpRoute, ListenerRole, ZoneConfig } from '../config/model.js';
+import type { SourceItem } from '../config/sources.js';
 import type { Destination } from '../destinations/destinations.js';
 import type { DenialPolicy } from '../push/publisher.js';
 import type { ClusterDns } from '../push/subscription.js';
@@ -19,6 +21,8 @@ export interface ZonePlan {
   readonly stages: readonly StagePlan[];
   /** A digest of everything that the zone's cached answers depend on. */
   readonly cacheId: string;
+  /** The digests that the zone had in release 2e7568b, whose caps on TTLs were other ones. */
+  readonly formerCacheIds: readonly string[];
   /** Each target of the zone's forwards has one destination. */
   readonly destinations: readonly Destination[];
   /** The first address that serves the zone. The zone's one cache is reported under it. */
@@ -61,6 +65,8 @@ export interface RouteOrigin {
   readonly to: string;
   /** The file, with the line and the reason where there are any. */
   readonly from: string;
+  /** The names are answered without CoreDNS, because no line of its Corefile can change their answers. */
+  readonly shortcut: boolean;
 }
 
 /** Everything that a configuration, the command line and the facts decide. */
@@ -70,11 +76,21 @@ export interface Plan {
   readonly listeners: readonly ListenerPlan[];
   readonly http: readonly HttpPlan[];
   readonly routes: readonly RouteOrigin[];
+  readonly survey: Survey | undefined;
+  /** Why the cluster's Corefile does not do all that it did. An install refuses these, and a server raises an alert. */
+  readonly objections: readonly string[];
+  /** The files that are kept with the last good configuration, beside the configuration's own. */
+  readonly inputs: readonly SourceItem[];
   /** A plan with faults cannot be served. It can still be inspected, as `doctor` does. */
   readonly faults: readonly string[];
   readonly notices: readonly string[];
   /** A placeholder only keeps the node failing open, because the configuration is unread or refused. */
   readonly placeholder?: 'ready' | 'not ready' | undefined;
+}
+
+/** An install has a person at hand, so it refuses more than a running server does. */
+export function requireInstallable(plan: Plan): Plan {
+  return requireServable({ ...plan, faults: [...plan.faults, ...plan.objections] });
 }
 
 export function requireServable(plan: Plan): Plan {

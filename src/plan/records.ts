@@ -3,10 +3,10 @@ import { dataDigest } from '../base/digest.js';
 import { recordsFile } from '../base/state-files.js';
 import { format1RecordFiles } from '../cluster/format-1.js';
 import type { Kind } from '../cluster/objects.js';
+import type { RecordSourceSpec } from '../cluster/open.js';
 import { defaultKubernetes } from '../config/defaults.js';
-import type { Facts } from '../config/facts.js';
 import type { ApiAccess, Config, KubernetesConfig, ZoneConfig } from '../config/model.js';
-import type { PlanContext } from '../stages/descriptor.js';
+import type { Facts, PlanContext } from '../stages/descriptor.js';
 import { isWithin } from '../wire/name.js';
 import { namesClusterDns } from './cluster-dns.js';
 import type { Settings } from './settings.js';
@@ -18,6 +18,7 @@ export function embedEngine(zone: ZoneConfig, { clusterDomain }: Settings): Zone
   if (!zone.forwards.some(namesClusterDns)) return zone;
   return {
     ...zone,
+    inherits: zone.kubernetes ? zone.inherits : [...(zone.inherits ?? []), 'records'],
     kubernetes: zone.kubernetes ?? defaultKubernetes(clusterDomain, 'insecure', EMBEDDED_TTL),
     detectLoops: zone.detectLoops && !isWithin(zone.name, clusterDomain),
     forwards: zone.forwards.map((forward) =>
@@ -34,6 +35,14 @@ export function apiAccessesOf({ zones }: Config, settings: Settings): ApiAccess[
   if (settings.records !== undefined) return [];
   const named = zones.flatMap(({ kubernetes }) => (kubernetes ? [accessOf(kubernetes, settings)] : []));
   return settings.embedded ? [settings.api, ...named] : named;
+}
+
+/** A source of nothing but Pods, by which `acl` tells a pod from an agent. */
+export function planPods({ records, api, stateDir }: Settings, facts: Facts): RecordSourceSpec {
+  const filter = { labels: [], namespaceLabels: [], endpointPodNames: false };
+  if (records !== undefined) return { kind: 'file', path: records, filter };
+  const savePath = join(stateDir, recordsFile(dataDigest([facts.apiServer(api), ['Pod'], filter])));
+  return { kind: 'api', access: api, kinds: ['Pod'], filter, savePath, formerPaths: [] };
 }
 
 /** Returns the function that gives a zone's source of records: the file, if there is one, or else its API server. */

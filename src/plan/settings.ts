@@ -18,9 +18,13 @@ export const SUBSTITUTES = ['with what can be read', 'without the Corefile'] as 
 /** The files of other programs whose answers we must keep. */
 export interface FollowSettings {
   readonly corefile: string | undefined;
+  /** CoreDNS's pod has other content at these paths than ours. */
+  readonly privatePaths: readonly string[];
+  /** The operator accepts what changes for these directives. */
+  readonly accepted: readonly string[];
   /** The agents' localdnsconfig.json. Only the resolver uses this field and those below. */
   readonly agentConfig?: string | undefined;
-  /** CoreDNS at these addresses gets the names that only it can answer. */
+  /** CoreDNS is at these addresses. With none it is retired, and the resolver runs its Corefile. */
   readonly kubeDns: readonly Endpoint[];
   /** The pod mode and the TTL override the Corefile's own. */
   readonly pods?: PodMode | undefined;
@@ -52,7 +56,7 @@ export interface Settings {
   readonly embedded: boolean;
   readonly records: string | undefined;
   readonly api: ApiAccess;
-  readonly follow?: FollowSettings | undefined;
+  readonly follow: FollowSettings;
   readonly metricsListen: Endpoint;
   /** `metricsListen` was asked for, so it is served even beside a Corefile's own endpoints. */
   readonly metricsGiven: boolean;

@@ -1,11 +1,14 @@
-import { dataDigest, dataDigestSteps } from '../base/digest.js';
-import { memoize, memoizeSteps } from '../base/memoize.js';
-import { mapSteps, type Steps } from '../base/slices.js';
+import { dataDigest, digestInSlices } from '../base/digest.js';
+import { memoize } from '../base/memoize.js';
+import { mapInSlices } from '../base/slices.js';
+import { exposedRecords } from '../cluster/open.js';
+import { isEmptySet, namesWithin } from '../config/corefile/survey.js';
+import { defaultCache } from '../config/defaults.js';
 import type { ZoneConfig } from '../config/model.js';
 import { cache } from '../stages/cache/descriptor.js';
 import type { AnyStage, PlanContext } from '../stages/descriptor.js';
 import { STAGES, stageNamed } from '../stages/order.js';
-import { isWithin } from '../wire/name.js';
+import { isWithin, type Name } from '../wire/name.js';
 import { zoneFor } from './cluster-dns.js';
 import type { ListenerConfig } from './listeners.js';
 import type { PublicationPlan, StagePlan, ZonePlan } from './plan.js';
@@ -21,55 +24,91 @@ function planStages(zone: ZoneConfig, context: PlanContext): PlannedStage[] {
 }
 
 /** Every field counts unless it is named as tuning, so a forgotten field costs a cold cache and never a wrong answer. */
-function digestOf(zone: ZoneConfig, stages: readonly PlannedStage[]): Steps<string> {
+function digestOf(zone: ZoneConfig, stages: readonly PlannedStage[]): Promise<string> {
   const specs = stages.map(({ descriptor: { name, tuning }, spec }) => [
     name,
     Object.fromEntries(Object.entries(spec).filter(([field]) => !tuning?.includes(field))),
   ]);
-  return dataDigestSteps([zone.listener, zone.name, zone.only, specs]);
+  return digestInSlices([zone.listener, zone.name, zone.only, specs]);
+}
+
+/** Returns the function that gives a zone's `cacheId`. */
+function cacheIds(
+  listeners: readonly ListenerConfig[],
+  stagesOf: (zone: ZoneConfig) => PlannedStage[],
+): (zone: ZoneConfig) => Promise<string> {
+  const listenerDigestOf = memoize(async ({ zones }: ListenerConfig) =>
+    dataDigest((await mapInSlices(zones, (zone) => digestOf(zone, stagesOf(zone)))).sort()),
+  );
+  return async (zone) => {
+    const stages = stagesOf(zone);
+    const first = stages.findIndex(({ descriptor }) => descriptor === cache);
+    const cached = stages.slice(Math.max(first, 0));
+    const followsAliases = cached.some(({ descriptor, spec }) => descriptor.followsAliases?.(spec));
+    const servedOn = followsAliases ? listeners.filter(({ zones }) => zones.includes(zone)) : [];
+    return dataDigest([await digestOf(zone, cached), await mapInSlices(servedOn, listenerDigestOf)]);
+  };
+}
+
+/**
+ * The caches that a zone without a cap may have had in release 2e7568b. Its shipped files kept outside answers for an
+ * hour and their denials for 30 s, and any other file kept both for an hour.
+ */
+const FORMER_DENIAL_CAPS = [30, 3600];
+
+function withFormerCache(zone: ZoneConfig, denialCap: number): ZoneConfig {
+  const { cache: present, inherits = [] } = zone;
+  if (!present || !inherits.includes('success')) return zone;
+  const isShippedClusterZone = denialCap === 30 && !inherits.includes('denial');
+  const { success, denial } = defaultCache(isShippedClusterZone ? 30 : 3600, denialCap);
+  const former = {
+    ...present,
+    success,
+    denial: inherits.includes('denial') ? denial : present.denial,
+    uniformTtl: false,
+  };
+  return { ...zone, cache: former };
 }
 
 /** Returns each listener's zones. A zone on several listeners has one plan, and so one cache. */
-export function* planZones(listeners: readonly ListenerConfig[], context: PlanContext): Steps<ZonePlan[][]> {
+export async function planZones(listeners: readonly ListenerConfig[], context: PlanContext): Promise<ZonePlan[][]> {
   const stagesOf = memoize((zone: ZoneConfig) => planStages(zone, context));
-  const listenerDigestOf = memoizeSteps(function* ({ zones }: ListenerConfig) {
-    return dataDigest((yield* mapSteps(zones, (zone) => digestOf(zone, stagesOf(zone)))).sort());
-  });
-  const planOf = memoizeSteps(function* (zone: ZoneConfig): Steps<ZonePlan> {
-    const stages = stagesOf(zone);
-    const servedOn = listeners.filter(({ zones }) => zones.includes(zone));
-    const cached = stages.slice(
-      Math.max(
-        stages.findIndex(({ descriptor }) => descriptor === cache),
-        0,
-      ),
-    );
-    const followsAliases = cached.some(({ descriptor, spec }) => descriptor.followsAliases?.(spec));
-    const surroundings = followsAliases ? yield* mapSteps(servedOn, listenerDigestOf) : [];
+  const cacheIdOf = cacheIds(listeners, stagesOf);
+  const formers = FORMER_DENIAL_CAPS.map((cap) =>
+    cacheIds(listeners, (zone) => planStages(withFormerCache(zone, cap), context)),
+  );
+  const planOf = memoize(async (zone: ZoneConfig): Promise<ZonePlan> => {
+    const hasNewCaps = zone.inherits?.includes('success') && zone.cache && zone.cache.denial.maxTtl !== 3600;
+    const [{ endpoint }] = listeners.filter(({ zones }) => zones.includes(zone));
     return {
       config: zone,
-      stages: stages.map(({ name, spec }) => ({ name, spec })),
-      cacheId: dataDigest([yield* digestOf(zone, cached), surroundings]),
+      stages: stagesOf(zone).map(({ name, spec }) => ({ name, spec })),
+      cacheId: await cacheIdOf(zone),
+      formerCacheIds: hasNewCaps ? await mapInSlices(formers, (formerIdOf) => formerIdOf(zone)) : [],
       destinations: zone.forwards.flatMap(({ to }) => to.map(context.destinationOf)),
-      firstEndpoint: servedOn[0].endpoint,
+      firstEndpoint: endpoint,
     };
   });
-  return yield* mapSteps(listeners, ({ zones }) => mapSteps(zones, planOf));
+  return mapInSlices(listeners, ({ zones }) => mapInSlices(zones, planOf));
 }
 
 /** An agent may deny a name in a published domain only if nothing but the cluster's records could answer it. */
-export function* planPublications(zones: readonly ZonePlan[], context: PlanContext): Steps<PublicationPlan[]> {
+export async function planPublications(zones: readonly ZonePlan[], context: PlanContext): Promise<PublicationPlan[]> {
   const configs = zones.map(({ config }) => config);
-  const publications: PublicationPlan[] = [];
+  const publications = new Map<Name, PublicationPlan>();
   for (const { config, stages } of zones) {
     const { kubernetes } = config;
     if (!kubernetes) continue;
-    for (const domain of kubernetes.zones.filter((zone) => zoneFor(configs, zone) === config)) {
-      const rivals = yield* mapSteps(stages, ({ name, spec }) => stageNamed(name).mayAnswerIn(spec, domain));
-      const hasRival = rivals.includes(true) || configs.some(({ name }) => name !== domain && isWithin(name, domain));
-      const policy = { deniable: !hasRival, ttl: kubernetes.ttl };
-      publications.push({ domain, records: context.recordsOf(kubernetes), policy });
+    for (const domain of kubernetes.zones.filter((zone) => zoneFor(configs, zone)?.name === config.name)) {
+      const rivals = await mapInSlices(stages, ({ name, spec }) => stageNamed(name).mayAnswerIn(spec, domain));
+      const isRival = ({ name, only, kubernetes: records }: ZoneConfig): boolean =>
+        name === config.name
+          ? !records && only !== undefined && !isEmptySet(namesWithin(only, domain))
+          : name !== domain && isWithin(name, domain);
+      const deniable = !rivals.includes(true) && !configs.some(isRival);
+      const policy = { deniable, ttl: Math.min(kubernetes.ttl, kubernetes.denialTtl ?? kubernetes.ttl) };
+      publications.set(domain, { domain, records: exposedRecords(context.recordsOf(kubernetes), kubernetes), policy });
     }
   }
-  return publications;
+  return [...publications.values()];
 }

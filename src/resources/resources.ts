@@ -1,7 +1,7 @@
-import { dataDigestSteps } from '../base/digest.js';
+import { digestInSlices } from '../base/digest.js';
 import { OperatorError } from '../base/errors.js';
 import type { MaybeAsync } from '../base/maybe-async.js';
-import { inSlices, pauseIfDue } from '../base/slices.js';
+import { pauseIfDue } from '../base/slices.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import { type Runtime, reportPanic } from '../telemetry/runtime.js';
 
@@ -108,7 +108,7 @@ export class Resources<Env> {
 
   private context(next: Table, metrics: Metrics, uses: Set<string>): ResourceContext<Env> {
     const use = async <Spec, Resource>(kind: ResourceKind<Spec, Resource, Env>, spec: Spec): Promise<Resource> => {
-      const key = `${kind.name} ${await inSlices(dataDigestSteps(spec))}`;
+      const key = `${kind.name} ${await digestInSlices(spec)}`;
       uses.add(key);
       this.keep(key, next);
       const entry = next.get(key) ?? (await this.open(kind, spec, next));

@@ -11,7 +11,7 @@ import { joinStamps } from '../wire/stamps.js';
 
 export interface Zones {
   readonly names: readonly Name[];
-  zoneOf(query: Query): Name | undefined;
+  route(query: Query): { readonly zone: Name | undefined; readonly isFollowed?: boolean | undefined };
   readonly lookUp: Resolver;
 }
 
@@ -86,13 +86,17 @@ export class ForwardedAliases {
   }
 
   private follow(query: Query, answer: Answer, complete: boolean): MaybeAsync<Answer> {
-    const { zoneOf, lookUp } = this.zones;
+    const { route, lookUp } = this.zones;
     const { answers } = answer.decode();
     const aliases = answers.filter(({ type }) => type === Type.CNAME);
     // The root zone is only a default, so it does not overrule an upstream that had the answer.
-    const known = [undefined, '.', zoneOf(query)];
-    const leaving = aliases.find((alias) => !known.includes(zoneOf(query.derive(targetOf(alias)))));
-    const last = leaving ?? (complete ? undefined : aliases.at(-1));
+    const from = route(query);
+    const known = [undefined, '.', from.zone];
+    const leaving = aliases.find((alias) => {
+      const to = route(query.derive(targetOf(alias)));
+      return !known.includes(to.zone) && !(from.isFollowed && to.isFollowed);
+    });
+    const last = leaving ?? (complete || from.isFollowed ? undefined : aliases.at(-1));
     const isLoop = last && aliases.some(({ name }) => name.toLowerCase() === targetOf(last).toLowerCase());
     if (!last || (isLoop && !leaving)) return answer;
     return mapAnswer(lookUpTarget(query, targetOf(last), lookUp), (target) => {

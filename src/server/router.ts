@@ -16,6 +16,7 @@ export interface Route {
   readonly zone: Name | undefined;
   /** A route with this set takes only some names of its zone. */
   readonly only: FollowedNames | undefined;
+  readonly isFollowed?: boolean | undefined;
   readonly resolve: Resolver;
   readonly style: ReplyStyle;
   readonly observers: readonly Observer[];
@@ -40,7 +41,7 @@ export class Router {
   private readonly names: Name[] = [];
   private readonly aliases = new ForwardedAliases({
     names: this.names,
-    zoneOf: (query) => this.route(query).zone,
+    route: (query) => this.route(query),
     lookUp: (query) => this.resolve(query),
   });
 
@@ -58,6 +59,7 @@ export class Router {
     const route = {
       zone,
       only: parts.only,
+      isFollowed: parts.isFollowed,
       resolve: this.aliases.around(parts.resolve),
       style: parts.style,
       observers: parts.observers,

@@ -1,4 +1,5 @@
 import { networkMatcher } from '../base/address.js';
+import { type RecordSourceSpec, recordSources } from '../cluster/open.js';
 import type { AclPolicy, AclRule } from '../config/model.js';
 import { type Answer, failure } from '../wire/answer.js';
 import { bytes16 } from '../wire/bytes.js';
@@ -10,7 +11,13 @@ import type { Stage } from './stage.js';
 
 interface AclSpec {
   readonly rules: readonly AclRule[];
+  /** Only rules that exempt agents need to know the Pods. */
+  readonly pods?: RecordSourceSpec;
 }
+
+/** Whether the rules treat some addresses otherwise than others. */
+export const namesNetworks = (rules: readonly AclRule[] = []): boolean =>
+  rules.some(({ policies }) => policies.some(({ networks }) => networks.length > 0));
 
 /** What each action but `allow` answers. The codes are the extended errors "Blocked" and "Filtered" (RFC 8914). */
 const OUTCOMES = {
@@ -26,7 +33,9 @@ function matcherOf({ types: listed, networks }: AclPolicy): (query: Query) => bo
     (networks.length === 0 || isSource(client.address.replace(/%.*/, '')));
 }
 
-function aclStage({ rules }: AclSpec, { tx: { metrics }, server }: BuildContext): Stage {
+async function aclStage({ rules, pods }: AclSpec, { tx, server }: BuildContext): Promise<Stage> {
+  const { metrics } = tx;
+  const source = pods && (await tx.use(recordSources, pods));
   const allowed = metrics.counter('coredns_acl_allowed_requests_total', 'Queries that acl let pass.', {
     server,
     view: '',
@@ -40,16 +49,22 @@ function aclStage({ rules }: AclSpec, { tx: { metrics }, server }: BuildContext)
       return Object.assign(failure(rcode, source), { extendedError: bytes16(code) });
     };
   };
-  const policies = rules.flatMap(({ zones, policies: written }) =>
+  const policies = rules.flatMap(({ zones, policies: written, exemptsAgents }) =>
     written.map(({ action }, index) => ({
       zones,
+      exemptsAgents,
       matches: matcherOf(written[index]),
       refusers: new Map(action === 'allow' ? [] : zones.map((zone) => [zone, refuserOf(action, zone)])),
     })),
   );
 
+  // Only an agent asks for stamps. A pod could imitate that, so a pod's address is never exempt.
+  const isAgent = ({ wantsStamps, client }: Query): boolean =>
+    wantsStamps && !source?.store.holdersOf(client.address).some((holder) => holder.kind === 'Pod' && !holder.onHost);
+
   return (next) => (query) => {
-    for (const { zones, matches, refusers } of policies) {
+    for (const { zones, matches, refusers, exemptsAgents } of policies) {
+      if (exemptsAgents && isAgent(query)) continue;
       // The name is tested last, because a hit does not otherwise need it as text.
       const zone = matches(query) && longestZone(query.name, zones);
       if (!zone) continue;
@@ -65,7 +80,8 @@ function aclStage({ rules }: AclSpec, { tx: { metrics }, server }: BuildContext)
 /** Allows, refuses, empties or drops queries by their zone, type and source. The first policy that matches decides. */
 export const acl: StageDescriptor<AclSpec> = {
   name: 'acl',
-  plan: (zone) => (zone.acl ? [{ rules: zone.acl }] : []),
+  plan: ({ acl: rules }, { pods }) =>
+    rules ? [{ rules, ...(rules.some(({ exemptsAgents }) => exemptsAgents) && { pods }) }] : [],
   mayAnswerIn: ({ rules }, domain) =>
     rules.some(
       ({ zones, policies }) => overlapsAny(domain, zones) && policies.some(({ action }) => action === 'filter'),

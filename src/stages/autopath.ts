@@ -59,7 +59,12 @@ export const autopath: StageDescriptor<AutopathSpec> = {
   name: 'autopath',
   plan(zone, { facts, resolvConf }) {
     if (!zone.autopath) return [];
-    return [{ ...zone.autopath, nodeSearch: searchListOf(facts.file(resolvConf).text).filter((name) => name !== '.') }];
+    return [
+      {
+        ...zone.autopath,
+        nodeSearch: searchListOf(facts.files.snapshot(resolvConf).text).filter((name) => name !== '.'),
+      },
+    ];
   },
   mayAnswerIn: ({ zones }, domain) => overlapsAny(domain, zones),
   build: autopathStage,

@@ -1,28 +1,41 @@
 import type { Endpoint } from '../base/address.js';
 import type { MaybeAsync } from '../base/maybe-async.js';
-import type { MaybeSteps } from '../base/slices.js';
 import type { RecordEngine } from '../cluster/engine.js';
 import type { RecordSourceSpec } from '../cluster/open.js';
 import type { StampTable } from '../cluster/subjects.js';
-import type { Facts } from '../config/facts.js';
-import type { ForwardConfig, KubernetesConfig, NameSet, Target, ZoneConfig } from '../config/model.js';
+import type { Survey } from '../config/corefile/survey.js';
+import type { Files } from '../config/files.js';
+import type { ApiAccess, ForwardConfig, KubernetesConfig, ListenerRole, Target, ZoneConfig } from '../config/model.js';
 import type { Destination } from '../destinations/destinations.js';
 import type { ClusterDns, PushNetwork } from '../push/subscription.js';
 import type { Transaction } from '../resources/resources.js';
+import type { ClusterDnsUse } from '../upstream/forwarders.js';
 import type { UpstreamNetwork } from '../upstream/open-upstreams.js';
 import type { Name } from '../wire/name.js';
 import type { CacheScope, CacheStore } from './cache/store.js';
 import type { Resolver, Stage } from './stage.js';
+
+/** What a plan depends on beside the configuration and the command line. Asking twice gives the same answer. */
+export interface Facts {
+  readonly files: Files;
+  /** The survey of the last Corefile of the cluster that this process could read. */
+  readonly earlierSurvey?: Survey | undefined;
+  addresses(interfaceName?: string): readonly string[];
+  /** A digest of the API server's URL and certificate authority, which tells one cluster from another. */
+  apiServer(access: ApiAccess): string;
+}
 
 /** A stage may look at these things while it is planned. None of them changes anything. */
 export interface PlanContext {
   readonly facts: Facts;
   /** Where the agent sends cluster names. The resolver has none. */
   readonly clusterDns: ClusterDns | undefined;
+  readonly pods: RecordSourceSpec;
   readonly resolvConf: string;
   readonly upstreamTimeoutMs: number;
   destinationOf(target: Target): Destination;
   goesToClusterDns(forward: ForwardConfig): boolean;
+  clusterDnsUseOf(forward: ForwardConfig): ClusterDnsUse | undefined;
   recordsOf(config: KubernetesConfig): RecordSourceSpec;
 }
 
@@ -45,6 +58,7 @@ export interface BuildContext {
   readonly tx: Transaction<StageEnv>;
   readonly zone: ZoneContext;
   readonly endpoint: Endpoint;
+  readonly role: ListenerRole;
   /** The listener's `server` label. */
   readonly server: string;
   /** The `server` label of the first listener that serves this zone. */
@@ -67,12 +81,7 @@ export interface StageDescriptor<Spec, Field extends string = keyof Spec & strin
    * Tells whether the stage could make a name in this domain exist that the cluster's records deny. If so, agents must
    * not deny names there on their own. When in doubt, say yes.
    */
-  mayAnswerIn(spec: Spec, domain: Name): MaybeSteps<boolean>;
-  /**
-   * Returns the names that the stage answers or changes, where a plain forward to the node's upstreams would not. When
-   * the cluster's Corefile has this stage, the agent sends these names to cluster DNS.
-   */
-  specialNames?(zone: ZoneConfig, facts: Facts): MaybeSteps<readonly NameSet[]>;
+  mayAnswerIn(spec: Spec, domain: Name): MaybeAsync<boolean>;
   build(spec: Spec, context: BuildContext): MaybeAsync<Stage>;
 }
 

@@ -37,7 +37,6 @@ export const dns64: StageDescriptor<Dns64Config> = {
   plan: (zone) => (zone.dns64 ? [zone.dns64] : []),
   followsAliases: () => true,
   mayAnswerIn: () => false,
-  specialNames: (zone) => (zone.dns64 ? [{ zones: ['.'] }] : []),
   build({ prefix: { address, bits }, translateAll, allowIpv4 }, { tx, server, lookUp }) {
     const prefix = String.fromCharCode(...ipToBytes(address).slice(0, bits / 8));
     const help = 'Queries for AAAA that were answered from A records.';

@@ -14,7 +14,6 @@ export const k8sExternal: StageDescriptor<ExternalConfig> = {
   plan: ({ external, kubernetes }) => (external && kubernetes ? [external] : []),
   followsAliases: () => true,
   mayAnswerIn: ({ zones }, domain) => overlapsAny(domain, zones),
-  specialNames: ({ external }) => (external ? [{ zones: external.zones }] : []),
   build(config, { zone: { engine }, lookUp }) {
     if (!engine) return passOn;
     const records = new ExternalRecords(engine, config);

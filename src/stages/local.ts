@@ -36,7 +36,6 @@ export const local: StageDescriptor<object> = {
   plan: (zone) => (zone.local ? [{}] : []),
   // `localhost.` may stand before any name, as when a client walks its search list.
   mayAnswerIn: () => true,
-  specialNames: (zone) => (zone.local ? [{ zones: ZONES }, { matches: [{ kind: 'prefix', text: LOCALHOST }] }] : []),
   build(_, { tx }) {
     const prefixed = tx.metrics.counter('coredns_local_localhost_requests_total', 'Queries for localhost.DOMAIN.');
     return (next) => (query) => {

@@ -113,11 +113,5 @@ export const template: StageDescriptor<TemplateConfig> = {
   // A record's type may come from a template action, so any answer could turn out to be a CNAME.
   followsAliases: ({ answers }) => answers.length > 0,
   mayAnswerIn: ({ zones }, domain) => overlapsAny(domain, zones),
-  specialNames: ({ templates }) =>
-    templates.map(({ zones, patterns, fallthrough }) =>
-      patterns.length > 0 && zones.every((zone) => isWithinAny(zone, fallthrough))
-        ? { matches: patterns.map((text) => ({ kind: 'regex', text })) }
-        : { zones },
-    ),
   build: (config, { tx, server, lookUp }) => templateStage({ config, server, metrics: tx.metrics, lookUp }),
 };

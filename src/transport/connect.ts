@@ -3,7 +3,7 @@ import { connect, type Socket } from 'node:net';
 import type * as Tls from 'node:tls';
 import { messageOf, OperatorError } from '../base/errors.js';
 import { require } from '../base/package.js';
-import type { FileSnapshot } from '../config/facts.js';
+import type { FileSnapshot } from '../config/files.js';
 import type { Server, TlsFiles } from '../config/model.js';
 
 export type TlsSnapshots = { readonly [Part in keyof TlsFiles]?: FileSnapshot | undefined };

@@ -13,6 +13,8 @@ import { UdpPool } from './udp-pool.js';
 /** How a server is used. Forwards that agree on all of this share the server's connections and its health. */
 export interface ConnectionSpec extends Pick<ForwardConfig, 'health' | 'transport' | 'idleMs' | 'maxAgeMs'> {
   readonly tls: TlsSnapshots;
+  /** The server is a member of cluster DNS. */
+  readonly isMember?: boolean;
 }
 
 export type OpenTransports = (server: Server, connection: ConnectionSpec, runtime: Runtime) => Transports;

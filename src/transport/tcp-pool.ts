@@ -43,6 +43,8 @@ const MAX_RESENDS = { lately: 12, otherwise: 4 };
 const LATELY_MS = 10_000;
 /** A connection that takes much longer to open than the last one has been sent to a lost node. */
 const MIN_CONNECT_TIMEOUT_MS = 150;
+/** A firewall that drops TCP says nothing, so this long without a handshake counts as a failure to connect. */
+const UNREACHABLE_MS = 300;
 
 /** One caller's query, which may be on several connections at once. The first reply wins. */
 interface Job extends TcpQuery {
@@ -80,6 +82,8 @@ export class TcpPool implements Transport {
   private answeredAt = Number.NEGATIVE_INFINITY;
   private roundTripMs = 0;
   private connectTimeoutMs: number | undefined;
+  /** The server counts as unreachable from this time on, unless a connection opens. */
+  private unreachableAt = Number.POSITIVE_INFINITY;
   private readonly checker = new Timer(this.clock);
   private readonly sweeper = new Timer(this.clock);
   private closed = false;
@@ -88,6 +92,10 @@ export class TcpPool implements Transport {
     private readonly options: PoolOptions,
     private readonly clock: Clock,
   ) {}
+
+  get isUnreachable(): boolean {
+    return this.clock.now() >= this.unreachableAt;
+  }
 
   send(request: Request, done: (outcome: Outcome) => void, again = false, budget = { spent: 0 }): Cancel {
     const now = this.clock.now();
@@ -263,6 +271,11 @@ export class TcpPool implements Transport {
 
   private connect(startedAt: number): Duplex {
     const socket = this.options.connect();
+    this.unreachableAt = Math.min(this.unreachableAt, startedAt + UNREACHABLE_MS);
+    const onFailure = (): void => {
+      this.unreachableAt = 0;
+    };
+    socket.once('error', onFailure);
     const timeoutMs = this.connectTimeoutMs;
     if (timeoutMs !== undefined) {
       const cancel = this.clock.after(timeoutMs, () => {
@@ -273,6 +286,8 @@ export class TcpPool implements Transport {
       socket.once('connect', cancel).once('close', cancel);
     }
     return socket.once('connect', () => {
+      socket.off('error', onFailure);
+      this.unreachableAt = Number.POSITIVE_INFINITY;
       const tookMs = this.clock.now() - startedAt;
       // A busy event loop lengthens single measurements, so the estimate rises slowly.
       this.roundTripMs = Math.min(tookMs, 1.5 * this.roundTripMs + 1);

@@ -13,6 +13,8 @@ export interface SendBudget {
 
 /** A way to ask one server. It has no timeout: the caller cancels. */
 export interface Transport {
+  /** No connection to the server can be made at present. */
+  readonly isUnreachable?: boolean;
   /**
    * Calls `done` at most once, and never before it returns.
    * @param again The same request went unanswered, so whatever carried it is suspect.

@@ -27,7 +27,11 @@ export class EdnsSupport {
   /** A server has this time only while it is asked without EDNS. */
   private retestAt: number | undefined;
 
-  constructor(private readonly clock: Clock) {}
+  /** @param isMember Cluster DNS handles EDNS, so its errors are those of the servers behind it. */
+  constructor(
+    private readonly clock: Clock,
+    private readonly isMember = false,
+  ) {}
 
   /**
    * The form in which to send a request that has gone unanswered `repeat` times. Silence may mean that the server
@@ -50,6 +54,7 @@ export class EdnsSupport {
       this.retestAt = undefined;
       return false;
     }
+    if (this.isMember) return false;
     const rcode = fullRcode(outcome);
     if (rcode === Rcode.FORMERR || rcode === Rcode.NOTIMP || rcode >= Rcode.BADVERS) return true;
     // A truncated reply is first asked for over TCP.
@@ -80,6 +85,6 @@ export class EdnsSupport {
   }
 
   private mayRetry(): boolean {
-    return !this.trusted && this.clock.now() >= this.sparedUntil;
+    return !this.isMember && !this.trusted && this.clock.now() >= this.sparedUntil;
   }
 }

@@ -2,7 +2,7 @@ import { type Clock, Timer } from '../base/clock.js';
 import { appended, NONE } from '../base/lists.js';
 import type { MetricValue } from '../telemetry/metrics.js';
 import type { SendBudget } from '../transport/transport.js';
-import { RCODE_MASK } from '../wire/protocol.js';
+import { isConclusive, MIN_UDP_BYTES, RCODE_MASK } from '../wire/protocol.js';
 import type { Protocol } from '../wire/query.js';
 import type { Request } from '../wire/request.js';
 import type { Asked, Reply, Upstream } from './upstream.js';
@@ -52,6 +52,13 @@ export interface ExchangeResult {
 interface ExchangePlan {
   /** The upstreams are asked in this order. There is at least one. */
   readonly upstreams: readonly Upstream[];
+  /** The upstreams from this index on are members of cluster DNS. Behind other upstreams, they are the last resort. */
+  readonly firstMember: number;
+  /**
+   * Members pass a query on to the same servers, so only this many sends may arrive at all of them together. As the
+   * last resort they get one, after each upstream before them has had this many.
+   */
+  readonly sends: number;
   /** Whether an earlier upstream's view wins over a later one's. Otherwise the first reply wins. */
   readonly ranked: boolean;
   /** Whether to pass over the upstreams that are down. */
@@ -59,6 +66,7 @@ interface ExchangePlan {
   readonly request: Request;
   readonly protocol: Protocol;
   readonly clientUdpSize: number;
+  readonly isPlain: boolean;
   readonly failover: readonly number[];
   readonly timeoutMs: number;
   readonly lateSlots: LateSlots;
@@ -69,7 +77,10 @@ interface ExchangePlan {
 /** One upstream's part in an exchange. */
 interface Leg {
   readonly upstream: Upstream;
+  readonly isMember: boolean;
   readonly askedAt: number;
+  /** The protocol of the newest query. */
+  protocol: Protocol;
   /** The upstream was down, and is asked only to see whether it is back. */
   readonly isTrial: boolean;
   /** Until this time, the leg's silence holds back the legs after it. */
@@ -80,10 +91,28 @@ interface Leg {
   readonly budget: SendBudget;
   /** The leg's silence was last checked at this time. */
   chasedAt: number;
+  /** If the upstream has answered nothing by this time, not even a health check, the query has not arrived. */
+  presumedLostAt: number;
+  /** Any reply has come, though perhaps one to fail over on. */
+  hasReplied: boolean;
   reply: Reply | undefined;
 }
 
 const isOpen = (leg: Leg): boolean => leg.queries.length > 0;
+
+/** Returns how many of a leg's sends are known or presumed to have arrived. */
+function arrivals(leg: Leg, now: number): number {
+  const isAlive = leg.upstream.health.heardAt > leg.askedAt || now < leg.presumedLostAt;
+  return leg.hasReplied || (isOpen(leg) && isAlive) ? leg.repeats + 1 : 0;
+}
+
+/**
+ * CoreDNS passes a query on as it came, and some servers behind it fail on EDNS. So cluster DNS gets EDNS only if the
+ * client used it. Our resolver needs it for stamps, and takes the smallest size to mean the same.
+ */
+function plain(request: Request): Request {
+  return request.wantsStamps ? { ...request, udpSize: MIN_UDP_BYTES } : { ...request, edns: false };
+}
 
 function close(leg: Leg): void {
   for (const query of leg.queries) query.cancel();
@@ -109,7 +138,8 @@ export class Exchange {
     const now = clock.now();
     this.deadline = now + plan.timeoutMs;
     this.askNext(now);
-    this.wake(now, this.nextDueAt());
+    // The first silence is noted on time, even where nothing is due to be sent then.
+    this.wake(now, now + NEXT_UPSTREAM_MS);
   }
 
   cancel(): void {
@@ -119,36 +149,48 @@ export class Exchange {
 
   /** Asks the next upstream that is up, and any before it that are due a trial. */
   private askNext(now: number): void {
-    const { upstreams, skipsDown } = this.plan;
+    const { upstreams, skipsDown, firstMember, sends, protocol } = this.plan;
     while (this.nextIndex < upstreams.length) {
+      const isMember = this.nextIndex >= firstMember;
       const upstream = upstreams[this.nextIndex++];
+      if (isMember && firstMember > 0 && this.isDenied) continue;
       const isTrial = skipsDown && upstream.health.down;
       const patienceMs = isTrial ? upstream.health.takeTrial() : PATIENCE_MS;
       if (patienceMs === undefined) continue;
       const patientUntil = now + patienceMs;
       const leg: Leg = {
         upstream,
+        isMember,
         askedAt: now,
+        protocol,
         isTrial,
         patientUntil,
         queries: NONE,
         repeats: 0,
         budget: { spent: 0 },
         chasedAt: now,
+        presumedLostAt: isTrial ? now : Number.POSITIVE_INFINITY,
+        hasReplied: false,
         reply: undefined,
       };
       this.legs = appended(this.legs, leg);
       this.send(leg);
       if (!isTrial) break;
     }
-    this.nextAt = this.nextIndex < upstreams.length ? now + NEXT_UPSTREAM_MS : Number.POSITIVE_INFINITY;
+    // A repeat mends most silences, so the last resort waits for it.
+    const repeatedAt = this.deadline - this.plan.timeoutMs + (sends - 1) * REPEAT_MS;
+    const from = this.nextIndex === firstMember ? Math.max(now, repeatedAt) : now;
+    this.nextAt = this.nextIndex < upstreams.length ? from + NEXT_UPSTREAM_MS : Number.POSITIVE_INFINITY;
   }
 
   private send(leg: Leg): void {
-    const { request, protocol, clientUdpSize } = this.plan;
-    const { repeats: repeat, budget } = leg;
+    const { clientUdpSize, isPlain } = this.plan;
+    const request = leg.isMember && isPlain ? plain(this.plan.request) : this.plan.request;
+    leg.protocol = leg.upstream.usable(this.plan.protocol);
+    const { repeats: repeat, budget, protocol } = leg;
     const query = leg.upstream.ask({ request, protocol, clientUdpSize, repeat, budget }, (result) => {
       leg.queries = leg.queries.length === 1 ? NONE : leg.queries.filter((other) => other !== query);
+      if (result instanceof Error) this.leaveTcp(leg);
       // This query has failed, but another to the same upstream may still be answered.
       if (result instanceof Error && isOpen(leg)) return;
       close(leg);
@@ -157,10 +199,42 @@ export class Exchange {
     leg.queries = appended(leg.queries, query);
   }
 
+  /** The query that could not connect has not arrived, so the one over UDP is no repeat. */
+  private leaveTcp(leg: Leg): void {
+    if (leg.protocol === 'tcp' && leg.upstream.usable('tcp') === 'udp') this.send(leg);
+  }
+
+  private isLastResort(leg: Leg): boolean {
+    return leg.isMember && this.plan.firstMember > 0;
+  }
+
+  /** An error from the last resort must not end the wait for the upstreams before it. */
+  private failsOver(leg: Leg, { message }: Reply): boolean {
+    const rcode = message.flags & RCODE_MASK;
+    return this.isLastResort(leg) ? !isConclusive(rcode) : this.plan.failover.includes(rcode);
+  }
+
+  /** Once enough sends have arrived at cluster DNS, its silence or its error is that of the servers behind it. */
+  private isSpent(now: number): boolean {
+    let arrived = 0;
+    for (const leg of this.legs) if (leg.isMember) arrived += arrivals(leg, now);
+    return arrived >= (this.plan.firstMember === 0 ? this.plan.sends : 1);
+  }
+
+  private hasNext(now: number): boolean {
+    return this.nextAt < this.deadline && !this.isSpent(now);
+  }
+
+  /** A denial is an answer, even one that `failover` lists, so it never leads to the last resort. */
+  private get isDenied(): boolean {
+    return typeof this.fallback === 'object' && isConclusive(this.fallback.message.flags & RCODE_MASK);
+  }
+
   private onResult(leg: Leg, result: Reply | Error): void {
+    leg.hasReplied = !(result instanceof Error);
     if (result instanceof Error) {
       if (typeof this.fallback !== 'object') this.fallback = `${leg.upstream.label}: ${result.message}`;
-    } else if (this.plan.failover.includes(result.message.flags & RCODE_MASK)) this.fallback = result;
+    } else if (this.failsOver(leg, result)) this.fallback = result;
     else leg.reply = result;
     if (this.settleLate) {
       if (leg.reply) this.endLateWait({ reply: leg.reply, provisional: this.isProvisional(leg) });
@@ -180,9 +254,10 @@ export class Exchange {
     const best = this.legs.find(({ reply }) => reply);
     const rivals = !best ? this.legs : this.plan.ranked ? this.legs.slice(0, this.legs.indexOf(best)) : [];
     for (const leg of rivals) if (isOpen(leg) && !leg.isTrial) this.chase(leg, now);
-    if (!best && !timedOut && now >= this.nextAt) this.askNext(now);
+    if (!best && !timedOut && now >= this.nextAt && this.hasNext(now)) this.askNext(now);
     if (best?.reply) {
-      const awaited = rivals.filter((leg) => this.isAwaited(leg, now));
+      // The last resort is the path that pods had before, so its view is as good as any.
+      const awaited = this.isLastResort(best) ? NONE : rivals.filter((leg) => this.isAwaited(leg, now));
       const recheckAt = Math.min(now + RECHECK_MS, ...awaited.map(({ patientUntil }) => patientUntil));
       if (timedOut || awaited.length === 0) this.finish(best.reply, this.isProvisional(best), rivals);
       else this.wake(now, recheckAt);
@@ -191,8 +266,11 @@ export class Exchange {
     const open = this.legs.filter(isOpen);
     const hasReply = typeof this.fallback === 'object';
     const hopeful = open.filter((leg) => !(leg.isTrial && hasReply) || now < leg.patientUntil);
-    if (!timedOut && (hopeful.length > 0 || this.nextAt < this.deadline)) {
-      this.wake(now, Math.min(this.nextDueAt(), hasReply ? now + RECHECK_MS : this.deadline));
+    if (!timedOut && (hopeful.length > 0 || this.hasNext(now))) {
+      // A send that is overdue is being held back, and may be freed when a member proves to be dead.
+      const dueAt = this.nextDueAt();
+      const recheckAt = now + RECHECK_MS;
+      this.wake(now, dueAt <= now ? recheckAt : Math.min(dueAt, hasReply ? recheckAt : this.deadline));
       return;
     }
     const silent = open.map(({ upstream }) => upstream.label).join(', ');
@@ -213,9 +291,11 @@ export class Exchange {
   private chase(leg: Leg, now: number): void {
     const passed = (markMs: number): boolean => leg.chasedAt < leg.askedAt + markMs && now >= leg.askedAt + markMs;
     if (passed(NEXT_UPSTREAM_MS) || passed(PATIENCE_MS)) this.plan.onSilence(leg.upstream);
+    if (passed(NEXT_UPSTREAM_MS)) leg.presumedLostAt = now + NEXT_UPSTREAM_MS;
     if (passed(PATIENCE_MS)) leg.upstream.health.onSilenceSince(leg.askedAt);
     leg.chasedAt = now;
-    if (now < this.repeatAt(leg) || now >= this.deadline) return;
+    this.leaveTcp(leg);
+    if (now < this.repeatAt(leg) || now >= this.deadline || this.isSpent(now)) return;
     leg.repeats++;
     this.send(leg);
   }

@@ -11,6 +11,16 @@ import { UpstreamGroup } from './group.js';
 import type { LoopProbes } from './loop.js';
 import { type OpenUpstreams, openUpstreams, type UpstreamNetwork } from './open-upstreams.js';
 
+/** How a forward uses cluster DNS, or in the resolver CoreDNS. */
+export interface ClusterDnsUse {
+  /** With this destination, cluster DNS is asked after the forward's own upstreams. Without it, it is those upstreams. */
+  readonly lastResort: Destination | undefined;
+  /** How many sends of one query may arrive there. */
+  readonly sends: number;
+  /** Health checks ask for this domain, which cluster DNS answers without the help of any other server. */
+  readonly domain: Name;
+}
+
 export interface ForwarderSpec {
   /** The zone that forwards. Each zone has slots of its own, so that one's overload leaves the others alone. */
   readonly zone: Pick<ZoneConfig, 'name' | 'listener'>;
@@ -21,6 +31,7 @@ export interface ForwarderSpec {
   readonly timeoutMs: number;
   readonly maxConcurrent: number;
   readonly loopZone: Name | undefined;
+  readonly use: ClusterDnsUse | undefined;
 }
 
 /** One forward's upstreams, and its slots under `maxConcurrent`. */
@@ -35,7 +46,7 @@ const loopProbes: ResourceKind<null, LoopProbes> = { name: 'loop probes', open: 
 
 export const forwarders: ResourceKind<ForwarderSpec, Forwarder, UpstreamNetwork> = {
   name: 'forwarder',
-  async open({ config, destinations, tls, timeoutMs, maxConcurrent, loopZone }, context) {
+  async open({ config, destinations, tls, timeoutMs, maxConcurrent, loopZone, use }, context) {
     const { health, idleMs, maxAgeMs } = config;
     // An upstream needs to know only whether its health checks go over TCP.
     const connection = {
@@ -45,14 +56,25 @@ export const forwarders: ResourceKind<ForwarderSpec, Forwarder, UpstreamNetwork>
       tls,
       transport: config.transport === 'tcp' ? 'tcp' : 'udp',
     } as const;
+    const domain = health.domain === '.' && use ? use.domain : health.domain;
+    const toMember = { ...connection, health: { ...health, domain }, isMember: true };
+    const toClusterDns = use !== undefined && !use.lastResort;
     const lists: OpenUpstreams[] = [];
-    for (const destination of destinations) lists.push(await context.use(openUpstreams, { destination, connection }));
+    for (const destination of destinations)
+      lists.push(await context.use(openUpstreams, { destination, connection: toClusterDns ? toMember : connection }));
+    const members =
+      use?.lastResort && (await context.use(openUpstreams, { destination: use.lastResort, connection: toMember }));
     const probes = await context.use(loopProbes, null);
-    const group = new UpstreamGroup({ config, loopZone, timeoutMs, probes }, context);
-    const update = (): void => group.setUpstreams(lists.flatMap(({ upstreams }) => upstreams));
+    const options = { config, loopZone, timeoutMs, probes, toClusterDns, sends: use?.sends ?? 1 };
+    const group = new UpstreamGroup(options, context);
+    const update = (): void =>
+      group.setUpstreams(
+        lists.flatMap(({ upstreams }) => upstreams),
+        members?.upstreams,
+      );
     update();
     // Each upstream list began to watch its servers earlier, so it is up to date by the time that this runs.
-    const stops = lists.map(({ servers }) =>
+    const stops = lists.concat(members ?? []).map(({ servers }) =>
       servers.watch(() => {
         update();
         group.probeForLoops();

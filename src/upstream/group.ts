@@ -13,15 +13,21 @@ interface GroupOptions {
   readonly loopZone: Name | undefined;
   readonly timeoutMs: number;
   readonly probes: LoopProbes;
+  /** The forward's own upstreams are the members of cluster DNS. */
+  readonly toClusterDns: boolean;
+  readonly sends: number;
 }
 
 interface ClientLimits {
   readonly protocol: Protocol;
   readonly udpSize: number;
+  /** The client has asked for nothing that needs EDNS. */
+  readonly isPlain: boolean;
 }
 
 export class UpstreamGroup {
   private upstreams: readonly Upstream[] = [];
+  private lastResort: readonly Upstream[] = [];
   private turn = 0;
   private readonly guard: LoopGuard | undefined;
   private readonly allDown: MetricValue;
@@ -47,9 +53,10 @@ export class UpstreamGroup {
   }
 
   /** Replaces the upstreams, as when resolv.conf has changed. Their list opens and closes them. */
-  setUpstreams(upstreams: readonly Upstream[]): void {
+  setUpstreams(upstreams: readonly Upstream[], lastResort: readonly Upstream[] = []): void {
     for (const upstream of this.upstreams) if (!upstreams.includes(upstream)) this.guard?.forget(upstream);
     this.upstreams = upstreams;
+    this.lastResort = lastResort.filter((member) => !upstreams.some(({ label }) => label === member.label));
   }
 
   /** A probe can only come back once we are listening. */
@@ -63,26 +70,31 @@ export class UpstreamGroup {
 
   /** Returns the query in flight, or at once the reason why nobody can be asked. */
   ask(request: Request, client: ClientLimits, done: (result: ExchangeResult) => void): Asked | string {
-    const { config, timeoutMs } = this.options;
+    const { config, timeoutMs, toClusterDns, sends } = this.options;
+    const { lastResort } = this;
     const usable = this.guard?.looping.size
       ? this.upstreams.filter((upstream) => !this.guard?.looping.has(upstream))
       : this.upstreams;
-    if (usable.length === 0)
+    if (usable.length + lastResort.length === 0)
       return this.upstreams.length === 0 ? 'there is no upstream' : 'every upstream loops back to us';
     const protocol = config.transport === 'client' ? client.protocol : config.transport;
-    const allDown = usable.every(isDown);
-    if (allDown) this.allDown.value++;
+    const ownAreDown = usable.every(isDown);
+    if (ownAreDown) this.allDown.value++;
+    const allDown = ownAreDown && lastResort.every(isDown);
     if (allDown && config.failFast) {
       for (const upstream of usable) if (upstream.health.takeTrial() !== undefined) upstream.test(request, protocol);
       return 'every upstream is down';
     }
     const plan = {
-      upstreams: this.inOrder(usable),
+      upstreams: lastResort.length > 0 ? this.inOrder(usable).concat(lastResort) : this.inOrder(usable),
+      firstMember: toClusterDns ? 0 : usable.length,
+      sends,
       ranked: config.policy === 'sequential',
       skipsDown: !allDown,
       request,
       protocol,
       clientUdpSize: client.udpSize,
+      isPlain: client.isPlain,
       failover: config.failover,
       timeoutMs,
       lateSlots: this.lateSlots,
@@ -100,7 +112,7 @@ export class UpstreamGroup {
 
   private inOrder(upstreams: readonly Upstream[]): readonly Upstream[] {
     const { policy } = this.options.config;
-    if (policy === 'sequential' || upstreams.length === 1) return upstreams;
+    if (policy === 'sequential' || upstreams.length <= 1) return upstreams;
     const peers = upstreams.filter(({ server }) => !server.spare);
     const first = policy === 'random' ? Math.floor(Math.random() * peers.length) : this.turn++ % peers.length;
     return [...peers.slice(first), ...peers.slice(0, first), ...upstreams.filter(({ server }) => server.spare)];

@@ -21,9 +21,9 @@ interface HealthHooks {
 /** As in CoreDNS, health checks start after a failure, and go on until any reply comes, whatever its rcode. */
 export class Health {
   lastRoundTripMs = 0;
+  heardAt = Number.NEGATIVE_INFINITY;
   /** Failed checks and unanswered queries since the last reply. */
   private failures = 0;
-  private heardAt = Number.NEGATIVE_INFINITY;
   private trials = 0;
   private nextTrialAt = 0;
   /** The timer is set for as long as checks go on: to a check's deadline, or to the next check. */

@@ -1,11 +1,12 @@
 import { formatEndpoint } from '../base/address.js';
-import type { ForwardConfig, Server } from '../config/model.js';
+import type { Server } from '../config/model.js';
 import { formatServer } from '../config/server-address.js';
 import { type Histogram, TIME_BUCKETS } from '../telemetry/metrics.js';
 import { RecentLatency } from '../telemetry/recent-latency.js';
 import type { Runtime } from '../telemetry/runtime.js';
+import type { ConnectionSpec } from '../transport/network.js';
 import type { Transports } from '../transport/transport.js';
-import { RCODE_MASK, rcodes } from '../wire/protocol.js';
+import { CLASS_IN, RCODE_MASK, rcodes, Type } from '../wire/protocol.js';
 import type { Protocol } from '../wire/query.js';
 import type { Request } from '../wire/request.js';
 import { Attempt, type AttemptContext, type AttemptPlan, type Received } from './attempt.js';
@@ -22,6 +23,7 @@ export interface Asked {
 }
 
 const TEST_TIMEOUT_MS = 5000;
+const TCP_RETEST_MS = 5000;
 
 export class Upstream {
   readonly label: string;
@@ -29,11 +31,12 @@ export class Upstream {
   readonly latency: RecentLatency;
   private readonly context: AttemptContext;
   private readonly via: Record<Protocol, string>;
+  private tcpRetestAt = 0;
   private readonly durations: (Histogram | undefined)[] = [];
 
   constructor(
     readonly server: Server,
-    config: Pick<ForwardConfig, 'health' | 'transport'>,
+    private readonly config: ConnectionSpec,
     private readonly transports: Transports,
     private readonly runtime: Runtime,
   ) {
@@ -43,9 +46,9 @@ export class Upstream {
     this.via = { udp: `udp://${this.label}`, tcp: server.tls ? formatServer(server) : `tcp://${this.label}` };
     const labels = { proxy_name: 'forward', to: this.label };
     const failures = metrics.counter('coredns_proxy_healthcheck_failures_total', 'Failed health checks.', labels);
-    const checkOver = server.tls || config.transport === 'tcp' ? transports.tcp : transports.udp;
+    const checkOver = server.tls || config.transport === 'tcp' ? 'tcp' : 'udp';
     this.health = new Health(config.health, clock, {
-      send: (request, done) => checkOver.send(request, done, true),
+      send: (request, done) => transports[this.usable(checkOver)].send(request, done, true),
       onFailedCheck: () => failures.value++,
       onChange: (down) =>
         log.limited(
@@ -54,7 +57,23 @@ export class Upstream {
           () => `upstream ${this.label} is ${down ? 'down' : 'up again'}`,
         ),
     });
-    this.context = { transports, edns: new EdnsSupport(clock), clock, onHeard: () => this.health.confirm() };
+    this.context = {
+      transports,
+      edns: new EdnsSupport(clock, config.isMember),
+      clock,
+      onHeard: () => this.health.confirm(),
+    };
+  }
+
+  /** Cluster DNS is asked over UDP while no connection to it can be made, because some firewalls pass only UDP. */
+  usable(protocol: Protocol): Protocol {
+    if (protocol === 'udp' || !this.config.isMember || !this.transports.tcp.isUnreachable) return protocol;
+    const now = this.runtime.clock.now();
+    if (now >= this.tcpRetestAt) {
+      this.tcpRetestAt = now + TCP_RETEST_MS;
+      this.test({ question: { name: this.config.health.domain, type: Type.NS, class: CLASS_IN }, edns: false }, 'tcp');
+    }
+    return 'udp';
   }
 
   ask(plan: AttemptPlan, done: (result: Reply | Error) => void): Asked {

@@ -177,6 +177,7 @@ export class Query {
     query.flags = this.flags;
     query.dnssecOk = this.dnssecOk;
     query.udpSize = this.udpSize;
+    query.wantsStamps = this.wantsStamps;
     query.depth = this.depth;
     return query;
   }

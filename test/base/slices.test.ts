@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { dataDigest, dataDigestSteps, fingerprint, fingerprintSteps } from '../../src/base/digest.js';
+import { dataDigest, digestInSlices, fingerprint } from '../../src/base/digest.js';
 import { readPieces, readText } from '../../src/base/files.js';
-import { atOnce, inSlices } from '../../src/base/slices.js';
+import { inSlices } from '../../src/base/slices.js';
 import { decodePieces, decodeText } from '../../src/base/text.js';
-import { FileSnapshot } from '../../src/config/facts.js';
+import { FileSnapshot } from '../../src/config/files.js';
 import { settle } from '../support/fake-clock.js';
 import { holds } from '../support/properties.js';
 import { testLab } from '../support/servers.js';
@@ -20,16 +20,12 @@ test('a job that would never end by itself lets other work run', async () => {
   expect(await inSlices(job())).toBe('done');
 });
 
-test('a digest that is made in steps equals the one made at once', () => {
-  holds(
-    fc.property(fc.jsonValue({ maxDepth: 3 }), (small) => {
+test('a digest that is made in slices equals the one made at once', async () => {
+  await holds(
+    fc.asyncProperty(fc.jsonValue({ maxDepth: 3 }), async (small) => {
       const rows = Array.from({ length: 300 }, (_, index) => ({ z: index, gone: undefined, small }));
       const value = { b: [...rows, undefined], 7: small, gone: undefined, a: new FileSnapshot('f', 'text') };
-      expect([atOnce(fingerprintSteps(value)), atOnce(dataDigestSteps(value))]).toEqual([
-        fingerprint(value),
-        dataDigest(value),
-      ]);
-      expect([...dataDigestSteps(value)].length).toBeGreaterThan(300);
+      expect(await digestInSlices(value)).toBe(dataDigest(value));
     }),
     20,
   );

@@ -11,7 +11,6 @@ const withZone = (name, settings, section = 'kubeDNSOverrides') =>
   JSON.stringify({ mode: 'Required', [section]: { [name]: settings } });
 
 test.each([
-  ['nothing but the mode', '{"mode": "Required"}'],
   ['a byte-order mark and CRLF', `\uFEFF${CLEAN.replaceAll('\n', '\r\n')}`],
   ['UTF-16 LE', Buffer.from(`\uFEFF${CLEAN}`, 'utf16le')],
   ['UTF-16 BE', Buffer.from(`\uFEFF${CLEAN}`, 'utf16le').swap16()],
@@ -26,6 +25,13 @@ test.each([
   const { config, errors } = await validate(content);
   expect(errors).toEqual([]);
   expect(config).toEqual((await validate(CLEAN)).config);
+});
+
+test("nothing but the mode gives AKS's defaults, and leaves the caps to the cluster's Corefile", async () => {
+  const [bare, clean] = await Promise.all(['{"mode": "Required"}', CLEAN].map((content) => validate(content)));
+  const settled = ({ config }) => config.zones.map(({ inherits: _, ...zone }) => zone);
+  expect(settled(bare)).toEqual(settled(clean));
+  expect([bare.zone('.').inherits, clean.zone('.').inherits]).toEqual([['success', 'denial', 'rotate'], ['rotate']]);
 });
 
 test('a file that does not start as JSON is read as a Corefile, and one named .json is told why', async () => {

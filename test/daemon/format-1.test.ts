@@ -37,7 +37,9 @@ test.each(SAMPLES)('what was saved for $title opens whole', async (sample) => {
     flags: sample.flags,
   });
   const { config } = await replay(sample, settings);
-  const zones = [...new Set(compile(config, settings, fakeFacts()).listeners.flatMap((listener) => listener.zones))];
+  const zones = [
+    ...new Set((await compile(config, settings, fakeFacts())).listeners.flatMap((listener) => listener.zones)),
+  ];
 
   const store = new CacheStore(2 ** 20);
   const savedZones = zones.map((zone) => ({

@@ -31,12 +31,13 @@ async function restoredWorld(path, secondsLater) {
 test.each([1, 2])('a cache of format %i opens whole, with its ages, and saves again as it was', async (format) => {
   const { world, counts } = await restoredWorld(fixture(`saved/cache-v${format}.jsonl`), 10);
   expect(counts).toEqual({ kept: 4, dropped: 0 });
-  expect(world.send('www.example').reply.answer).toEqual(['www.example. 50 IN A 192.0.2.1']);
+  // The entry was saved with a TTL of 60 s, under a higher cap than today's.
+  expect(world.send('www.example').reply.answer).toEqual(['www.example. 20 IN A 192.0.2.1']);
   expect(world.send('www.example', 'A', { dnssecOk: true }).reply.data).toEqual(['192.0.2.1']);
   expect(world.send('nope.example').reply.rcode).toBe('NXDOMAIN');
   expect(world.send('hello.demo.svc.cluster.local').reply.ttls).toEqual([20]);
   await saveCache(join(lab.root, 'again'), world.applier.store, world.applier.serving.savedZones(), world.clock);
-  expect((await restoredWorld(join(lab.root, 'again'), 20)).world.send('www.example').reply.ttls).toEqual([40]);
+  expect((await restoredWorld(join(lab.root, 'again'), 20)).world.send('www.example').reply.ttls).toEqual([10]);
 });
 
 test.each([600, -600])('%i seconds later by the clock, its entries serve only as stale answers', async (seconds) => {

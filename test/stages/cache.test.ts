@@ -68,7 +68,7 @@ test.each([
   ['a cap of zero', { negativeCacheDurationInSeconds: 0 }, { rcode: 'NXDOMAIN', authorities: [soa(300)] }, 0],
   ['want of an SOA', {}, { rcode: 'NXDOMAIN' }, 0],
   ['an alias that leads nowhere', {}, { answers: [cname(NAME, 'gone.example')] }, 0],
-  ['being a failure', {}, { rcode: 'SERVFAIL' }, 0],
+  ['being a failure', { forwardTo: '10.0.0.1' }, { rcode: 'SERVFAIL' }, 0],
 ])("a denial's life is set by %s", async (_, zone, reply, seconds) => {
   const world = await World.serving({ serveStale: 'Disable', ...zone });
   await world.ask('first.example');

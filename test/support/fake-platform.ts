@@ -6,7 +6,7 @@ import { connector } from '../../src/transport/connect.js';
 import { ConnectionLost } from '../../src/transport/transport.js';
 import { readReply } from '../../src/wire/reply.js';
 import { encodeRequest } from '../../src/wire/request.js';
-import { always, replyTo } from './replies.js';
+import { always, isProbe, replyTo } from './replies.js';
 
 /** Upstreams, sockets and a host that exist only in memory. It counts what is open, and can fail at any step. */
 export class FakePlatform {
@@ -103,8 +103,7 @@ export class FakePlatform {
       const bytes = Buffer.from(payload, 'latin1');
       const query = dnsPacket.decode(bytes);
       const [{ name, type }] = query.questions;
-      if (name !== '.' && type !== 'HINFO')
-        this.asked.push({ address, protocol, name, type, query, at: this.clock.now() });
+      if (!isProbe(query.questions[0])) this.asked.push({ address, protocol, name, type, query, at: this.clock.now() });
       const {
         delayMs = 0,
         raw,

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 
 // Quick and repeatable in CI. `npm run fuzz` sets both variables.
-const factor = Number(process.env.FUZZ_FACTOR ?? 1);
+export const factor = Number(process.env.FUZZ_FACTOR ?? 1);
 export const seed = Number(process.env.FUZZ_SEED ?? 1);
 
 export const holds = (property, runs = 500) => fc.assert(property, { seed, numRuns: runs * factor });

@@ -27,3 +27,7 @@ export function replyTo(query, { rcode = 'NOERROR', flags = 0, ...rest } = {}) {
 /** Answers every name with one address. */
 export const always = (address, ttl) => (query) => ({ answers: [a(query.questions[0].name, address, ttl)] });
 export const silent = () => undefined;
+
+/** Health checks and probes for loops are no client's queries. */
+export const isProbe = ({ name, type }) =>
+  name === '.' || type === 'HINFO' || (name === 'cluster.local' && type === 'NS');

@@ -5,7 +5,7 @@ import dnsPacket from 'dns-packet';
 import { afterAll, onTestFinished } from 'vitest';
 import { ask, framed, freeAddress, get, metric, onFrames, splitAddress } from '../../scripts/lab/client.js';
 import { Lab, listeningOnlyOn } from '../../scripts/lab/lab.js';
-import { always, replyTo } from './replies.js';
+import { always, isProbe, replyTo } from './replies.js';
 
 /** A lab that ends with the present test. A concurrent test must pass the hook from its own context. */
 export function testLab(whenFinished = onTestFinished) {
@@ -41,8 +41,7 @@ export async function mockUpstream(lab, behave = always('192.0.2.1'), { address,
     const query = dnsPacket.decode(bytes);
     const [question] = query.questions;
     if (!question) mock.subscriptions++;
-    if (!question || question.name === '.' || question.type === 'HINFO')
-      return context.send(replyTo(query, { rcode: question ? 'REFUSED' : 'NOTIMP' }));
+    if (!question || isProbe(question)) return context.send(replyTo(query, { rcode: question ? 'REFUSED' : 'NOTIMP' }));
     mock.asked.push({ ...question, id: query.id, ...context });
     const parts = await mock.behave(query, context);
     if (parts) context.send(replyTo(query, parts));

@@ -56,7 +56,7 @@ export class World extends FakePlatform {
     if (!loaded.config) throw new Error(JSON.stringify(loaded.diagnostics));
     this.applier ??= new Applier(this.settings, this, this.runtime);
     const facts = await readFacts(loaded.config, this.settings);
-    await this.applier.apply(requireServable(compile(loaded.config, this.settings, facts)));
+    await this.applier.apply(requireServable(await compile(loaded.config, this.settings, facts)));
   }
 
   /** Sends bytes. The result's `bytes` and `reply` are set as soon as the listener has written a reply. */

@@ -47,7 +47,7 @@ test.each([
 });
 
 test('a server that fails with and without EDNS is not asked everything twice', async () => {
-  const world = await World.serving({});
+  const world = await World.serving({ forwardTo: '10.0.0.1' });
   world.fallback = () => ({ rcode: 'SERVFAIL' });
   for (let index = 0; index < 50; index++) await world.ask(`n${index}.example`);
   expect(world.asked).toHaveLength(55);
@@ -84,6 +84,6 @@ test.each([
   ['has refused the subscription', (_, onMessage) => queueMicrotask(() => onMessage('\0'.repeat(12))) ?? (() => {})],
 ])('cluster DNS that %s is not sent our private option', async (_, dial) => {
   const world = await World.serving({ mode: 'Required' }, { dial: () => dial });
-  for (const name of ['www.example', 'web.default.svc.cluster.local']) await world.ask(name);
+  for (const name of ['www.example', 'web.default.svc.cluster.local']) await world.ask(name, 'A', { edns: 1232 });
   expect(world.asked.map(({ query }) => optOf(query).options)).toEqual([[], []]);
 });

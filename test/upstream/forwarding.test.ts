@@ -60,7 +60,7 @@ test('a slow upstream may still answer after the next was asked', async () => {
 });
 
 test('a lone upstream is asked again, and failure is logged at a limited rate', async () => {
-  const world = await World.serving({});
+  const world = await World.serving({ forwardTo: '10.0.0.1' });
   world.fallback = silent;
   expect(await world.ask('gone.example')).toMatchObject({ rcode: 'SERVFAIL', tookMs: 3000 });
   expect(world.asked.map(({ at }) => at)).toEqual([0, 1000, 2000]);

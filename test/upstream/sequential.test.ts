@@ -11,11 +11,9 @@ const denies = () => ({ rcode: 'NXDOMAIN', authorities: [soa(900)] });
 const knows = (delayMs) => (query) => ({ ...always(PRIVATE[0], 900)(query), delayMs });
 const ignoringChecks = (behaviour) => (query) => (query.questions[0].name === '.' ? undefined : behaviour(query));
 
-async function builtIn(first, second = denies, third = undefined) {
+async function inOrder(first, second = denies, third = undefined) {
   const servers = third ? [FIRST, SECOND, THIRD] : [FIRST, SECOND];
-  const world = await World.serving(undefined, {
-    flags: { upstream: servers.map((address) => ({ address, port: 53 })) },
-  });
+  const world = await World.serving({ forwardTo: servers, serveStale: 'IfSlow', negativeCacheDurationInSeconds: 30 });
   world.upstreams = { [FIRST]: first, [SECOND]: second, [THIRD]: third };
   return world;
 }
@@ -31,17 +29,17 @@ test.each([
   [650, always('203.0.113.5', 900)],
   [1950, denies],
 ])('the first server wins though it takes %i ms', async (delayMs, second) => {
-  const world = await builtIn(knows(delayMs), second);
+  const world = await inOrder(knows(delayMs), second);
   expect(await world.ask(NAME)).toMatchObject({ data: PRIVATE, ttls: [900], tookMs: delayMs });
 });
 
 test('a packet lost on the way to the first server does not hand the answer to the second', async () => {
-  const world = await builtIn((query) => (world.asked.length === 1 ? undefined : knows(0)(query)));
+  const world = await inOrder((query) => (world.asked.length === 1 ? undefined : knows(0)(query)));
   expect(await world.ask(NAME)).toMatchObject({ data: PRIVATE, tookMs: 1000 });
 });
 
 test("after 2 s the second server's answer is given for 5 s, and the first one's late reply replaces it", async () => {
-  const world = await builtIn(knows(2600));
+  const world = await inOrder(knows(2600));
   expect(await world.ask(NAME)).toMatchObject({
     rcode: 'NXDOMAIN',
     authority: [expect.stringContaining(' 5 IN SOA')],
@@ -65,7 +63,7 @@ test.each([
 });
 
 test('when the second server goes silent too, only one lookup waits long for its stale answer', async () => {
-  const world = await builtIn(() => ({ rcode: 'REFUSED' }), knows(0));
+  const world = await inOrder(() => ({ rcode: 'REFUSED' }), knows(0));
   for (const name of ['a.example', 'b.example']) await world.ask(name);
   world.upstreams[SECOND] = silent;
   await world.clock.advance(5000);
@@ -76,7 +74,7 @@ test('when the second server goes silent too, only one lookup waits long for its
 });
 
 test("the second server's answer to a prefetch does not replace the first one's", async () => {
-  const world = await builtIn(knows(0));
+  const world = await inOrder(knows(0));
   for (let hits = 0; hits < 4; hits++) await world.ask(NAME);
   world.upstreams[FIRST] = silent;
   await world.clock.advance(850_000);
@@ -87,7 +85,7 @@ test("the second server's answer to a prefetch does not replace the first one's"
 });
 
 test.each([900, 2500, 1e9])('a server that ignores checks is not lost over one query of %i ms', async (delayMs) => {
-  const world = await builtIn(ignoringChecks(knows(delayMs)));
+  const world = await inOrder(ignoringChecks(knows(delayMs)));
   await world.ask(NAME);
   world.upstreams[FIRST] = ignoringChecks(knows(20));
   await world.clock.advance(60_000);
@@ -96,7 +94,7 @@ test.each([900, 2500, 1e9])('a server that ignores checks is not lost over one q
 });
 
 test('with the first server dead only the first few queries wait, and a real query finds it back', async () => {
-  const world = await builtIn(silent, always('203.0.113.5'));
+  const world = await inOrder(silent, always('203.0.113.5'));
   const waits = [];
   for (let index = 0; index < 40; index++) {
     waits.push((await world.ask(`n${index}.example`)).tookMs);
@@ -113,7 +111,7 @@ test('with the first server dead only the first few queries wait, and a real que
 });
 
 test('queries that wait for the first server go on once it is marked down', async () => {
-  const world = await builtIn(silent, always('203.0.113.5'));
+  const world = await inOrder(silent, always('203.0.113.5'));
   const calls = [];
   for (let index = 0; index < 30; index++) {
     calls.push(world.send(`n${index}.example`));
@@ -123,7 +121,7 @@ test('queries that wait for the first server go on once it is marked down', asyn
 });
 
 test('the second of three servers outranks the third', async () => {
-  const world = await builtIn(silent, knows(1000), denies);
+  const world = await inOrder(silent, knows(1000), denies);
   expect(await world.ask(NAME)).toMatchObject({ data: PRIVATE, ttls: [5], tookMs: 2000 });
 });
 
@@ -161,7 +159,7 @@ test('the waits for late replies are bounded, and end', async () => {
 });
 
 test.each(['REFUSED', 'SERVFAIL'])('%s goes on to the next server, whose answer is brief', async (rcode) => {
-  const world = await builtIn(() => ({ rcode }), knows(0));
+  const world = await inOrder(() => ({ rcode }), knows(0));
   expect(await world.ask(NAME)).toMatchObject({ data: PRIVATE, ttls: [5], tookMs: 0 });
   world.upstreams[SECOND] = () => ({ rcode });
   expect(await world.ask('other.example')).toMatchObject({ rcode, tookMs: 0 });
@@ -182,7 +180,7 @@ test.each(['NOERROR', 'BUSY', 'BADVERS'])('failover on %s is refused, with the f
 });
 
 test("while the first server is down and is not asked, the second's answer still lasts only 5 s", async () => {
-  const world = await builtIn(silent, always('203.0.113.5', 900));
+  const world = await inOrder(silent, always('203.0.113.5', 900));
   for (let index = 0; index < 20; index++) await world.ask(`n${index}.corp.example`);
   await world.ask('trial.corp.example');
   world.asked = [];

@@ -48,7 +48,7 @@ spec:
           env:
             - {name: NEARDNS_CONFIG, value: /etc/neardns/localdnsconfig.json}
             - {name: NEARDNS_CLUSTER_DOMAIN, value: cluster.local}
-            # Set this to "none" to stop following the cluster's Corefile.
+            # With "none", every name takes a shortcut, whatever the cluster's Corefile says.
             - {name: NEARDNS_CLUSTER_COREFILE, value: /etc/coredns/Corefile}
             - {name: NEARDNS_NODE_LISTEN, value: 169.254.10.10}
             - {name: NEARDNS_CLUSTER_LISTEN, value: 169.254.10.11}

@@ -8,8 +8,8 @@ kind: ClusterRole
 metadata:
   name: node-local-dns-resolver
 rules:
-  # Add pods for NEARDNS_PODS=verified.
-  - {apiGroups: [""], resources: [namespaces, services], verbs: [list, watch]}
+  # Pods are watched only while the Corefile has `pods verified`, or an `acl` that names networks.
+  - {apiGroups: [""], resources: [namespaces, services, pods], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -144,11 +144,9 @@ spec:
           args: [resolver]
           env:
             - {name: NEARDNS_CLUSTER_DOMAIN, value: cluster.local}
-            # Set this to "none" to stop following the cluster's Corefile.
+            # With "none", every name takes a shortcut, whatever the cluster's Corefile says.
             - {name: NEARDNS_CLUSTER_COREFILE, value: /etc/coredns/Corefile}
             - {name: NEARDNS_AGENT_CONFIG, value: /etc/neardns-agent/localdnsconfig.json}
-            - {name: NEARDNS_PODS, value: insecure}
-            - {name: NEARDNS_TTL, value: "30"}
             # kube-proxy keeps a pod's UDP flows until its readiness probe has failed, so the pod must answer for longer.
             - {name: NEARDNS_LAMEDUCK, value: 15s}
             # The pod's /dev/shm outlives a container's restart, as an emptyDir does, but does not stop a drain.

@@ -99,6 +99,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has refused its configuration."
           runbook_url: docs/runbook.md#neardnsconfigrejected
+      - alert: NearDNSCorefileChanged
+        expr: |
+          count by (cluster, job, namespace) (neardns_corefile_objections > 0)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The cluster's Corefile is gone, or has a line that does not do what it did without neardns."
+          runbook_url: docs/runbook.md#neardnscorefilechanged
       - alert: NearDNSConfigSplit
         expr: |
           count by (cluster, job, namespace) (

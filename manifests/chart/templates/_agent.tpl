@@ -1,10 +1,11 @@
 {{/* The agent's localdnsconfig.json. */}}
 {{- define "neardns.config" -}}
 {{- $stale := dict "serveStale" "IfSlow" "serveStaleDurationInSeconds" 3600 }}
-{{- $node := merge (dict "forwardDestination" "VnetDNS" "protocol" "PreferUDP" "negativeCacheDurationInSeconds" 30) $stale }}
-{{- $cluster := merge (dict "forwardDestination" "ClusterCoreDNS" "protocol" "ForceTCP" "cacheDurationInSeconds" 30 "negativeCacheDurationInSeconds" 5) $stale }}
+{{- $node := merge (dict "forwardDestination" "VnetDNS" "protocol" "PreferUDP" "defaultCacheDurationInSeconds" 30) $stale }}
+{{- $cluster := merge (dict "forwardDestination" "ClusterCoreDNS" "protocol" "ForceTCP" "defaultCacheDurationInSeconds" 30 "negativeCacheDurationInSeconds" 5) $stale }}
 {{- $vnet := dict "." $node .Values.clusterDomain $cluster "in-addr.arpa" $node "ip6.arpa" $node }}
-{{- $shipped := dict "." $node .Values.clusterDomain $cluster "in-addr.arpa" $cluster "ip6.arpa" $cluster }}
+{{- $reverse := merge (dict "protocol" "PreferUDP") $cluster }}
+{{- $shipped := dict "." $node .Values.clusterDomain $cluster "in-addr.arpa" $reverse "ip6.arpa" $reverse }}
 {{- $kube := deepCopy $shipped }}
 {{- $given := dict }}
 {{- range $written, $zone := .Values.agent.zones }}
@@ -50,7 +51,8 @@
 - {name: NEARDNS_CONFIG, value: /etc/neardns/localdnsconfig.json}
 - {name: NEARDNS_CLUSTER_DOMAIN, value: {{ .Values.clusterDomain | quote }}}
 {{- if .Values.clusterCorefile.follow }}
-- {name: NEARDNS_CLUSTER_COREFILE, value: /etc/coredns/Corefile}
+{{- include "neardns.corefileEnv" . }}
+{{- include "neardns.corefileAcceptEnv" $facts.corefile.accept }}
 {{- end }}
 - {name: NEARDNS_NODE_LISTEN, value: {{ join "," .Values.agent.nodeListen | default "none" | quote }}}
 - {name: NEARDNS_CLUSTER_LISTEN, value: {{ join "," $listen | quote }}}

@@ -1,24 +1,34 @@
-{{/* What every template needs to know, as JSON. `lookup` finds nothing under `helm template`. */}}
+{{/* What every template needs to know, as JSON. It is worked out once, because that takes several requests to the cluster. */}}
 {{- define "neardns.facts" -}}
+{{- if not .Values.facts }}{{ $_ := set .Values "facts" (include "neardns.findFacts" .) }}{{ end }}
+{{- .Values.facts }}
+{{- end }}
+
+{{/* `lookup` finds nothing under `helm template`. */}}
+{{- define "neardns.findFacts" -}}
 {{- $values := .Values }}
 {{- if not $values.kubeDns }}
 {{- fail "--reuse-values leaves out the defaults of values that are new in this chart: use --reset-then-reuse-values" }}
 {{- end }}
 {{- $namespace := include "neardns.namespace" . }}
 {{- $service := lookup "v1" "Service" $values.kubeDns.namespace $values.kubeDns.name }}
+{{- if and (not $service) (eq $values.kubeDns.name "kube-dns") }}
+{{- $service = include "neardns.onlyDnsService" $values.kubeDns.namespace | fromJson }}
+{{- end }}
+{{- $serviceName := dig "metadata" "name" $values.kubeDns.name $service }}
 {{- $beside := eq $namespace $values.kubeDns.namespace }}
 {{- $hasResolver := eq $values.clusterDNS "resolver" }}
 {{- $ownCorefile := and $hasResolver (not (empty $values.resolver.corefile)) }}
-{{- $standIn := and $values.clusterCorefile.follow (not $beside) (not $ownCorefile) }}
+{{- $asksCoreDns := and $values.clusterCorefile.follow (not $beside) (not $ownCorefile) }}
 
 {{- /* Kubelet gives a pod the addresses of the Services in its own namespace only. */}}
 {{- $address := $values.kubeDns.clusterIP }}
 {{- if not $address }}
-{{- $address = ternary (include "neardns.addressOf" $values.kubeDns.name) (dig "spec" "clusterIP" "" $service) $beside }}
+{{- $address = ternary (include "neardns.addressOf" $serviceName) (dig "spec" "clusterIP" "" $service) $beside }}
 {{- end }}
 
 {{- $name := include "neardns.fullname" . }}
-{{- $hasSecond := or $values.agent.holdKubeDnsIP (and $hasResolver (or $beside $standIn)) }}
+{{- $hasSecond := or $values.agent.holdKubeDnsIP (and $hasResolver (or $beside $asksCoreDns)) }}
 {{- $secondIP := $values.kubeDns.secondClusterIP }}
 {{- if and $hasSecond (not $beside) (not $secondIP) (contains "." $address) }}
 {{- /* Kubernetes keeps the first addresses of the Service range, where kube-dns is, for Services that ask for one. */}}
@@ -31,8 +41,14 @@
 {{- end }}
 
 {{- $selector := $values.kubeDns.selector | default (dig "spec" "selector" dict $service) | default (dict "k8s-app" "kube-dns") }}
-{{- $kubeDns := dict "beside" $beside "address" $address "selector" $selector "found" (not (empty $service)) "hasSecond" $hasSecond "second" $second "secondIP" $secondIP }}
-{{- toJson (dict "name" $name "resolver" (print $name "-resolver") "namespace" $namespace "hasResolver" $hasResolver "ownCorefile" $ownCorefile "standIn" $standIn "kubeDns" $kubeDns) }}
+{{- $targetPorts := dict "UDP" 53 "TCP" 53 }}
+{{- range dig "spec" "ports" list $service }}
+{{- if eq (int .port) 53 }}{{ $_ := set $targetPorts .protocol .targetPort }}{{ end }}
+{{- end }}
+{{- with $values.kubeDns.targetPort }}{{ $targetPorts = dict "UDP" . "TCP" . }}{{ end }}
+{{- $corefile := include "neardns.corefile" (dict "root" . "service" $service "selector" $selector "ownCorefile" $ownCorefile) | fromJson }}
+{{- $kubeDns := dict "name" $serviceName "targetPorts" $targetPorts "beside" $beside "address" $address "selector" $selector "found" (not (empty $service)) "hasSecond" $hasSecond "second" $second "secondIP" $secondIP }}
+{{- toJson (dict "name" $name "resolver" (print $name "-resolver") "namespace" $namespace "hasResolver" $hasResolver "ownCorefile" $ownCorefile "asksCoreDns" $asksCoreDns "corefile" $corefile "kubeDns" $kubeDns) }}
 {{- end }}
 
 {{- define "neardns.fullname" -}}

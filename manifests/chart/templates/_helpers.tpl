@@ -96,31 +96,6 @@ subjects:
   - {kind: ServiceAccount, name: {{ .name }}, namespace: {{ quote .namespace }}}
 {{- end }}
 
-{{- define "neardns.corefileMounts" -}}
-- {name: coredns, mountPath: /etc/coredns, readOnly: true}
-- {name: coredns-custom, mountPath: /etc/coredns/custom, readOnly: true}
-{{- end }}
-
-{{/* The Corefile that cluster DNS runs: the resolver's own if it has one, and otherwise CoreDNS's. A later source wins. */}}
-{{- define "neardns.corefileVolumes" -}}
-{{- $facts := include "neardns.facts" . | fromJson -}}
-- name: coredns
-  projected:
-    sources:
-      {{- if $facts.ownCorefile }}
-      - configMap: {name: {{ $facts.resolver }}}
-      {{- else }}
-      {{- if $facts.standIn }}
-      - configMap: {name: {{ $facts.name }}-corefile}
-      {{- end }}
-      {{- range .Values.clusterCorefile.configMaps }}
-      - configMap: {name: {{ quote . }}, optional: true}
-      {{- end }}
-      {{- end }}
-- name: coredns-custom
-  configMap: {name: {{ quote .Values.clusterCorefile.customConfigMap }}, optional: true}
-{{- end }}
-
 {{- define "neardns.unprivileged" -}}
 securityContext:
   runAsNonRoot: true

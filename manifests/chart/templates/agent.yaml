@@ -69,7 +69,7 @@ spec:
             - {name: config, mountPath: /etc/neardns, readOnly: true}
             - {name: state, mountPath: /var/lib/neardns}
             {{- if .Values.clusterCorefile.follow }}
-            {{- include "neardns.corefileMounts" . | nindent 12 }}
+            {{- include "neardns.corefileMounts" . | trim | nindent 12 }}
             {{- end }}
             {{- with $agent.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
@@ -78,7 +78,7 @@ spec:
         - name: state
           hostPath: {path: /var/lib/neardns, type: DirectoryOrCreate}
         {{- if .Values.clusterCorefile.follow }}
-        {{- include "neardns.corefileVolumes" . | nindent 8 }}
+        {{- include "neardns.corefileVolumes" $facts.corefile.mounts | trim | nindent 8 }}
         {{- end }}
         {{- with $agent.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
 {{- end }}

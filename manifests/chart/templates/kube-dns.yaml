@@ -2,11 +2,13 @@
 {{- if .Values.enabled }}
 {{- $facts := include "neardns.facts" . | fromJson }}
 {{- $besideKubeDns := dict "root" . "namespace" .Values.kubeDns.namespace }}
-{{- if not $facts.hasResolver }}
+{{- /* Agents ask these pods on port 53, so they are of no use if CoreDNS has another. */}}
+{{- $target := $facts.kubeDns.targetPorts.UDP }}
+{{- if and (not $facts.hasResolver) (or (kindIs "string" $target) (eq (int $target) 53)) }}
 ---
 apiVersion: v1
 kind: Service
-{{ include "neardns.metadata" (merge (dict "name" (print .Values.kubeDns.name "-pods")) $besideKubeDns) }}
+{{ include "neardns.metadata" (merge (dict "name" (print $facts.kubeDns.name "-pods")) $besideKubeDns) }}
 spec:
   clusterIP: None
   selector: {{ toJson $facts.kubeDns.selector }}
@@ -21,25 +23,9 @@ kind: Service
 spec:
   {{- include "neardns.fields" (dict "clusterIP" $facts.kubeDns.secondIP "selector" $facts.kubeDns.selector) | trim | nindent 2 }}
   ports:
-    - {name: dns, port: 53, protocol: UDP}
-    - {name: dns-tcp, port: 53, protocol: TCP}
-{{- end }}
-{{- if $facts.standIn }}
----
-apiVersion: v1
-kind: ConfigMap
-{{ include "neardns.metadata" (dict "root" . "name" (print $facts.name "-corefile") "namespace" $facts.namespace) }}
-data:
-  Corefile: |
-    # A pod cannot mount the cluster's Corefile from another namespace. This one leaves every outside name to CoreDNS.
-    .:53 {
-        errors
-        kubernetes {{ .Values.clusterDomain }} in-addr.arpa ip6.arpa {
-            pods {{ .Values.resolver.pods }}
-            fallthrough in-addr.arpa ip6.arpa
-        }
-        forward . {{ $facts.kubeDns.second | default $facts.kubeDns.address }}
-        loadbalance
-    }
+    {{- range $name, $protocol := dict "dns" "UDP" "dns-tcp" "TCP" }}
+    {{- $target := get $facts.kubeDns.targetPorts $protocol }}
+    - {name: {{ $name }}, port: 53, protocol: {{ $protocol }}{{ if ne (toString $target) "53" }}, targetPort: {{ toJson $target }}{{ end }}}
+    {{- end }}
 {{- end }}
 {{- end }}

@@ -3,7 +3,7 @@
 {{- if .Values.enabled }}
 {{- $agent := .Values.agent }}
 {{- $resolver := .Values.resolver }}
-{{- $kubeDns := printf "%s/%s" .Values.kubeDns.namespace .Values.kubeDns.name }}
+{{- $kubeDns := printf "%s/%s" .Values.kubeDns.namespace $facts.kubeDns.name }}
 
 {{- if and $agent.holdKubeDnsIP (eq .Values.clusterDNS "coredns") }}
 {{- fail "agent.holdKubeDnsIP needs another way to cluster DNS than the address it holds: set clusterDNS to resolver or embedded" }}
@@ -48,9 +48,13 @@
 {{- fail (printf "resolver.behindKubeDns cannot work, because %s selects %s and not k8s-app=kube-dns alone: use agent.holdKubeDnsIP" $kubeDns (toJson $facts.kubeDns.selector)) }}
 {{- end }}
 
-{{- $needsKubeDns := or $agent.holdKubeDnsIP (eq .Values.clusterDNS "coredns") $resolver.behindKubeDns $facts.standIn }}
+{{- $needsKubeDns := or $agent.holdKubeDnsIP (eq .Values.clusterDNS "coredns") $resolver.behindKubeDns $facts.asksCoreDns }}
 {{- if and $needsKubeDns (not $facts.kubeDns.found) (not .Values.kubeDns.clusterIP) (lookup "v1" "Service" "default" "kubernetes") }}
-{{- fail (printf "the cluster has no Service %s: set kubeDns.name, which on RKE2 is rke2-coredns-rke2-coredns" $kubeDns) }}
+{{- fail (printf "the cluster has no Service %s: set kubeDns.name and kubeDns.namespace" $kubeDns) }}
+{{- end }}
+{{- $isLost := and (not $facts.kubeDns.found) (not $facts.corefile.found) (not .Values.kubeDns.selector) (not .Values.kubeDns.clusterIP) }}
+{{- if and $isLost .Values.clusterCorefile.follow (not $facts.ownCorefile) (not .Values.teardown) (lookup "v1" "Service" "default" "kubernetes") }}
+{{- fail (printf "the cluster has no Service %s, so nothing would answer the names that are left to CoreDNS: set kubeDns.name and kubeDns.namespace, or clusterCorefile.follow=false if there is no CoreDNS" $kubeDns) }}
 {{- end }}
 {{- if and $needsKubeDns (not $facts.kubeDns.address) }}
 {{- fail (printf "pods in %s need the address of %s, and there is no cluster to ask: set kubeDns.clusterIP, or namespace=%s" $facts.namespace $kubeDns .Values.kubeDns.namespace) }}

@@ -7,15 +7,22 @@
 - {name: NEARDNS_METRICS_LISTEN, value: ":9153"}
 {{- else }}
 - {name: NEARDNS_CLUSTER_DOMAIN, value: {{ .Values.clusterDomain | quote }}}
-- {name: NEARDNS_PODS, value: {{ .Values.resolver.pods }}}
+{{- with .Values.resolver.pods }}
+- {name: NEARDNS_PODS, value: {{ . }}}
+{{- end }}
+{{- if not (kindIs "invalid" .Values.resolver.ttl) }}
 - {name: NEARDNS_TTL, value: {{ .Values.resolver.ttl | quote }}}
+{{- end }}
 {{- if .Values.clusterCorefile.follow }}
-- {name: NEARDNS_CLUSTER_COREFILE, value: /etc/coredns/Corefile}
+{{- include "neardns.corefileEnv" . }}
+{{- include "neardns.corefileAcceptEnv" .Values.clusterCorefile.accept }}
 {{- end }}
 {{- end }}
 - {name: NEARDNS_AGENT_CONFIG, value: /etc/neardns-agent/localdnsconfig.json}
 {{- if .Values.resolver.behindKubeDns }}
 - {name: NEARDNS_KUBE_DNS, value: none}
+{{- else if .Values.agent.holdKubeDnsIP }}
+- {name: NEARDNS_KUBE_DNS, value: $(NODE_LOCAL_DNS_COREDNS_SERVICE_HOST)}
 {{- end }}
 - {name: NEARDNS_LAMEDUCK, value: 15s}
 - {name: NEARDNS_STATE_DIR, value: /dev/shm/neardns}
@@ -25,7 +32,7 @@
 {{- if and .Values.enabled $facts.hasResolver }}
 {{- $resolver := .Values.resolver }}
 {{- $follows := and .Values.clusterCorefile.follow (not $facts.ownCorefile) }}
-{{- $pods := or (eq $resolver.pods "verified") (regexMatch "pods\\s+verified" ($resolver.corefile | default "")) }}
+{{- $pods := or $follows (eq ($resolver.pods | default "") "verified") (regexMatch "pods\\s+verified" ($resolver.corefile | default "")) }}
 {{- $object := dict "root" . "name" $facts.resolver "namespace" $facts.namespace }}
 {{- $selector := dict "app.kubernetes.io/name" "node-local-dns-resolver" }}
 {{- $labelled := merge (dict "labels" $selector) $object }}
@@ -166,7 +173,7 @@ spec:
           volumeMounts:
             - {name: agent-config, mountPath: /etc/neardns-agent, readOnly: true}
             {{- if $follows }}
-            {{- include "neardns.corefileMounts" . | nindent 12 }}
+            {{- include "neardns.corefileMounts" . | trim | nindent 12 }}
             {{- end }}
             {{- if $facts.ownCorefile }}
             - {name: config, mountPath: /etc/neardns, readOnly: true}
@@ -175,7 +182,7 @@ spec:
         - name: agent-config
           configMap: {name: {{ $facts.name }}-config, optional: true}
         {{- if $follows }}
-        {{- include "neardns.corefileVolumes" . | nindent 8 }}
+        {{- include "neardns.corefileVolumes" $facts.corefile.mounts | trim | nindent 8 }}
         {{- end }}
         {{- if $facts.ownCorefile }}
         - name: config

@@ -1,7 +1,13 @@
 import type { FlagsOf } from '../flags.js';
+import { printLines } from '../output.js';
 import { resolverSettings } from '../settings.js';
 import { startServer } from '../start-server.js';
 
-export function run(flags: FlagsOf<'resolver'>): Promise<number> {
-  return startServer(resolverSettings(flags));
+export async function run(flags: FlagsOf<'resolver'>): Promise<number> {
+  const settings = resolverSettings(flags);
+  if (!flags.dryRun) return startServer(settings);
+  const { routes } = await (await import('../../daemon/dry-run.js')).planInstall(settings);
+  const { routeLines } = await import('../status-lines.js');
+  printLines(['The resolver can serve this configuration.', ...routeLines(routes)]);
+  return 0;
 }

@@ -1,4 +1,4 @@
-import { fingerprint } from '../../base/digest.js';
+import { dataDigest } from '../../base/digest.js';
 import { plural } from '../../base/text.js';
 import { DEFAULT_CLUSTER_DOMAIN } from '../../config/defaults.js';
 import { formatDiagnostic } from '../../config/diagnostics.js';
@@ -17,7 +17,7 @@ export async function run(flags: FlagsOf<'validate'>, file: string): Promise<num
     sources: realSources,
     offline: true,
   });
-  const hash = config && fingerprint(config);
+  const hash = config && dataDigest(config);
   if (flags.json) printJson({ config: config ?? null, diagnostics, hash: hash ?? null });
   else {
     const errors = diagnostics.filter(({ severity }) => severity === 'error').length;

@@ -1,7 +1,9 @@
-import { type Steps, stepsOf } from '../../base/slices.js';
+import { pauseIfDue } from '../../base/slices.js';
 import { closest, suggest } from '../../base/text.js';
-import type { Block, Directive } from './directive.js';
+import { bareZone } from '../defaults.js';
+import { type Block, type Context, Directive } from './directive.js';
 import { DIRECTIVES, type DirectiveSyntax, supportedDirectives } from './directives.js';
+import type { Statement } from './syntax.js';
 
 const WAY_TO_KEEP =
   'keep the CoreDNS that runs it, and forward its names there, as in: example.org { forward . IP_OF_THAT_COREDNS }';
@@ -17,18 +19,24 @@ function refuse(directive: Directive, syntax: DirectiveSyntax | undefined): void
   else directive.fail('unknown or unsupported directive', `${WAY_TO_KEEP}. Supported: ${supported.join(', ')}`);
 }
 
-export function* readDirectives(directives: readonly Directive[], block: Block): Steps<void> {
+export const linesByName = (lines: readonly Statement[]): Context['lines'] =>
+  new Map(lines.map((line) => [line.words[0].text, line]));
+
+export async function readBlock(lines: readonly Statement[], context: Context): Promise<Block> {
+  const block: Block = { zone: { ...bareZone('.', 'cluster') }, bind: [], except: [], http: [] };
   const seen = new Map<string, Directive>();
-  for (const directive of directives) {
+  for (const line of lines) {
+    const directive = new Directive(line, context);
     const syntax = DIRECTIVES.get(directive.name);
     const earlier = seen.get(directive.name)?.statement.words[0];
     if (!syntax?.read) refuse(directive, syntax);
     else if (earlier && !syntax.repeatable)
       directive.fail(`it is given twice in this block (also at ${earlier.file}:${earlier.line})`, 'keep one');
-    else yield* stepsOf(syntax.read(directive, block));
+    else await syntax.read(directive, block);
     seen.set(directive.name, directive);
     directive.finish();
-    yield;
+    await pauseIfDue();
   }
   for (const [name, directive] of seen) DIRECTIVES.get(name)?.check?.(directive, block.zone);
+  return block;
 }

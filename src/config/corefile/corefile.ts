@@ -1,19 +1,17 @@
 import { DNS_PORT, formatEndpoint } from '../../base/address.js';
-import type { Steps } from '../../base/slices.js';
+import { inSlices, pauseIfDue } from '../../base/slices.js';
 import { quote } from '../../base/text.js';
 import { parseWhole } from '../../base/units.js';
 import type { Name } from '../../wire/name.js';
-import { bareZone } from '../defaults.js';
 import type { Diagnostics, SourcePosition } from '../diagnostics.js';
 import type { Config, HttpConfig, ZoneConfig } from '../model.js';
 import type { ReadOptions } from '../read-options.js';
-import { readDirectives } from './block.js';
-import { type Block, Directive } from './directive.js';
+import { linesByName, readBlock } from './block.js';
 import { parseServerBlocks, type Statement } from './syntax.js';
 import type { Token } from './tokens.js';
 import { parseZones } from './zones.js';
 
-export const MAX_COREFILE_ZONES = 2000;
+const MAX_COREFILE_ZONES = 2000;
 
 interface Key {
   readonly zone: Name;
@@ -40,21 +38,21 @@ function readKey(text: string, position: SourcePosition, defaultPort: number, di
   return diagnostics.error(position, `${quote(text)} is not a zone with a valid port`, fix) ?? [];
 }
 
-function readKeys(words: readonly Token[], options: ReadOptions, diagnostics: Diagnostics): Key[] {
+export function readKeys(words: readonly Token[], options: ReadOptions, diagnostics: Diagnostics): Key[] {
   return words.flatMap((word) => {
     const texts = word.text.split(',').filter((text) => text !== '');
     return texts.flatMap((text) => readKey(text, word, options.defaultPort ?? DNS_PORT, diagnostics));
   });
 }
 
-export function* readCorefile(
+export async function readCorefile(
   text: string,
   file: string,
   options: ReadOptions,
   diagnostics: Diagnostics,
-): Steps<Config | undefined> {
-  const statements = yield* parseServerBlocks(text, file, options, diagnostics);
-  const config = statements && (yield* readServerBlocks(statements, options, diagnostics));
+): Promise<Config | undefined> {
+  const statements = await inSlices(parseServerBlocks(text, file, options, diagnostics));
+  const config = statements && (await readServerBlocks(statements, options, diagnostics));
   if (config?.zones.length === 0 && diagnostics.errorCount === 0) {
     const severity = options.offline && diagnostics.list().length > 0 ? 'warning' : 'error';
     diagnostics[severity](
@@ -66,11 +64,11 @@ export function* readCorefile(
   return config;
 }
 
-export function* readServerBlocks(
+async function readServerBlocks(
   statements: readonly Statement[],
   options: ReadOptions,
   diagnostics: Diagnostics,
-): Steps<Config | undefined> {
+): Promise<Config | undefined> {
   const zones: ZoneConfig[] = [];
   const http = new Map<string, HttpConfig>();
   const served = new Map<string, SourcePosition>();
@@ -81,17 +79,9 @@ export function* readServerBlocks(
     if (zones.length + keys.length > MAX_COREFILE_ZONES) {
       return diagnostics.error(statement.words[0], `there are more than ${MAX_COREFILE_ZONES} zones`, 'merge some');
     }
-    const context = {
-      diagnostics,
-      options,
-      zones: keys.length > 0 ? [...new Set(keys.map(({ zone }) => zone))] : ['.'],
-      lines: new Map(statement.block?.map((line) => [line.words[0].text, line])),
-    };
-    const block: Block = { zone: { ...bareZone('.', 'cluster') }, bind: [], except: [], http: [] };
-    yield* readDirectives(
-      (statement.block ?? []).map((line) => new Directive(line, context)),
-      block,
-    );
+    const names = keys.length > 0 ? [...new Set(keys.map(({ zone }) => zone))] : ['.'];
+    const lines = statement.block ?? [];
+    const block = await readBlock(lines, { diagnostics, options, zones: names, lines: linesByName(lines) });
     for (const endpoint of block.http) http.set(`${endpoint.route} ${formatEndpoint(endpoint)}`, endpoint);
     if (block.lameduckMs !== undefined) lameduckMs = Math.max(lameduckMs ?? 0, block.lameduckMs);
 
@@ -109,7 +99,7 @@ export function* readServerBlocks(
         served.set(id, position);
       }
       zones.push({ ...block.zone, name: zone, listener: { bind, except: block.except, port } });
-      yield;
+      await pauseIfDue();
     }
   }
   return {

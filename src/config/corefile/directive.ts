@@ -12,7 +12,7 @@ import type { ReadOptions } from '../read-options.js';
 import type { Statement } from './syntax.js';
 import { parseZones } from './zones.js';
 
-interface Context {
+export interface Context {
   readonly diagnostics: Diagnostics;
   readonly options: ReadOptions;
   /** The zones of the enclosing server block. */

@@ -28,7 +28,7 @@ import { readCancel, readTimeouts } from './readers/timeouts.js';
 
 /** Everything that is known about one directive, except for its place among the stages. */
 export interface DirectiveSyntax {
-  /** Reads the directive into its block. A slow reader is a generator of `Steps`. We do not support a directive without one. */
+  /** Reads the directive into its block. A slow reader is async. We do not support a directive without one. */
   readonly read?: (directive: Directive, block: Block) => unknown;
   /** Reports, or settles, what can be judged only once the whole block is read. */
   readonly check?: (directive: Directive, zone: Draft<ZoneConfig>) => void;
@@ -38,13 +38,6 @@ export interface DirectiveSyntax {
   readonly field?: keyof ZoneConfig;
   /** A directive that we do not support may be no part of CoreDNS either. */
   readonly origin?: 'outside' | 'removed';
-  /**
-   * Following the cluster's Corefile can do without the directive. It is `ignored` if it only sets up CoreDNS's own
-   * process. It is `optional` if it changes no answer, so a form that we cannot read is no reason to ask CoreDNS.
-   */
-  readonly following?: 'ignored' | 'optional';
-  /** These arguments name the zones that the directive is limited to. Without them it may touch its whole block. */
-  readonly zoneArguments?: readonly [start: number, end?: number];
 }
 
 /** Makes the reader of a directive that gives one field of the zone its value. */
@@ -69,53 +62,50 @@ const repeatable = true;
 
 // biome-ignore format: Each directive keeps a line of its own.
 export const DIRECTIVES = new Map<string, DirectiveSyntax>(Object.entries({
-  acl: { read: sets('acl', (line, { acl = [] }) => [...acl, readAcl(line)]), repeatable, following: 'optional' },
+  acl: { read: sets('acl', (line, { acl = [] }) => [...acl, readAcl(line)]), repeatable },
   any: { read: sets('any', readSwitch), repeatable },
   autopath: { read: sets('autopath', readAutopath), check: checkAutopath },
-  bind: { read: readBind, repeatable, following: 'ignored' },
-  bufsize: { read: readBufsize, repeatable, field: 'maxUdpSize', following: 'optional' },
-  cache: { read: sets('cache', readCache), following: 'optional' },
-  cancel: { read: sets('cancelAfterMs', readCancel), repeatable, following: 'optional' },
+  bind: { read: readBind, repeatable },
+  bufsize: { read: readBufsize, repeatable, field: 'maxUdpSize' },
+  cache: { read: sets('cache', readCache) },
+  cancel: { read: sets('cancelAfterMs', readCancel), repeatable },
   chaos: { read: sets('chaos', readChaos), repeatable, field: 'chaos' },
-  debug: { read: withoutEffect('use "neardns tail" and "neardns explain"'), repeatable, following: 'ignored' },
+  debug: { read: withoutEffect('use "neardns tail" and "neardns explain"'), repeatable },
   dns64: { read: sets('dns64', readDns64), repeatable },
-  errors: { read: sets('errors', readErrors), field: 'errors', following: 'optional' },
-  file: { read: readFile, repeatable, zoneArguments: [1] },
-  forward: { read: sets('forwards', (line, zone) => [...zone.forwards, ...readForward(line)]), repeatable, zoneArguments: [0, 1] },
+  errors: { read: sets('errors', readErrors), field: 'errors' },
+  file: { read: readFile, repeatable },
+  forward: { read: sets('forwards', (line, zone) => [...zone.forwards, ...readForward(line)]), repeatable },
   header: { read: sets('header', readHeader), repeatable },
-  health: { read: readHealth, repeatable, following: 'ignored' },
-  hosts: { read: readHosts, zoneArguments: [1] },
-  k8s_external: { read: sets('external', readExternal), check: checkExternal, repeatable, zoneArguments: [0] },
-  kubernetes: { read: sets('kubernetes', readKubernetes), zoneArguments: [0] },
-  loadbalance: { read: readLoadBalance, repeatable, field: 'rotate', following: 'optional' },
+  health: { read: readHealth, repeatable },
+  hosts: { read: readHosts },
+  k8s_external: { read: sets('external', readExternal), check: checkExternal, repeatable },
+  kubernetes: { read: sets('kubernetes', readKubernetes) },
+  loadbalance: { read: readLoadBalance, repeatable, field: 'rotate' },
   local: { read: sets('local', readSwitch), repeatable },
-  log: { read: sets('log', (line, { log }) => [...log, readLog(line)]), repeatable, field: 'log', following: 'optional' },
-  loop: { read: sets('detectLoops', () => true), field: 'detectLoops', following: 'optional' },
-  metadata: { read: sets('metadata', (line) => line.zones(line.context.zones)), check: checkMetadata, field: 'metadata', following: 'optional' },
+  log: { read: sets('log', (line, { log }) => [...log, readLog(line)]), repeatable, field: 'log' },
+  loop: { read: sets('detectLoops', () => true), field: 'detectLoops' },
+  metadata: { read: sets('metadata', (line) => line.zones(line.context.zones)), check: checkMetadata, field: 'metadata' },
   minimal: { read: sets('minimal', () => true), repeatable },
-  multisocket: { read: withoutEffect('one thread serves every socket'), following: 'ignored' },
-  nsid: { read: sets('nsid', readNsid), field: 'nsid', following: 'optional' },
-  pprof: { read: withoutEffect("it profiles Go's runtime"), following: 'ignored' },
-  prometheus: { read: readPrometheus, field: 'metrics', following: 'ignored' },
-  ready: { read: readReady, following: 'ignored' },
-  reload: { read: readReload, repeatable, following: 'ignored' },
+  multisocket: { read: withoutEffect('one thread serves every socket') },
+  nsid: { read: sets('nsid', readNsid), field: 'nsid' },
+  pprof: { read: withoutEffect("it profiles Go's runtime") },
+  prometheus: { read: readPrometheus, field: 'metrics' },
+  ready: { read: readReady },
+  reload: { read: readReload, repeatable },
   rewrite: { read: sets('rewrites', (line, { rewrites }) => rewrites.concat(readRewrite(line) ?? [])), repeatable },
   // The directives that name files look `root` up themselves.
   root: { read: (line) => line.word('a directory'), repeatable },
-  template: { read: sets('templates', (line, { templates }) => [...templates, readTemplate(line)]), repeatable, zoneArguments: [2] },
-  timeouts: { read: sets('timeouts', readTimeouts), repeatable, field: 'timeouts', following: 'ignored' },
-  trace: { read: withoutEffect('no spans are sent; use "neardns tail" and "neardns explain"'), repeatable, following: 'ignored' },
+  template: { read: sets('templates', (line, { templates }) => [...templates, readTemplate(line)]), repeatable },
+  timeouts: { read: sets('timeouts', readTimeouts), repeatable, field: 'timeouts' },
+  trace: { read: withoutEffect('no spans are sent; use "neardns tail" and "neardns explain"'), repeatable },
   whoami: { read: sets('whoami', () => true), repeatable },
 
   // We do not support the directives from here on.
-  grpc: { zoneArguments: [0, 1] },
-  proxy: { origin: 'removed', zoneArguments: [0, 1] },
-  ...each('dnstap tls transfer', { following: 'ignored' }),
-  ...each('auto dnssec etcd secondary', { zoneArguments: [0] }),
-  ...each('azure clouddns erratic geoip grpc_server https https3 nomad on proxyproto quic route53 sign tsig view', {}),
-  ...each('k8s_gateway kubernetai multicluster', { origin: 'outside', zoneArguments: [0] }),
-  ...each(`alias alternate blocklist consul dynamicforward fanout federation finalize firewall kubenodes kubepods
-    lighthouse mdns ratelimit records redis rrl unbound`, { origin: 'outside' }),
+  proxy: { origin: 'removed' },
+  ...each(`auto azure clouddns dnssec dnstap erratic etcd geoip grpc grpc_server https https3 nomad on proxyproto quic
+    route53 secondary sign tls transfer tsig view`, {}),
+  ...each(`alias alternate blocklist consul dynamicforward fanout federation finalize firewall k8s_gateway kubenodes
+    kubepods kubernetai lighthouse mdns multicluster ratelimit records redis rrl unbound`, { origin: 'outside' }),
 } satisfies Record<string, DirectiveSyntax>));
 
 export const supportedDirectives = (): string[] => [...DIRECTIVES].flatMap(([name, { read }]) => (read ? [name] : []));

@@ -170,8 +170,9 @@ class Parser {
     const path = isAbsolute(target.text) ? target.text : join(start, target.text);
     const glob = /^(.*\/)?([^/]*\*[^/]*)(\/.*)?$/.exec(path);
     if (!glob) return [path];
-    if (path.indexOf('*') !== path.lastIndexOf('*')) {
-      return this.diagnostics.error(target, 'an import pattern may hold only one "*"', 'use several imports') ?? [];
+    if (/\*.*\*|[?[{]/.test(path)) {
+      const fault = 'an import pattern may hold only one "*", and no other wildcard';
+      return this.diagnostics.error(target, fault, 'use several imports') ?? [];
     }
     const [, directory = '.', pattern, rest = ''] = glob;
     const names = this.options.sources.list(directory).filter(wildcardMatcher(pattern));

@@ -1,4 +1,4 @@
-import { flatMapSteps, type Steps } from '../../base/slices.js';
+import { inSlices, mapInSlices, pauseIfDue } from '../../base/slices.js';
 import { quote } from '../../base/text.js';
 import { isWithin, longestZone, type Name, parseName, withoutDot } from '../../wire/name.js';
 import { Class, Rcode, Type } from '../../wire/protocol.js';
@@ -67,30 +67,30 @@ function zoneName(text: string): Name | undefined {
 }
 
 /** AKS writes a section as a map from zone to settings, Karpenter as a list with a `zone` key. */
-function writtenZones(section: Value): Steps<WrittenZone[]> {
+function writtenZones(section: Value): Promise<WrittenZone[]> {
   if (section.type === 'array') {
-    return flatMapSteps(section.items(), (value) => {
+    return mapInSlices(section.items(), (value) => {
       const fields = value.fields(['zone', ...ZONE_KEYS]);
       if (fields && !fields.zone) value.fail('the key "zone" is missing', 'add it, such as "zone": "corp.example"');
-      return [{ name: fields?.zone?.parsed(zoneName, 'a valid zone name', NAME_FIX), value, fields: fields ?? {} }];
+      return { name: fields?.zone?.parsed(zoneName, 'a valid zone name', NAME_FIX), value, fields: fields ?? {} };
     });
   }
-  return flatMapSteps(section.entries() ?? [], ([key, value]) => {
+  return mapInSlices(section.entries() ?? [], ([key, value]) => {
     const name =
       zoneName(key) ??
       value.fail(`${quote(key)} is not a valid zone name`, `${NAME_FIX}. A zone covers the names below it`);
-    return [{ name, value, fields: (value.type === 'null' ? {} : value.fields(ZONE_KEYS)) ?? {} }];
+    return { name, value, fields: (value.type === 'null' ? {} : value.fields(ZONE_KEYS)) ?? {} };
   });
 }
 
-function* readSection(
+async function readSection(
   root: Value,
   section: Value | undefined,
   role: ListenerRole,
   clusterDomain: Name,
-): Steps<ZoneConfig[]> {
+): Promise<ZoneConfig[]> {
   const zones = new Map<Name, { value: Value; config: ZoneConfig }>();
-  const written = section ? yield* writtenZones(section) : [];
+  const written = section ? await writtenZones(section) : [];
   if (written.length > MAX_ZONES)
     return section?.fail(`it has ${written.length} zones`, `keep at most ${MAX_ZONES}`) ?? [];
   for (const { name, value, fields } of written) {
@@ -103,7 +103,7 @@ function* readSection(
         'merge the two',
       );
     else if (name) zones.set(name, { value, config });
-    yield;
+    await pauseIfDue();
   }
   for (const name of ['.', clusterDomain]) {
     if (zones.has(name)) continue;
@@ -114,7 +114,7 @@ function* readSection(
   const names = [...zones.keys()];
   for (const { value, config } of zones.values()) {
     for (const host of config.hosts?.entries ?? []) {
-      yield;
+      await pauseIfDue();
       const serving = longestZone(host.name, names) ?? '.';
       if (!isWithin(host.name, config.name) || serving === config.name) continue;
       value.fail(`the host ${withoutDot(host.name)} is served by the zone ${withoutDot(serving)}`, 'move it there');
@@ -137,20 +137,20 @@ function readMode(root: Value, mode: Value | undefined, enabled: Value | undefin
 }
 
 /** Reads AKS's localdnsconfig.json, in any of the shapes that Azure's tools write. */
-export function* readLocalDns(
+export async function readLocalDns(
   text: string,
   file: string,
   clusterDomain: Name,
   diagnostics: Diagnostics,
-): Steps<Config | undefined> {
-  const document = yield* parseDocument(text, file, diagnostics);
+): Promise<Config | undefined> {
+  const document = await inSlices(parseDocument(text, file, diagnostics));
   const root = document && unwrap(document);
   const fields = root?.fields(['mode', SECTIONS.node, SECTIONS.cluster, ...KEYS_WITHOUT_EFFECT]);
   if (!root || !fields) return undefined;
   for (const key of KEYS_WITHOUT_EFFECT) fields[key]?.notice(`this has no effect here: ${WITHOUT_EFFECT[key]}`);
   const mode = readMode(root, fields.mode, fields.enableLocalDNS);
-  const zones = yield* flatMapSteps(['node', 'cluster'] as const, (role) =>
+  const zones = await mapInSlices(['node', 'cluster'] as const, (role) =>
     readSection(root, fields[SECTIONS[role]], role, clusterDomain),
   );
-  return mode && { format: 'json', mode, zones, http: [] };
+  return mode && { format: 'json', mode, zones: zones.flat(), http: [] };
 }

@@ -18,6 +18,7 @@ import {
   type HealthCheck,
   type HostEntry,
   type HostsConfig,
+  type Inheritable,
   type ListenerRole,
   LOG_CLASSES,
   type Target,
@@ -37,6 +38,8 @@ export const ZONE_KEYS = [
   'serveStale',
   'staleAfterMilliseconds',
   'negativeCacheDurationInSeconds',
+  'defaultCacheDurationInSeconds',
+  'keepOrder',
   'forwardTo',
   'failover',
   'hosts',
@@ -65,10 +68,10 @@ export const NAME_FIX =
   'use letters, digits, hyphens and dots, such as "corp.example"; international names go in their xn-- form';
 
 /** AKS gives seconds; Karpenter gives the same setting as a duration. */
-function readSeconds(inSeconds: Value | undefined, asDuration: Value | undefined): number {
+function readSeconds(inSeconds: Value | undefined, asDuration: Value | undefined, fallback = DEFAULT_SECONDS): number {
   if (inSeconds && asDuration) asDuration.fail(`it repeats the setting on line ${inSeconds.position.line}`, 'keep one');
   if (inSeconds) return inSeconds.whole(MAX_TTL) ?? DEFAULT_SECONDS;
-  const seconds = (asDuration?.duration() ?? DEFAULT_SECONDS * 1000) / 1000;
+  const seconds = (asDuration?.duration() ?? fallback * 1000) / 1000;
   if (!Number.isInteger(seconds) || seconds > MAX_TTL)
     asDuration?.fail('it is no usable number of whole seconds', 'round it');
   return seconds;
@@ -173,7 +176,8 @@ function readStale(fields: ZoneFields, forward: ForwardConfig): CacheConfig['sta
 }
 
 function readCache(fields: ZoneFields, forward: ForwardConfig): CacheConfig {
-  const seconds = readSeconds(fields.cacheDurationInSeconds, fields.cacheDuration);
+  const fallback = fields.defaultCacheDurationInSeconds?.whole(MAX_TTL);
+  const seconds = readSeconds(fields.cacheDurationInSeconds, fields.cacheDuration, fallback);
   if (seconds === 0)
     (fields.cacheDurationInSeconds ?? fields.cacheDuration)?.notice('0 turns caching off for this zone');
   const cache = defaultCache(seconds, fields.negativeCacheDurationInSeconds?.whole(MAX_TTL) ?? seconds);
@@ -209,6 +213,12 @@ function readHosts(value: Value, zone: Name): HostsConfig {
   };
 }
 
+function leftOpen(fields: ZoneFields): Inheritable[] {
+  const cap = fields.cacheDurationInSeconds ?? fields.cacheDuration;
+  const given = { success: cap, denial: fields.negativeCacheDurationInSeconds ?? cap, rotate: fields.keepOrder };
+  return (['success', 'denial', 'rotate'] as const).filter((setting) => !given[setting]);
+}
+
 /** One zone's settings, with AKS's defaults for those left out and its three validation rules. */
 export function readZone(fields: ZoneFields, setting: ZoneSetting): ZoneConfig {
   const forward = readForward(fields, setting);
@@ -218,7 +228,8 @@ export function readZone(fields: ZoneFields, setting: ZoneSetting): ZoneConfig {
     metrics: true,
     ...(logsAll ? { log: [{ zones: ['.'], classes: LOG_CLASSES, format: COMMON_LOG_FORMAT }] } : { errors: [] }),
     nsid: setting.role === 'node' ? 'localdns' : 'localdns-pod',
-    rotate: true,
+    inherits: leftOpen(fields),
+    rotate: !fields.keepOrder?.flag(),
     ...(fields.filterAAAA?.flag() && { acl: [{ zones: [setting.name], policies: [FILTER_AAAA] }] }),
     cache: readCache(fields, forward),
     ...(fields.hosts && { hosts: readHosts(fields.hosts, setting.name) }),

@@ -26,6 +26,8 @@ export interface AgentInCluster {
   /** An agent with an embedded engine answers cluster names itself, and falls back to CoreDNS. */
   readonly clusterDns: 'resolver' | 'coredns' | 'embedded';
   readonly followsCorefile: boolean;
+  /** A planned agent has no pod yet. */
+  readonly pod?: { readonly namespace: string; readonly spec: V1PodSpec };
 }
 
 /** `doctor`'s own flags describe the agent. If `given` is set, their `config` wins over an installed agent's. */
@@ -53,8 +55,8 @@ export function findDaemonSets(fleet: Fleet): Promise<V1DaemonSet[]> {
 export const NOT_INSTALLED = `no DaemonSet's pods have the label ${formatLabels(AGENT_LABELS)}`;
 
 /** Returns a flag's value from the container's arguments, in our spelling or Go's, or else from its variable. */
-function settingOf(spec: V1PodSpec, flag: string): string | undefined {
-  const { command = [], args = [], env = [] } = agentContainer({ spec }) ?? {};
+export function settingOf(spec: V1PodSpec, flag: string, container = agentContainer({ spec })): string | undefined {
+  const { command = [], args = [], env = [] } = container ?? {};
   const words = [...command, ...args];
   const index = words.findLastIndex((word) => new RegExp(`^--?${flag}(=|$)`).test(word));
   const variable = (wanted: string): string | undefined => env.findLast(({ name }) => name === wanted)?.value;
@@ -100,7 +102,7 @@ async function installedConfig(
 const serviceInVariable = (text: string): string | undefined =>
   /^\$\((\w+)_SERVICE_HOST\)$/.exec(text)?.[1].toLowerCase().replaceAll('_', '-');
 
-const itemsOf = (list: string | undefined): string[] => list?.split(/[\s,]+/).filter(Boolean) ?? [];
+export const itemsOf = (list: string | undefined): string[] => list?.split(/[\s,]+/).filter(Boolean) ?? [];
 
 async function listenersOf(spec: V1PodSpec, namespace: string, services: Services): Promise<Endpoint[]> {
   const list = settingOf(spec, 'cluster-listen') ?? settingOf(spec, 'localip');
@@ -128,7 +130,7 @@ export async function readInstalledAgent(
   assumed: Assumed,
   report: Report,
 ): Promise<AgentInCluster> {
-  const { reader, services } = cluster;
+  const { services } = cluster;
   const namespace = metadata?.namespace ?? SYSTEM_NAMESPACE;
   const spec = daemonSet?.template.spec ?? { containers: [] };
   const clusterDomain = parseName(settingOf(spec, 'cluster-domain') ?? '') ?? assumed.clusterDomain;
@@ -139,19 +141,14 @@ export async function readInstalledAgent(
       );
   const fallback = await report.attempt("the agents' cluster DNS", () => fallbackOf(spec, namespace, services));
   const isEmbedded = /^(true|1|yes|on)$/i.test(settingOf(spec, 'watch-cluster') ?? '');
-  const corefile = settingOf(spec, 'cluster-corefile') ?? 'none';
-  // The volume is optional, so an agent may be told to follow a file that it never gets.
-  const followed = await report.attempt(
-    "the Corefile in the agents' pods",
-    async () => corefile !== 'none' && (await mountedFile(reader, namespace, spec, corefile))?.text !== undefined,
-  );
   return {
     config,
     clusterDomain,
     listeners: await listenersOf(spec, namespace, services),
     fallback,
     clusterDns: isEmbedded ? 'embedded' : fallback?.isResolver ? 'resolver' : 'coredns',
-    followsCorefile: followed ?? corefile !== 'none',
+    followsCorefile: (settingOf(spec, 'cluster-corefile') ?? 'none') !== 'none',
+    pod: { namespace, spec },
   };
 }
 

@@ -1,109 +1,77 @@
-import { memoize } from '../../base/memoize.js';
-import { atOnce, flatMapSteps, type Steps } from '../../base/slices.js';
+import { dataDigest } from '../../base/digest.js';
+import { mapInSlices } from '../../base/slices.js';
+import {
+  isEmptySet,
+  namesWithin,
+  type Objection,
+  type Survey,
+  type SurveyedZone,
+  withClaims,
+} from '../../config/corefile/survey.js';
 import { defaultForward } from '../../config/defaults.js';
-import type { NameSet, ZoneConfig } from '../../config/model.js';
-import { nameSetMatcher } from '../../server/name-set.js';
+import type { ZoneConfig } from '../../config/model.js';
+import { namesNetworks } from '../../stages/acl.js';
 import type { PlanContext } from '../../stages/descriptor.js';
-import { STAGES } from '../../stages/order.js';
-import { isWithin, type Name, zonesWithin } from '../../wire/name.js';
-import { forwardFor, zoneFor } from '../cluster-dns.js';
+import { under } from '../../wire/name.js';
+import { forwardFor } from '../cluster-dns.js';
 import type { ListenerConfig } from '../listeners.js';
-import type { RouteOrigin } from '../plan.js';
 import type { Settings } from '../settings.js';
-import { type ClusterCorefile, clusterCorefileSteps } from './files.js';
+import { goesElsewhere } from './agent-zones.js';
+import { cappedRecords, withShortcuts } from './shortcuts.js';
 
-// The agent does not run the cluster's Corefile. It sends the names that the Corefile defines to cluster DNS.
-
-/** The names that the Corefile treats otherwise than by its cluster records or the node's upstreams. */
-export const specialNamesOf = (corefile: ClusterCorefile): NameSet[] => atOnce(specialNamesSteps(corefile));
-
-function* specialNamesSteps({ zones, foreign, facts }: ClusterCorefile): Steps<NameSet[]> {
-  function* ofBlock(block: ZoneConfig): Steps<NameSet[]> {
-    if (block.name !== '.' && !block.kubernetes) return [{ zones: [block.name] }];
-    const sets = yield* flatMapSteps(STAGES, (stage) => stage.specialNames?.(block, facts) ?? []);
-    return sets.map((set) => ({
-      names: set.names?.filter((name) => isWithin(name, block.name)),
-      zones: zonesWithin(set.zones ?? [], block.name),
-      matches: set.matches,
-    }));
-  }
-  return [...(yield* flatMapSteps(zones, ofBlock)), { zones: foreign.map(({ zone }) => zone) }];
-}
-
-/** The part of the sets that would otherwise go to this zone. A name in any other of the agent's zones stays there. */
-function partFor(zone: ZoneConfig, zones: readonly ZoneConfig[], sets: readonly NameSet[]): Required<NameSet> {
-  const narrower = zones.flatMap(({ name }) => (name !== zone.name && isWithin(name, zone.name) ? [name] : []));
-  const isElsewhere = nameSetMatcher({ zones: narrower });
-  const own = (names: readonly Name[]): Name[] =>
-    [...new Set(names)].filter((name) => isWithin(name, zone.name) && !isElsewhere(name)).sort();
-  const hasOwnServers = zone.forwards.some(({ to }) => to.some(({ kind }) => kind === 'server'));
-  return {
-    names: own(sets.flatMap(({ names = [] }) => names)),
-    zones: own(sets.flatMap((set) => set.zones ?? [])).filter((name) => name !== '.' || !hasOwnServers),
-    matches: sets.flatMap(({ matches = [] }) => matches),
-  };
-}
-
-/**
- * Adds a zone for the Corefile's names in front of each zone that would keep them from cluster DNS: the root zone,
- * and any zone that the embedded engine serves. Other zones were named by the operator, and win.
- * @param written The configuration's zones, before the engine was embedded.
- */
-export function* followAsAgent(
-  listeners: readonly ListenerConfig[],
-  written: readonly ZoneConfig[],
-  settings: Settings,
-  { clusterDns, goesToClusterDns, facts }: PlanContext,
-): Steps<readonly ListenerConfig[]> {
-  // Only an agent has cluster DNS.
-  const corefile = clusterDns && (yield* clusterCorefileSteps(settings, facts));
-  if (!clusterDns || !corefile) return listeners;
-  const podZones = written.filter(({ listener }) => listener !== 'node');
-  const clusterForward = forwardFor(podZones, clusterDns.domain);
-  const toCluster =
-    clusterForward && goesToClusterDns(clusterForward) ? clusterForward : defaultForward([{ kind: 'cluster' }]);
-  const special = yield* specialNamesSteps(corefile);
-  const records = {
-    zones: corefile.zones.flatMap(({ name, kubernetes }) => zonesWithin(kubernetes?.zones ?? [], name)),
-  };
-  const digest = corefile.digest();
-
-  const followingZoneOf = memoize((zone: ZoneConfig): ZoneConfig[] => {
-    if (!zone.kubernetes && (zone.name !== '.' || zone.forwards.every(goesToClusterDns))) return [];
-    const siblings = listeners.find(({ zones }) => zones.includes(zone))?.zones ?? [];
-    const part = partFor(zone, siblings, zone.kubernetes ? special : [...special, records]);
-    if (Object.values(part).every(({ length }) => length === 0)) return [];
-    return [
-      {
-        ...zone,
-        only: { ...part, file: corefile.file, digest },
-        kubernetes: undefined,
-        detectLoops: false,
-        cache: zoneFor(podZones, clusterDns.domain)?.cache,
-        // CoreDNS asks a stub server over the transport that it was asked over, and some servers lack TCP.
-        forwards: [{ ...toCluster, from: '.', except: [], transport: 'udp' }],
-      },
-    ];
+/** CoreDNS applies an `acl` once more to the names that it gets, and then to our address in place of the pod's. */
+export function aclObjections({ zones }: Survey, getsEveryName: boolean): Objection[] {
+  return zones.flatMap(({ name, settings: { acl = [] }, claims, places }) => {
+    const guarded = acl.filter((rule) => namesNetworks([rule]));
+    const sets = [...claims.map(({ names }) => namesWithin(names, name)), { zones: getsEveryName ? [name] : [] }];
+    const isAsked = (zone: string): boolean => sets.some((set) => !isEmptySet(namesWithin(set, zone)));
+    if (!guarded.some((rule) => rule.zones.some(isAsked))) return [];
+    const remark = 'CoreDNS applies it to the address of neardns too, so its networks must let that address pass';
+    return [{ directive: 'acl', message: `${places.acl}: acl: ${remark}` }];
   });
-  return listeners.map((listener) =>
-    listener.role === 'cluster'
-      ? { ...listener, zones: [...listener.zones, ...listener.zones.flatMap(followingZoneOf)] }
-      : listener,
-  );
 }
 
-/** The routes that `followAsAgent` made, for `status`. */
-export function followedRoutes(listeners: readonly ListenerConfig[]): RouteOrigin[] {
-  return [...new Set(listeners.flatMap(({ zones }) => zones))].flatMap(({ only }) => {
-    if (!only) return [];
-    const { names = [], zones = [], matches = [], file } = only;
-    return [
-      {
-        zones,
-        names: [...names, ...matches.map(({ kind, text }) => `${kind} ${text}`)],
-        to: 'cluster DNS',
-        from: file,
-      },
-    ];
+/** Verifying pods on every node would take a watch of all the cluster's Pods from each. */
+function withoutPodWatch(zone: SurveyedZone): SurveyedZone {
+  const { kubernetes } = zone.settings;
+  if (kubernetes?.pods !== 'verified') return zone;
+  const names = { zones: kubernetes.zones.map((domain) => under(domain, 'pod')) };
+  const settings = { ...zone.settings, kubernetes: { ...kubernetes, pods: 'disabled' as const } };
+  const reason = `${zone.places.kubernetes}: kubernetes: an agent does not watch Pods`;
+  return withClaims([{ ...zone, settings }], [{ names, reason }])[0];
+}
+
+export function surveyForAgent(survey: Survey, { embedded, records }: Settings): Survey {
+  return embedded && records === undefined ? { ...survey, zones: survey.zones.map(withoutPodWatch) } : survey;
+}
+
+/** Only the pods' listeners follow the Corefile. */
+export async function followAsAgent(
+  listeners: readonly ListenerConfig[],
+  survey: Survey | undefined,
+  { clusterDns, goesToClusterDns }: PlanContext,
+): Promise<readonly ListenerConfig[]> {
+  if (!clusterDns || !survey) return listeners;
+  const isRelayed = (zone: ZoneConfig): boolean => !zone.kubernetes && zone.forwards.every(goesToClusterDns);
+  const follow = (zones: readonly ZoneConfig[]): Promise<ZoneConfig[]> => {
+    const forward = forwardFor(zones, clusterDns.domain);
+    const toCluster = forward && goesToClusterDns(forward) ? forward : defaultForward([{ kind: 'cluster' }]);
+    return withShortcuts(zones, {
+      survey,
+      // CoreDNS asks a stub server over the transport that it was asked over, and some servers lack TCP.
+      toCoreDns: { ...toCluster, from: '.', except: [], transport: 'udp' },
+      isOwn: (zone) => !zone.kubernetes && !isRelayed(zone) && goesElsewhere(zone),
+      isRelayed,
+      adjust: (settings) => ({ ...settings, kubernetes: cappedRecords(settings) }),
+    });
+  };
+  // Listeners with the same zones must go on sharing them, because each zone has one cache.
+  const followed = new Map<string, ZoneConfig[]>();
+  return mapInSlices(listeners, async (listener) => {
+    if (listener.role !== 'cluster') return listener;
+    const key = dataDigest(listener.zones.map((zone) => [zone.name, zone.listener]));
+    const zones = followed.get(key) ?? (await follow(listener.zones));
+    followed.set(key, zones);
+    return { ...listener, zones };
   });
 }

@@ -42,11 +42,16 @@ function kubernetesForms(config: KubernetesConfig): object[] {
   return format1Accesses(config.api).map((api) => ({ ...head, endpoints, endpointPodNames, ignoreEmptyServices, api }));
 }
 
-/** Release 2468990's built-in configurations held outside denials for 3600 s (agent) and 1800 s (resolver), not 30 s. */
+/** Where no cap was set, release 2468990 held answers for 3600 s, and denials for 3600 s (agent) or 1800 s (resolver). */
 function earlierForms(zone: ZoneConfig): ZoneConfig[] {
-  const { cache, listener } = zone;
-  if (typeof listener !== 'string' || cache?.success.maxTtl !== 3600 || cache.denial.maxTtl !== 30) return [];
-  return [3600, 1800].map((maxTtl) => ({ ...zone, cache: { ...cache, denial: { ...cache.denial, maxTtl } } }));
+  const { cache, inherits } = zone;
+  if (!cache || !inherits?.includes('success')) return [];
+  const success = { ...cache.success, maxTtl: 3600, except: [] };
+  return [3600, 1800].map((maxTtl) => ({
+    ...zone,
+    inherits: undefined,
+    cache: { ...cache, success, denial: { ...success, maxTtl } },
+  }));
 }
 
 /**

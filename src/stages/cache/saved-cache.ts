@@ -4,6 +4,7 @@ import { dataDigest } from '../../base/digest.js';
 import { load, type SavedFormat, save } from '../../base/saved-file.js';
 import { pauseIfDue } from '../../base/slices.js';
 import type { Server, ZoneConfig } from '../../config/model.js';
+import { Answer } from '../../wire/answer.js';
 import { read16 } from '../../wire/bytes.js';
 import { decodeMessage } from '../../wire/decode.js';
 import { Flag, isConclusive, RCODE_MASK } from '../../wire/protocol.js';
@@ -11,6 +12,7 @@ import { makeQuery, SELF } from '../../wire/query.js';
 import { decodeStamps, encodeStamp } from '../../wire/stamps.js';
 import { format1Names } from './format-1.js';
 import { isOutdated } from './freshness.js';
+import { lifetimeOf } from './lifetime.js';
 import { type CacheScope, type CacheStore, Entry, keyOf } from './store.js';
 
 /** The two formats differ only in how they name a zone. */
@@ -19,15 +21,18 @@ const FORMAT: SavedFormat = { kind: 'cache', version: 2 };
 export interface SavedZone {
   readonly scope: CacheScope;
   readonly config: ZoneConfig;
+  readonly formerCacheIds?: readonly string[];
   readonly servers: readonly (readonly Server[])[];
   readonly recordsFile: string | undefined;
 }
 
 /** A zone has the same name after a restart only if its saved entries still apply. */
-const nameOf = ({ scope, servers }: SavedZone): string => dataDigest([scope.cacheId, servers]).slice(0, 16);
+const nameOf = ({ scope, servers }: SavedZone, cacheId = scope.cacheId): string =>
+  dataDigest([cacheId, servers]).slice(0, 16);
 
 function namesIn(version: number, zone: SavedZone): string[] {
-  return version === 1 ? format1Names(zone.config, zone.servers, zone.recordsFile) : [nameOf(zone)];
+  if (version === 1) return format1Names(zone.config, zone.servers, zone.recordsFile);
+  return [nameOf(zone), ...(zone.formerCacheIds ?? []).map((cacheId) => nameOf(zone, cacheId))];
 }
 
 /** The message and the stamps are in base64. */
@@ -108,15 +113,12 @@ export async function restoreCache(
     const query = makeQuery(question, SELF, 0);
     query.dnssecOk = (variant & 1) !== 0;
     query.flags = variant & 2 ? Flag.CD : 0;
+    const cap = config.cache?.[type].maxTtl ?? ttl;
+    // An entry that was saved under a higher cap must not hand out its longer TTLs.
+    const capped =
+      config.cache && ttl > cap ? lifetimeOf(new Answer(wire, 'cache'), query, config.cache, clock).wire : wire;
     // If the clock has gone back, no age can be trusted.
-    const entry = new Entry(
-      scope,
-      wire,
-      variant,
-      type,
-      savedAt - ageMs,
-      downtimeMs < 0 ? 0 : Math.min(ttl, config.cache?.[type].maxTtl ?? ttl),
-    );
+    const entry = new Entry(scope, capped, variant, type, savedAt - ageMs, downtimeMs < 0 ? 0 : Math.min(ttl, cap));
     if (stampsText !== '') entry.stamps = decodeStamps(fromBase64(stampsText));
     entry.deniedLocally = ttl === 0;
     // A table that is not filled yet would outdate every stamp; the entry is checked when the table next changes.

@@ -3,7 +3,7 @@ import { MISSING_FILE } from '../../base/files.js';
 import type { MaybeAsync } from '../../base/maybe-async.js';
 import { inSlices } from '../../base/slices.js';
 import { Diagnostics, formatDiagnostic } from '../../config/diagnostics.js';
-import type { FileSnapshot } from '../../config/facts.js';
+import type { FileSnapshot } from '../../config/files.js';
 import type { ZoneFileConfig } from '../../config/model.js';
 import { parseZoneFile } from '../../config/zone-file.js';
 import type { ResourceKind } from '../../resources/resources.js';
@@ -52,11 +52,9 @@ function respond(query: Query, { flags, leaving, ...sections }: ZoneLookup, look
 
 export const file: StageDescriptor<FileSpec> = {
   name: 'file',
-  plan: ({ files = [] }, { facts }) =>
-    files.map((config) => ({ ...config, file: facts.file(config.path, { keepCopy: true }) })),
+  plan: ({ files = [] }, { facts }) => files.map((config) => ({ ...config, file: facts.files.snapshot(config.path) })),
   followsAliases: () => true,
   mayAnswerIn: ({ origin }, domain) => overlaps(origin, domain),
-  specialNames: ({ files = [] }) => files.map(({ origin }) => ({ zones: [origin] })),
   async build({ file: snapshot, path, origin, fallthrough }, { tx, lookUp }) {
     const served = await tx.use(servedZones, { path, origin });
     const zone = (await tx.use(parsedZones, { file: snapshot, origin })) ?? served.zone;

@@ -8,7 +8,16 @@ import { type Answer, failure, makeAnswer, mapSections, PROVISIONAL_TTL } from '
 import { findOption } from '../../wire/decode.js';
 import type { ResourceRecord } from '../../wire/message.js';
 import { isWithin, isWithinAny } from '../../wire/name.js';
-import { LARGE_UDP_BYTES, MAX_UDP_BYTES, Option, OWN_UDP_BYTES, RCODE_MASK, Rcode, Type } from '../../wire/protocol.js';
+import {
+  LARGE_UDP_BYTES,
+  MAX_UDP_BYTES,
+  MIN_UDP_BYTES,
+  Option,
+  OWN_UDP_BYTES,
+  RCODE_MASK,
+  Rcode,
+  Type,
+} from '../../wire/protocol.js';
 import type { Query } from '../../wire/query.js';
 import { fullRcode, withRelevantAnswers } from '../../wire/reply.js';
 import type { Request } from '../../wire/request.js';
@@ -29,6 +38,7 @@ interface ForwardOptions {
   readonly slots: FairShare;
   /** Only a forward to cluster DNS has a subscription, whose state tells whether that is our resolver. */
   readonly subscription: { readonly state: SubscriptionState } | undefined;
+  readonly isJudged: boolean;
   readonly hasNext: boolean;
   /** The zone's `bufsize`, which bounds the upstreams' datagrams too. */
   readonly maxUdpSize: number | undefined;
@@ -67,7 +77,7 @@ function toAnswer(request: Request, result: ExchangeResult, state: SubscriptionS
 }
 
 export function forwardStage(options: ForwardOptions): Stage {
-  const { config, group, slots, subscription, hasNext, maxUdpSize = MAX_UDP_BYTES, metrics } = options;
+  const { config, group, slots, subscription, isJudged, hasNext, maxUdpSize = MAX_UDP_BYTES, metrics } = options;
   const udpSize = Math.min(OWN_UDP_BYTES, maxUdpSize);
   const rejects = metrics.counter(
     'coredns_forward_max_concurrent_rejects_total',
@@ -89,10 +99,11 @@ export function forwardStage(options: ForwardOptions): Stage {
       const noRecursion = !query.recursionDesired;
       const state = subscription?.state;
       // Any other server might hand our private option on, or refuse it.
-      const wantsStamps = state === 'current' || state === 'behind';
+      const wantsStamps = state === 'current' || state === 'behind' || (isJudged && state !== undefined);
       const request = { question, edns: true, udpSize, dnssecOk, checkingDisabled, noRecursion, wantsStamps };
       const clientSize = Math.min(protocol === 'tcp' ? LARGE_UDP_BYTES : query.udpSize, maxUdpSize);
-      const asked = group.ask(request, { protocol, udpSize: clientSize }, (result) => {
+      const isPlain = query.udpSize <= MIN_UDP_BYTES && !dnssecOk;
+      const asked = group.ask(request, { protocol, udpSize: clientSize, isPlain }, (result) => {
         slots.release(slot);
         try {
           const answer = toAnswer(request, result, state);

@@ -1,19 +1,15 @@
-import { inSlices } from '../../base/slices.js';
-import type { Facts, FileSnapshot } from '../../config/facts.js';
-import { hostsLines, MAX_HOSTS_BYTES } from '../../config/hosts-file.js';
+import { inSlices, pauseIfDue } from '../../base/slices.js';
+import type { FileSnapshot } from '../../config/files.js';
+import { hostsLines } from '../../config/hosts-file.js';
 import type { HostsConfig } from '../../config/model.js';
 import type { ResourceKind } from '../../resources/resources.js';
-import { isWithin, isWithinAny, type Name, overlapsAny, reverseName, withoutDot } from '../../wire/name.js';
+import { isWithin, isWithinAny, overlapsAny, withoutDot } from '../../wire/name.js';
 import type { StageDescriptor } from '../descriptor.js';
 import { HostsTable, hostsStage } from './hosts.js';
 
 interface HostsSpec {
   readonly config: HostsConfig;
   readonly file: FileSnapshot | undefined;
-}
-
-function fileOf({ file, reload }: HostsConfig, facts: Facts): FileSnapshot | undefined {
-  return file === undefined ? undefined : facts.file(file, { maxBytes: MAX_HOSTS_BYTES, watch: reload });
 }
 
 const hostsTables: ResourceKind<HostsSpec, { table: HostsTable; readAt: number }> = {
@@ -32,24 +28,10 @@ const hostsTables: ResourceKind<HostsSpec, { table: HostsTable; readAt: number }
 export const hosts: StageDescriptor<HostsSpec> = {
   name: 'hosts',
   plan: ({ agentHosts, hosts: own }, { facts }) =>
-    [agentHosts, own].flatMap((config) => (config ? [{ config, file: fileOf(config, facts) }] : [])),
-  *specialNames({ hosts: config }, facts) {
-    if (!config) return [];
-    const names: Name[] = [];
-    const zones = config.zones.filter((zone) => !isWithinAny(zone, config.fallthrough));
-    for (const lines of [[config.entries], hostsLines(fileOf(config, facts)?.pieces ?? [], () => undefined)]) {
-      for (const entries of lines) {
-        for (const { name, address } of entries) {
-          if (!isWithinAny(name, config.zones)) continue;
-          names.push(name, ...(config.reverse ? [reverseName(address)] : []));
-          if (name.startsWith('*.')) zones.push(name.slice(2));
-          yield;
-        }
-      }
-    }
-    return [{ names }, { zones }];
-  },
-  *mayAnswerIn({ config, file }, domain) {
+    [agentHosts, own].flatMap((config) =>
+      config ? [{ config, file: config.file === undefined ? undefined : facts.files.snapshot(config.file) }] : [],
+    ),
+  async mayAnswerIn({ config, file }, domain) {
     if (!overlapsAny(domain, config.zones)) return false;
     if (!isWithinAny(domain, config.fallthrough) || config.entries.some(({ name }) => isWithin(name, domain)))
       return true;
@@ -59,7 +41,7 @@ export const hosts: StageDescriptor<HostsSpec> = {
     for (const piece of file?.pieces ?? []) {
       before = before.slice(-domain.length) + piece;
       if (pattern.test(before)) return true;
-      yield;
+      await pauseIfDue();
     }
     return false;
   },

@@ -1,6 +1,6 @@
 import { type Endpoint, isLinkLocal, isLoopback, localAddresses } from '../../base/address.js';
 import { RecordEngine } from '../../cluster/engine.js';
-import { type RecordSourceSpec, recordSources } from '../../cluster/open.js';
+import { exposedRecords, type RecordSourceSpec, recordSources } from '../../cluster/open.js';
 import type { KubernetesConfig } from '../../config/model.js';
 import { isWithin, overlapsAny } from '../../wire/name.js';
 import type { StageDescriptor } from '../descriptor.js';
@@ -26,7 +26,7 @@ export const kubernetes: StageDescriptor<KubernetesSpec> = {
   mayAnswerIn: ({ config }, domain) =>
     config.zones.some((zone) => zone !== domain && isWithin(zone, domain)) || overlapsAny(domain, config.fallthrough),
   async build({ config, records, rotate }, { tx, zone, endpoint, lookUp }) {
-    const source = await tx.use(recordSources, records);
+    const source = await tx.use(recordSources, exposedRecords(records, config));
     const engine = new RecordEngine(source, config, () => ownAddresses(endpoint));
     zone.engine = engine;
     zone.stampTable = source.store.digests;

@@ -2,7 +2,15 @@ import type { Lookup, RecordEngine } from '../../cluster/engine.js';
 import { clusterSoa } from '../../cluster/soa.js';
 import type { RecordSource } from '../../cluster/source.js';
 import type { KubernetesConfig } from '../../config/model.js';
-import { type Answer, copyAnswer, failure, makeAnswer, mapAnswer } from '../../wire/answer.js';
+import {
+  type Answer,
+  copyAnswer,
+  failure,
+  makeAnswer,
+  mapAnswer,
+  mapSections,
+  remakeAnswer,
+} from '../../wire/answer.js';
 import { isWithinAny, longestZone } from '../../wire/name.js';
 import { Flag, Rcode, Type } from '../../wire/protocol.js';
 import type { Query } from '../../wire/query.js';
@@ -36,12 +44,23 @@ function stamped(answer: Answer, lookup: Lookup): Answer {
   return copy;
 }
 
+function capped(query: Query, answer: Answer, maxTtl: number): Answer {
+  if (answer.answerCount === 0) return answer;
+  const message = answer.decode();
+  const sections = mapSections(message, (record) => ({ ...record, ttl: Math.min(record.ttl, maxTtl) }));
+  return remakeAnswer(answer, spelledQuestion(query), message.flags, sections);
+}
+
 export function kubernetesStage({ config, source, engine, rotate, lookUp }: KubernetesOptions): Stage {
   const fromRecords = (query: Query, lookup: Lookup): Answer => {
     const { answers, additional } = lookup;
     if (rotate && query.type === Type.SRV && answers.length > 1 && !isLarge(lookup))
       answers.push(...answers.splice(0, nextTurn(query) % answers.length));
-    const denialTtl = source.live ? lookup.ttl : Math.min(lookup.ttl, UNSURE_DENIAL_TTL);
+    const denialTtl = Math.min(
+      lookup.ttl,
+      config.denialTtl ?? lookup.ttl,
+      source.live ? lookup.ttl : UNSURE_DENIAL_TTL,
+    );
     const authority = answers.length > 0 ? undefined : [clusterSoa(lookup.zone, denialTtl, source.serial)];
     const rcode = lookup.exists ? Rcode.NOERROR : Rcode.NXDOMAIN;
     const answer = makeAnswer(
@@ -70,7 +89,9 @@ export function kubernetesStage({ config, source, engine, rotate, lookUp }: Kube
     if (isLarge(lookup)) return large.keep(query, zone, lookup, fromRecords(query, lookup));
     if (lookup.alias !== undefined) {
       const cname = nameRecord(lookup.name, Type.CNAME, lookup.ttl, lookup.alias);
-      return mapAnswer(followAlias(query, cname, lookUp, 'kubernetes'), (answer) => stamped(answer, lookup));
+      return mapAnswer(followAlias(query, cname, lookUp, 'kubernetes'), (answer) =>
+        stamped(config.capsTargets ? capped(query, answer, lookup.ttl) : answer, lookup),
+      );
     }
     if (lookup.exists || !isWithinAny(query.name, config.fallthrough)) return fromRecords(query, lookup);
     // With no stage after this one to answer, the name simply does not exist.

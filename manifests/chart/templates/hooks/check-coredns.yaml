@@ -18,7 +18,7 @@ spec:
         - name: check
           {{- include "neardns.hookContainer" . | nindent 10 }}
           command: [node, --input-type=module, --eval, {{ .Files.Get "files/check-coredns.mjs" | toJson }}]
-          args: {{ list $facts.namespace .Values.kubeDns.name $facts.resolver | toJson }}
+          args: {{ list $facts.namespace $facts.kubeDns.name $facts.resolver | toJson }}
           env:
             - {name: NODE_EXTRA_CA_CERTS, value: /var/run/secrets/kubernetes.io/serviceaccount/ca.crt}
 {{- end }}

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { UnreadableFile } from '../../../base/files.js';
-import { flatMapSteps, type Steps } from '../../../base/slices.js';
+import { inSlices } from '../../../base/slices.js';
 import type { Name } from '../../../wire/name.js';
 import { type Diagnostic, Diagnostics } from '../../diagnostics.js';
 import { parseZoneFile } from '../../zone-file.js';
@@ -10,23 +10,24 @@ import type { Block, Directive } from '../directive.js';
 /** Every reload reads the Corefile again, and parsing a large zone each time would waste CPU. */
 const knownFaults = new LRUCache<string, Diagnostic[]>({ max: 64 });
 
-function* faultsOf(text: string, path: string, origin: Name): Steps<Diagnostic[]> {
+async function faultsOf(text: string, path: string, origin: Name): Promise<Diagnostic[]> {
   const key = [createHash('sha256').update(text).digest('hex'), origin, path].join(' ');
   const known = knownFaults.get(key);
   if (known) return known;
   const diagnostics = new Diagnostics();
-  yield* parseZoneFile(text, path, origin, diagnostics);
+  await inSlices(parseZoneFile(text, path, origin, diagnostics));
   knownFaults.set(key, diagnostics.list());
   return diagnostics.list();
 }
 
 /** The file is checked with the Corefile, so that `validate` reports its faults too. */
-function* checkFile(directive: Directive, path: string, origins: readonly Name[]): Steps<void> {
+async function checkFile(directive: Directive, path: string, origins: readonly Name[]): Promise<void> {
   const { options, diagnostics } = directive.context;
   try {
     const text = options.sources.read(path);
-    for (const fault of yield* flatMapSteps(origins, (origin) => faultsOf(text, path, origin)))
-      diagnostics[fault.severity](fault, fault.message, fault.fix ?? '');
+    for (const origin of origins)
+      for (const fault of await faultsOf(text, path, origin))
+        diagnostics[fault.severity](fault, fault.message, fault.fix ?? '');
   } catch (error) {
     if (!(error instanceof UnreadableFile)) throw error;
     // As in CoreDNS, a file that is not there yet fails only its own zone.
@@ -35,7 +36,7 @@ function* checkFile(directive: Directive, path: string, origins: readonly Name[]
   }
 }
 
-export function* readFile(directive: Directive, { zone }: Block): Steps<void> {
+export async function readFile(directive: Directive, { zone }: Block): Promise<void> {
   const path = directive.path('a zone file');
   const origins = directive.zones(directive.context.zones);
   let fallthrough: readonly Name[] = [];
@@ -49,7 +50,7 @@ export function* readFile(directive: Directive, { zone }: Block): Steps<void> {
     upstream: (option) => option.withoutEffect('aliases are followed through this server'),
     transfer: (option) => option.unsupported('remove it: zone transfers are refused'),
   });
-  yield* checkFile(directive, path, origins);
+  await checkFile(directive, path, origins);
   const kept = zone.files?.filter(({ origin }) => !origins.includes(origin)) ?? [];
   if (kept.length < (zone.files?.length ?? 0)) directive.warn('it replaces an earlier file of its zone', 'keep one');
   const added = origins.map((origin) => ({ path, origin, fallthrough }));

@@ -1,5 +1,5 @@
 import { sizeFault } from '../../../base/files.js';
-import type { Steps } from '../../../base/slices.js';
+import { inSlices } from '../../../base/slices.js';
 import { quote } from '../../../base/text.js';
 import { MAX_HOSTS_BYTES, MEMORY_PER_HOSTS_BYTE, parseHostsLine } from '../../hosts-file.js';
 import type { HostEntry, HostsConfig } from '../../model.js';
@@ -7,7 +7,7 @@ import type { Block, Directive, Draft } from '../directive.js';
 
 const SIZE_FIX = `shorten it; a file of up to 64 MiB needs a memory limit of ${MEMORY_PER_HOSTS_BYTE} times its size`;
 
-export function* readHosts(directive: Directive, { zone }: Block): Steps<void> {
+export async function readHosts(directive: Directive, { zone }: Block): Promise<void> {
   const file = directive.remaining > 0 ? directive.path('a file') : '/etc/hosts';
   directive.requireFile(file, 'warn');
   const entries: HostEntry[] = [];
@@ -26,7 +26,7 @@ export function* readHosts(directive: Directive, { zone }: Block): Steps<void> {
     const fix = 'write an address and its names, or one of: ttl, reload, no_reverse, fallthrough';
     entries.push(...parseHostsLine([line.name, ...line.rest()], (fault) => line.warn(fault, fix)));
   };
-  yield* directive.optionSteps(
+  const steps = directive.optionSteps(
     {
       ttl(option) {
         config.ttl = option.whole(1, 65535);
@@ -46,6 +46,7 @@ export function* readHosts(directive: Directive, { zone }: Block): Steps<void> {
     },
     readEntry,
   );
+  await inSlices(steps);
   zone.hosts = config;
   const fault = sizeFault(file, MAX_HOSTS_BYTES);
   // A server goes on without the file's names, because refusing to start would cost every other name too.

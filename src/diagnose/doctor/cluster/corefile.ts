@@ -1,165 +1,182 @@
-import type { V1ConfigMap } from '@kubernetes/client-node';
-import { MISSING_FILE } from '../../../base/files.js';
-import { groupBy } from '../../../base/lists.js';
-import { type Facts, FileSnapshot } from '../../../config/facts.js';
-import type { Config, HostEntry, NameMatch, Target, ZoneConfig } from '../../../config/model.js';
+import { basename, dirname, resolve } from 'node:path';
+import type { V1ConfigMap, V1Container, V1PodSpec, V1Service } from '@kubernetes/client-node';
+import { dataDigest } from '../../../base/digest.js';
+import { memoize } from '../../../base/memoize.js';
+import type { CorefileSource } from '../../../config/corefile/cluster-corefile.js';
+import { readRetiredCorefile } from '../../../config/corefile/retired.js';
+import { type Survey, surveyCorefile, withClaims } from '../../../config/corefile/survey.js';
 import { SYSTEM_RESOLV_CONF } from '../../../config/resolv-conf.js';
-import { formatServer } from '../../../config/server-address.js';
-import { forwardFor, haveSameTargets, zoneFor } from '../../../plan/cluster-dns.js';
-import { specialNamesOf } from '../../../plan/follow/agent.js';
-import { type ClusterCorefile, readClusterCorefile } from '../../../plan/follow/files.js';
-import { isWithinAny, type Name, parseName, REVERSE_ZONES, withoutDot } from '../../../wire/name.js';
+import { realSources, replayedSources, type SourceItem, type Sources } from '../../../config/sources.js';
+import { agentContainer } from '../../../fleet/agents.js';
+import { mountedFiles } from '../../../kube/mounts.js';
+import { aclObjections } from '../../../plan/follow/agent.js';
+import { unaccepted } from '../../../plan/follow/follow.js';
+import { routesOf } from '../../../plan/follow/routes.js';
 import type { Report } from '../../report.js';
-import { type Services, SYSTEM_NAMESPACE } from '../dns-services.js';
-import type { AgentInCluster, Cluster } from '../installed-agents.js';
+import { type DnsService, RESOLVER_LABEL, RESOLVER_NAME, SYSTEM_NAMESPACE } from '../dns-services.js';
+import { reportFollowing } from '../following.js';
+import { type AgentInCluster, type Cluster, itemsOf, settingOf } from '../installed-agents.js';
+import { checkBypass, checkFallback } from './own-zones.js';
 
-const COREFILE_MAPS = ['coredns', 'rke2-coredns-rke2-coredns'];
-const DIRECTORY = '/etc/coredns';
-
-type ConfiguredAgent = AgentInCluster & { readonly config: Config };
-
-/** The files get the paths that our manifests and the CoreDNS pods of k3s and AKS give them, so that imports work. */
-function mounted(main: V1ConfigMap, custom: V1ConfigMap | undefined): Facts {
-  const files = new Map<string, string>([
-    ...Object.entries(main.data ?? {}).map(([key, text]) => [`${DIRECTORY}/${key}`, text] as const),
-    ...Object.entries(custom?.data ?? {}).map(([key, text]) => [`${DIRECTORY}/custom/${key}`, text] as const),
-    ['/etc/hosts', ''],
-    ['/dev/null', ''],
-  ]);
-  return {
-    file: (path) => new FileSnapshot(path, files.get(path) ?? '', files.has(path) ? undefined : MISSING_FILE),
-    list: (directory) =>
-      [...files.keys()]
-        .flatMap((path) => (path.startsWith(directory) ? [path.slice(directory.length)] : []))
-        .filter((name) => !name.includes('/')),
-    addresses: () => [],
-    apiServer: () => '',
-  };
+/** One container's view of the cluster's Corefile. */
+interface View {
+  readonly source: CorefileSource;
+  readonly sources: Sources;
 }
 
-/** Returns the narrowest zone that holds every name that a rule can match. */
-function zoneOfMatch({ kind, text }: NameMatch): Name {
-  if (kind === 'suffix') return parseName(text.replace(/^\./, '')) ?? '.';
-  const plain = text.replace(/(\\?\.\??)?\$?$/, '').replaceAll('\\.', '.');
-  const tail = kind === 'regex' ? /(?:^\^?|\.)((?:[a-z0-9-]+\.)*[a-z0-9-]+)$/.exec(plain)?.[1] : undefined;
-  return parseName(tail ?? '.') ?? '.';
+const COREFILE = '/etc/coredns/Corefile';
+/** Our manifests mount these ConfigMaps, and so does CoreDNS in most distributions. */
+const USUAL_POD: V1PodSpec = {
+  containers: [
+    {
+      name: 'agent',
+      volumeMounts: [
+        { name: 'main', mountPath: '/etc/coredns' },
+        { name: 'custom', mountPath: '/etc/coredns/custom' },
+      ],
+    },
+  ],
+  volumes: [
+    {
+      name: 'main',
+      projected: { sources: ['coredns', 'rke2-coredns-rke2-coredns'].map((name) => ({ configMap: { name } })) },
+    },
+    { name: 'custom', configMap: { name: 'coredns-custom' } },
+  ],
+};
+
+async function sourcesIn(
+  { reader }: Cluster,
+  namespace: string,
+  spec: V1PodSpec,
+  container?: V1Container,
+): Promise<Sources> {
+  const read = memoize((name: string) => reader.get<V1ConfigMap>(`/api/v1/namespaces/${namespace}/configmaps/${name}`));
+  const files = (await mountedFiles(container, spec.volumes, read)).set('/etc/hosts', '').set('/dev/null', '');
+  const items = Array.from(files, ([path, text]): SourceItem => ['file', path, text]);
+  const list = (directory: string): string[] =>
+    [...files.keys()].flatMap((path) => (resolve(directory) === dirname(path) ? [basename(path)] : [])).sort();
+  return { ...replayedSources(items, { ...realSources, exists: () => false }), list };
 }
 
-const podZonesOf = ({ config }: ConfiguredAgent): ZoneConfig[] =>
-  config.zones.filter(({ listener }) => listener !== 'node');
-
-/** A name is provided for if the agent sends it to CoreDNS, or the operator has chosen another answer for it. */
-function isProvidedFor(name: Name, agent: ConfiguredAgent): boolean {
-  const zones = podZonesOf(agent);
-  const [zone, forward] = [zoneFor(zones, name), forwardFor(zones, name)];
-  if (zone?.hosts?.entries.some((entry) => entry.name === name)) return true;
-  if (haveSameTargets(forward, forwardFor(zones, agent.clusterDomain))) return agent.clusterDns === 'coredns';
-  return (zone?.name !== '.' || name === '.') && forward?.to[0]?.kind === 'server';
-}
-
-/** Our own Service for CoreDNS comes first, because an agent may hold the address of kube-dns. */
-async function corednsAddress(services: Services): Promise<string> {
-  const { address } = (await services.named(SYSTEM_NAMESPACE, 'node-local-dns-coredns')) ?? (await services.kubeDns());
-  return address ?? 'ADDRESS OF COREDNS';
-}
-
-/** An agent that does not follow the Corefile needs a zone for each of its names. */
-async function checkBypass(
-  services: Services,
-  corefile: ClusterCorefile,
-  agent: ConfiguredAgent,
-  report: Report,
-): Promise<void> {
-  const special = specialNamesOf(corefile).flatMap(({ names = [], zones = [], matches = [] }) => [
-    ...names.filter((name) => !name.startsWith('*') && !isWithinAny(name, REVERSE_ZONES)),
-    ...zones,
-    ...matches.map(zoneOfMatch),
-  ]);
-  const bypassed = [...new Set(special)].filter((name) => !isProvidedFor(name, agent));
-  if (bypassed.length === 0) {
-    report.pass("the agent bypasses nothing that the cluster's Corefile defines");
-    return;
-  }
-  const destination =
-    agent.clusterDns === 'coredns'
-      ? { forwardDestination: 'ClusterCoreDNS' }
-      : { forwardTo: [await corednsAddress(services)] };
-  for (const zone of bypassed) {
-    const block = `"${withoutDot(zone)}": ${JSON.stringify({ ...destination, cacheDurationInSeconds: 30 })}`;
-    const exists = podZonesOf(agent).some(({ name }) => name === zone);
-    report.find(
-      'corefile-bypassed',
-      `the cluster's Corefile defines names in ${withoutDot(zone)}, which this agent would not send to CoreDNS`,
-      `install with NEARDNS_CLUSTER_COREFILE as the manifests set it, or ${exists ? 'put this in' : 'add this to'} kubeDNSOverrides:\n${block}`,
-    );
-  }
-}
-
-function serverBlock(name: Name, entries: readonly HostEntry[], to: readonly Target[]): string {
-  const hosts = entries.map((entry) => `        ${entry.address} ${withoutDot(entry.name)}\n`).join('');
-  const targets = to.map((target) => (target.kind === 'server' ? formatServer(target) : SYSTEM_RESOLV_CONF));
-  const serverName = to.flatMap((target) => (target.kind === 'server' && target.tls?.serverName) || []).at(0);
-  const options = `        policy sequential\n${serverName ? `        tls_servername ${serverName}\n` : ''}`;
-  const hostsBlock = hosts && `    hosts /dev/null {\n${hosts}        fallthrough\n    }\n`;
-  return `${withoutDot(name)}:53 {\n${hostsBlock}    cache 30\n    forward . ${targets.join(' ')} {\n${options}    }\n}`;
-}
-
-/** Where CoreDNS is the fallback, the agent's own zones and hosts vanish whenever a node fails open. */
-function checkFallback(corefile: ClusterCorefile, agent: ConfiguredAgent, report: Report): void {
-  const isInCorefile = ({ name, address }: HostEntry): boolean =>
-    zoneFor(corefile.zones, name)?.hosts?.entries.some((entry) => entry.name === name && entry.address === address) ??
-    false;
-  const missing = podZonesOf(agent).flatMap(({ name, hosts, forwards }): [Name, string][] => {
-    const to = forwards[0]?.to ?? [];
-    const entries = hosts?.entries ?? [];
-    if (name !== '.' && to.some(({ kind }) => kind === 'server')) {
-      const isKnown = zoneFor(corefile.zones, name)?.name === name || forwardFor(corefile.zones, name)?.from === name;
-      return isKnown && entries.every(isInCorefile) ? [] : [[name, serverBlock(name, entries, to)]];
-    }
-    // The root block is there already, so each host gets a block of its own.
-    return groupBy(entries, (entry) => entry.name)
-      .filter((same) => !same.every(isInCorefile))
-      .map((same) => {
-        const [{ name: host }] = same;
-        return [host, serverBlock(host, same, forwardFor(corefile.zones, host)?.to ?? [{ kind: 'node' }])];
-      });
-  });
-  for (const [name, block] of missing) {
-    const exists = corefile.zones.some((zone) => zone.name === name);
-    report.find(
-      'fallback-differs',
-      `CoreDNS does not know ${withoutDot(name)} as the agent does, so its answers change when a node fails open`,
-      `${exists ? 'put this in place of that block in' : 'add this to'} the cluster's Corefile:\n${block}`,
-    );
-  }
-  if (missing.length === 0) report.pass("CoreDNS, which is the fallback, knows the agent's zones and hosts");
-}
-
-export async function checkCorefile(
-  { reader, services }: Cluster,
-  agent: AgentInCluster,
-  report: Report,
-): Promise<void> {
-  const maps = await Promise.all(
-    [...COREFILE_MAPS, 'coredns-custom'].map((name) =>
-      reader.get<V1ConfigMap>(`/api/v1/namespaces/${SYSTEM_NAMESPACE}/configmaps/${name}`),
-    ),
+/** The paths at which CoreDNS's pod has something that no ConfigMap gives. */
+function privatePathsOf(
+  { volumes, dnsPolicy, dnsConfig }: V1PodSpec,
+  { volumeMounts = [] }: V1Container,
+  file: string,
+): string[] {
+  const isConfigMap = (name: string): boolean => volumes?.some((each) => each.name === name && each.configMap) ?? false;
+  const mounts = volumeMounts.filter(
+    ({ name, mountPath }) => mountPath.startsWith(`${dirname(file)}/`) && !isConfigMap(name),
   );
-  const custom = maps.pop();
-  const main = maps.find((map) => map?.data?.Corefile);
-  const follow = { corefile: `${DIRECTORY}/Corefile`, kubeDns: [] };
-  const corefile =
-    main && readClusterCorefile({ role: 'agent', clusterDomain: agent.clusterDomain, follow }, mounted(main, custom));
-  if (!corefile) {
-    report.skip("the cluster's Corefile", 'kube-system has no ConfigMap coredns');
+  const hasOwnServers = dnsPolicy !== 'Default' || Boolean(dnsConfig?.nameservers?.length);
+  return [...mounts.map(({ mountPath }) => mountPath), ...(hasOwnServers ? [SYSTEM_RESOLV_CONF] : [])];
+}
+
+async function viewOfCoreDns(
+  cluster: Cluster,
+  { namespace, pods }: DnsService,
+  { clusterDomain }: AgentInCluster,
+): Promise<View> {
+  for (const { metadata, spec } of pods) {
+    for (const container of spec && metadata?.labels?.[RESOLVER_LABEL] !== RESOLVER_NAME ? spec.containers : []) {
+      const file = spec && settingOf(spec, 'conf', container);
+      if (!spec || !file) continue;
+      const source = { file, clusterDomain, privatePaths: privatePathsOf(spec, container, file) };
+      return { source, sources: await sourcesIn(cluster, namespace, spec, container) };
+    }
+  }
+  const sources = await sourcesIn(cluster, SYSTEM_NAMESPACE, USUAL_POD, USUAL_POD.containers[0]);
+  return { source: { file: COREFILE, clusterDomain, privatePaths: [] }, sources };
+}
+
+async function viewOfAgent(cluster: Cluster, { pod, clusterDomain }: AgentInCluster): Promise<View> {
+  const { namespace, spec } = pod ?? { namespace: SYSTEM_NAMESPACE, spec: USUAL_POD };
+  const file = settingOf(spec, 'cluster-corefile') ?? COREFILE;
+  const source = { file, clusterDomain, privatePaths: itemsOf(settingOf(spec, 'cluster-corefile-private')) };
+  return { source, sources: await sourcesIn(cluster, namespace, spec, agentContainer({ spec })) };
+}
+
+/** The digest leaves out the places of lines, because two pods may have the same Corefile at different paths. */
+const meaningOf = ({ zones }: Survey): string =>
+  dataDigest(zones.map(({ name, settings, claims }) => [name, settings, claims.map(({ names }) => names)]));
+
+/** Our own Service to CoreDNS must lead to the port that kube-dns leads to. */
+async function checkPort({ services, kubectl }: Cluster, kubeDns: DnsService, report: Report): Promise<void> {
+  const own = await services.named(kubeDns.namespace, 'node-local-dns-coredns');
+  const portOf = (service: V1Service | undefined): number | string | undefined => {
+    const target = service?.spec?.ports?.find(({ port, protocol }) => port === 53 && protocol === 'UDP')?.targetPort;
+    const declared = kubeDns.pods.flatMap(({ spec }) => spec?.containers ?? []).flatMap(({ ports }) => ports ?? []);
+    return typeof target === 'string' ? declared.find(({ name }) => name === target)?.containerPort : target;
+  };
+  const [wanted, found] = [portOf(kubeDns.object), portOf(own?.object)];
+  if (!own || wanted === undefined || found === undefined || wanted === found) return;
+  const ports = ['UDP', 'TCP'].map((protocol, index) => ({
+    name: ['dns', 'dns-tcp'][index],
+    port: 53,
+    protocol,
+    targetPort: wanted,
+  }));
+  report.find(
+    'coredns-port',
+    `the Service ${own.name} leads to port ${found}, but CoreDNS listens on ${wanted}`,
+    `set its target port:\n${kubectl.command(own.namespace, 'patch', 'service', own.name, '--type=merge', '-p', JSON.stringify({ spec: { ports } }))}`,
+  );
+}
+
+async function checkShortcuts(cluster: Cluster, agent: AgentInCluster, theirs: View, report: Report): Promise<void> {
+  const ours = await viewOfAgent(cluster, agent);
+  const [seen, real] = await Promise.all([ours, theirs].map(({ source, sources }) => surveyCorefile(source, sources)));
+  const routes = routesOf(seen, 'CoreDNS');
+  const objections = [
+    ...real.objections,
+    ...aclObjections(
+      seen.fault ? { ...real, zones: withClaims(real.zones, seen.zones[0].claims) } : seen,
+      agent.clusterDns === 'coredns',
+    ),
+  ];
+  const accepted = itemsOf(agent.pod && settingOf(agent.pod.spec, 'cluster-corefile-accept'));
+  reportFollowing(routes, unaccepted(objections, accepted), report);
+  const { privatePaths } = theirs.source;
+  // Private paths that the agent has been told of only make it more careful.
+  const told = { ...theirs.source, privatePaths: [...privatePaths, ...ours.source.privatePaths] };
+  if (
+    !routes.some(({ shortcut }) => shortcut) ||
+    meaningOf(seen) === meaningOf(await surveyCorefile(told, theirs.sources))
+  )
+    return;
+  const isMended = meaningOf(await surveyCorefile({ ...ours.source, privatePaths }, ours.sources)) === meaningOf(real);
+  const paths = isMended ? privatePaths.join(',') : '/';
+  report.find(
+    'corefile-unseen',
+    `a shortcut may change answers, because CoreDNS's pod has ${isMended ? `its own ${paths}` : "other files than the agents' pods"}`,
+    `install with Helm, which finds that out, or give the agent and the resolver NEARDNS_CLUSTER_COREFILE_PRIVATE=${paths}`,
+  );
+}
+
+export async function checkCorefile(cluster: Cluster, agent: AgentInCluster, report: Report): Promise<void> {
+  const kubeDns = await cluster.services.kubeDns();
+  await checkPort(cluster, kubeDns, report);
+  const theirs = await viewOfCoreDns(cluster, kubeDns, agent);
+  const { source, sources } = theirs;
+  if (agent.followsCorefile) await checkShortcuts(cluster, agent, theirs, report);
+  if (!sources.exists(source.file)) {
+    report.skip("the cluster's Corefile", "no ConfigMap of CoreDNS's holds one");
     return;
   }
-  for (const { zone, reason } of corefile.foreign)
-    report.skip(`names in ${withoutDot(zone)}, for which CoreDNS must keep running`, reason);
-  if (agent.followsCorefile) report.pass("the agent follows the cluster's Corefile");
+  const retired = await readRetiredCorefile(source, sources);
+  const resolver = agent.fallback?.isResolver ? agent.fallback.pods.at(0)?.spec : undefined;
+  const isRetired =
+    agent.followsCorefile && resolver && settingOf(resolver, 'kube-dns', resolver.containers[0]) === 'none';
+  for (const fault of retired.faults) {
+    const [message, fix = 'correct it'] = fault.split('. Fix: ');
+    if (isRetired) report.find('corefile-unrunnable', message, fix);
+    else report.skip('retiring CoreDNS, which alone can run one of its lines', message);
+  }
   if (agent.followsCorefile && agent.clusterDns === 'resolver') return;
   const { config } = agent;
   if (!config) throw new Error("the agents' configuration is not known, so the two cannot be compared");
-  if (!agent.followsCorefile) await checkBypass(services, corefile, { ...agent, config }, report);
-  if (agent.clusterDns !== 'resolver') checkFallback(corefile, { ...agent, config }, report);
+  if (!agent.followsCorefile)
+    await checkBypass(cluster.services, await surveyCorefile(source, sources), { ...agent, config }, report);
+  if (agent.clusterDns !== 'resolver') checkFallback(retired, { ...agent, config }, report);
 }

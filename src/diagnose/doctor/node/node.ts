@@ -17,6 +17,7 @@ import type { Report } from '../../report.js';
 import { agentExists, type RunningAgent } from '../../running-agent.js';
 import { checkFirewall, listNftTables } from '../firewall/firewall.js';
 import type { NftTable } from '../firewall/nft-reader.js';
+import { reportFollowing } from '../following.js';
 import { checkFailOpen, checkLease, checkLink, checkRules, checkUntracked } from './installation.js';
 import { checkClusterDns, checkListeners, checkUpstreams } from './paths.js';
 import { checkPorts } from './ports.js';
@@ -75,7 +76,8 @@ async function checkHost(host: HostOptions, plan: Plan, agent: RunningAgent, rep
   };
 }
 
-function checkAgent({ configuration, upstreams, host, records }: Status, report: Report): void {
+function checkAgent({ configuration, upstreams, host, records, routes, objections }: Status, report: Report): void {
+  reportFollowing(routes, objections, report);
   if (configuration.rejection)
     report.find(
       'config-rejected',
@@ -105,7 +107,7 @@ export async function checkNode(
   agent: RunningAgent,
   report: Report,
 ): Promise<void> {
-  const plan = compile(config, settings, await readFacts(config, settings));
+  const plan = await compile(config, settings, await readFacts(config, settings));
   const own = plan.listeners.map(({ endpoint }) => endpoint);
   if (agent.status) checkAgent(agent.status, report);
   else if (agentExists(agent)) report.find('agent-silent', agent.failure.reason, 'restart its pod');

@@ -1,0 +1,111 @@
+import { createHash } from 'node:crypto';
+import { readPieces, UnreadableFile } from '../base/files.js';
+import { MAX_HOSTS_BYTES } from './hosts-file.js';
+import { realSources, type SourceItem, type Sources } from './sources.js';
+
+/** A file as it was at one moment. Its JSON holds only a digest, so that keys stay short and hold no secret. */
+export class FileSnapshot {
+  /** The text, in the pieces in which it was read. Joining those of a large file would hold up queries. */
+  readonly pieces: string[] = [];
+  /** Saved caches are named after this digest, which is that of the text as a JSON string. */
+  private readonly hash = createHash('sha256').update('"');
+
+  constructor(
+    readonly path: string,
+    text = '',
+    /** Why the file could not be read. The text is then empty. */
+    readonly fault?: string,
+  ) {
+    this.append(text);
+  }
+
+  static async ofPieces(path: string, pieces: AsyncIterable<string>): Promise<FileSnapshot> {
+    const snapshot = new FileSnapshot(path);
+    for await (const piece of pieces) snapshot.append(piece);
+    return snapshot;
+  }
+
+  get text(): string {
+    return this.pieces.join('');
+  }
+
+  toJSON(): object {
+    return { path: this.path, digest: this.hash.copy().update('"').digest('hex'), fault: this.fault };
+  }
+
+  private append(piece: string): void {
+    this.pieces.push(piece);
+    this.hash.update(JSON.stringify(piece).slice(1, -1));
+  }
+}
+
+function snapshotOfFault(error: unknown): FileSnapshot {
+  if (!(error instanceof UnreadableFile)) throw error;
+  return new FileSnapshot(error.path, '', error.reason);
+}
+
+/**
+ * The one reader of a configuration's files. It reads each file once, so the loader and the compiler see the same text.
+ * A reader of another reader learns what one job has read.
+ */
+export class Files implements Sources {
+  private readonly snapshots = new Map<string, FileSnapshot>();
+  private readonly hostsFiles = new Map<string, FileSnapshot>();
+  private readonly listings = new Map<string, string[]>();
+
+  /** @param beforeReading A watch must begin before the read, so that no change falls between the two. */
+  constructor(
+    private readonly sources: Sources = realSources,
+    private readonly beforeReading?: (path: string) => void,
+  ) {}
+
+  /** What has been read so far, without the large files of `readAhead`. */
+  get items(): SourceItem[] {
+    const files = [...this.snapshots.values()].filter(({ fault }) => fault === undefined);
+    return [
+      ...files.map(({ path, text }): SourceItem => ['file', path, text]),
+      ...Array.from(this.listings, ([path, names]): SourceItem => ['directory', path, names]),
+    ];
+  }
+
+  snapshot(path: string): FileSnapshot {
+    const known = this.hostsFiles.get(path) ?? this.snapshots.get(path);
+    if (known) return known;
+    this.beforeReading?.(path);
+    try {
+      this.snapshots.set(path, new FileSnapshot(path, this.sources.read(path)));
+    } catch (error) {
+      this.snapshots.set(path, snapshotOfFault(error));
+    }
+    return this.snapshot(path);
+  }
+
+  /** A hosts file may be large, so it is read from the disk a piece at a time, before `snapshot` is asked for it. */
+  async readAhead(path: string, isWatched: boolean): Promise<void> {
+    if (isWatched) this.beforeReading?.(path);
+    if (this.hostsFiles.has(path)) return;
+    const pieces = readPieces(path, MAX_HOSTS_BYTES);
+    this.hostsFiles.set(path, await FileSnapshot.ofPieces(path, pieces).catch(snapshotOfFault));
+  }
+
+  readonly read = (path: string): string => {
+    const { text, fault } = this.snapshot(path);
+    if (fault !== undefined) throw new UnreadableFile(path, fault);
+    return text;
+  };
+
+  readonly list = (directory: string): string[] => {
+    this.beforeReading?.(directory);
+    const names = this.listings.get(directory) ?? this.sources.list(directory);
+    this.listings.set(directory, names);
+    return names;
+  };
+
+  readonly exists = (path: string): boolean => {
+    // Only the file's arrival matters here. Its content is watched by whoever reads it.
+    if (!this.sources.exists(path)) this.beforeReading?.(path);
+    return this.sources.exists(path);
+  };
+
+  readonly variable = (name: string): string | undefined => this.sources.variable(name);
+}
