@@ -59,6 +59,6 @@ test("the service's file is the DaemonSet's, except that all of the pods' names 
   const [service, daemonSet] = ['systemd', 'base/agent'].map((folder) =>
     JSON.parse(readFileSync(repoPath(`manifests/${folder}/localdnsconfig.json`), 'utf8')),
   );
-  Object.assign(daemonSet.kubeDNSOverrides['.'], { forwardDestination: 'ClusterCoreDNS', protocol: 'ForceTCP' });
+  daemonSet.kubeDNSOverrides['.'].forwardDestination = 'ClusterCoreDNS';
   expect(service).toEqual(daemonSet);
 });

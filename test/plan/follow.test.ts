@@ -290,9 +290,9 @@ describe('lines that depend on who asks', () => {
   test("log shows the pod's address on the node, for the names of its block", async () => {
     const { agent } = await cluster({ Corefile: stock('log', CORP) });
     for (const name of ['www.example', CLUSTER_NAME, 'db.corp.example']) await agent.ask(name);
-    const logged = agent.runtime.lines.flatMap(
-      (line) => /(\S+):40000 - \d+ "A IN (\S+)/.exec(line)?.slice(1).join(' ') ?? [],
-    );
+    const logged = agent.runtime.logged
+      .split('\n')
+      .flatMap((line) => /(\S+):40000 - \d+ "A IN (\S+)/.exec(line)?.slice(1).join(' ') ?? []);
     expect(logged).toEqual([`${POD} www.example.`, `${POD} ${CLUSTER_NAME}.`]);
   });
 
