@@ -60,8 +60,11 @@ export function chooseFallbacks(
   plan: Plan,
   serversOf: (candidates: readonly Destination[]) => readonly Server[],
 ): PlannedListener[] {
+  const rules = new Set(plan.survey?.zones.flatMap(({ settings }) => settings.acl ?? []));
+  const networks = [...rules].flatMap(({ policies }) => policies.flatMap((policy) => policy.networks));
   return plan.listeners.flatMap(({ endpoint, role, fallback }) => {
     if (!fallback) return [];
+    const aclNetworks = role === 'cluster' ? networks : [];
     const servers = serversOf(fallback.candidates).filter(({ tls }) => !tls);
     const fallbacks = usableFallbacks(endpoint, servers);
     const wanted = role === 'node' ? 'plain node upstream' : 'cluster DNS';
@@ -69,6 +72,6 @@ export function chooseFallbacks(
       servers.length === 0
         ? `there is no ${wanted} to fall back on`
         : `no ${wanted} (${servers.map(formatEndpoint).join(', ')}) has an IPv${familyOf(endpoint.address)} address that pods can reach`;
-    return { listener: endpoint, fallbacks, obstacle: fallbacks.length > 0 ? undefined : obstacle };
+    return { listener: endpoint, fallbacks, aclNetworks, obstacle: fallbacks.length > 0 ? undefined : obstacle };
   });
 }

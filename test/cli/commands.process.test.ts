@@ -145,7 +145,7 @@ test('tail streams the queries that pass its filter, with odd bytes escaped', as
   await Promise.all([byName.waitFor(/mail/), byRcode.waitFor(/NXDOMAIN/)]);
   expect(JSON.parse(byName.stdout)).toMatchObject({
     name: 'mail.example.com.',
-    answers: ['mail.example.com. 300 IN A 198.51.100.25'],
+    answers: ['mail.example.com. 30 IN A 198.51.100.25'],
   });
   expect(byRcode.stdout).toMatch(/^[^\n]* A a\\027\[2j\.example\. NXDOMAIN [^\n]*\n$/);
 });

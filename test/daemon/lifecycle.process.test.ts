@@ -133,7 +133,8 @@ test('a restart is warm, with ages honoured, unless the destination has changed 
     await mockUpstream(lab, always('192.0.2.1', 600)),
     await mockUpstream(lab, always('192.0.2.2')),
   ];
-  const first = await startAgent(lab, through(upstream));
+  const config = ['--config', lab.file('hour.json', rootZone({}))];
+  const first = await startAgent(lab, [...through(upstream), ...config]);
   const { stateDir } = first;
   await first.query('www.example');
   expect(readdirSync(stateDir).map((name) => statSync(join(stateDir, name)).mode & 0o777)).toEqual([0o600]);
@@ -143,7 +144,7 @@ test('a restart is warm, with ages honoured, unless the destination has changed 
   const saved = readFileSync(file, 'utf8');
   const restartWith = async (server, content) => {
     writeFileSync(file, content);
-    const agent = await startAgent(lab, through(server), { stateDir });
+    const agent = await startAgent(lab, [...through(server), ...config], { stateDir });
     const reply = await agent.query('www.example');
     await agent.stop('SIGKILL');
     return { ...reply, output: agent.output };

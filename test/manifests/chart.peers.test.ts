@@ -113,30 +113,29 @@ test('agent.zones adds to the shipped zones of the cluster listener, in any spel
   };
   const config = configOf(await render({ agent: { zones } }));
   const shipped = builtInAgentFile('cluster.local.');
-  const stale = { serveStale: 'IfSlow', serveStaleDurationInSeconds: 3600 };
+  const stale = { serveStale: 'IfSlow', serveStaleDurationInSeconds: 3600, defaultCacheDurationInSeconds: 30 };
   expect(config).toEqual({
     ...shipped,
     kubeDNSOverrides: {
       ...shipped.kubeDNSOverrides,
-      'corp.example': { ...zones['corp.example'], ...stale, negativeCacheDurationInSeconds: 30 },
+      'corp.example': { ...zones['corp.example'], ...stale },
       'cluster.local': {
         ...zones['Cluster.Local.'],
         forwardDestination: 'ClusterCoreDNS',
         protocol: 'ForceTCP',
+        defaultCacheDurationInSeconds: 30,
         negativeCacheDurationInSeconds: 5,
         serveStaleDurationInSeconds: 3600,
       },
       '10.in-addr.arpa': {
         ...zones['10.in-addr.arpa'],
         ...stale,
-        cacheDurationInSeconds: 30,
         negativeCacheDurationInSeconds: 5,
       },
       'hosts.example': {
         ...zones['hosts.example'],
         ...stale,
         protocol: 'PreferUDP',
-        negativeCacheDurationInSeconds: 30,
       },
     },
   });
@@ -185,7 +184,7 @@ test('the cluster domain, the mode and a Corefile with verified pods take effect
   // Agents follow the resolver's own Corefile, and the check reads it too.
   const { volumes } = podOf(objects['DaemonSet node-local-dns']);
   expect(volumes.find(({ name }) => name === 'coredns').projected.sources).toEqual([
-    { configMap: { name: 'node-local-dns-resolver' } },
+    { configMap: { name: 'node-local-dns-resolver', optional: true } },
   ]);
   expect(JSON.stringify(objects['Deployment node-local-dns-resolver'])).not.toContain('CLUSTER_COREFILE');
   expect(objects['ConfigMap node-local-dns-check'].data.Corefile).toBe(corefile);
@@ -263,7 +262,7 @@ describe("on a real API server, whose DNS Service has RKE2's name and selector",
   });
 
   test.each([
-    [{ agent: holding.agent }, `set kubeDns.name, which on RKE2 is ${RKE2}`],
+    [{ kubeDns: { name: 'other' }, agent: holding.agent }, 'no Service kube-system/other: set kubeDns.name'],
     [{ kubeDns: holding.kubeDns, resolver: { behindKubeDns: true } }, 'not k8s-app=kube-dns alone'],
   ])('%j is refused', async (values, reason) => {
     expect((await helm('install', 'neardns', CHART, ...valuesFile(values), ...cluster)).stderr).toContain(reason);

@@ -35,8 +35,10 @@ function comparable(yaml) {
 }
 
 const kustomized = async (path) => comparable(await lab.run(['kubectl', 'kustomize', repoPath(path)]));
+/** The manifests assume the usual CoreDNS, which the chart must be told of when it has no cluster to ask. */
+const USUAL = ['--set-json', 'clusterCorefile.privatePaths=[]'];
 const templated = async (...args) =>
-  comparable(await lab.run(['helm', 'template', 'neardns', CHART, '--no-hooks', ...args]));
+  comparable(await lab.run(['helm', 'template', 'neardns', CHART, '--no-hooks', ...USUAL, ...args]));
 
 test('the chart renders the base, whose configuration is the built-in one and whose image is this version', async () => {
   const base = await kustomized('manifests');
@@ -107,7 +109,7 @@ test('the chart ships the monitors, the alerts and the dashboard of manifests/mo
 test('docs/helm.md names every value', () => {
   const page = readFileSync(repoPath('docs/helm.md'), 'utf8');
   const keys = Object.entries(load(readFileSync(`${CHART}/values.yaml`, 'utf8'))).flatMap(([key, value]) =>
-    Object.getPrototypeOf(value) === Object.prototype ? [key, ...Object.keys(value)] : [key],
+    value?.constructor === Object ? [key, ...Object.keys(value)] : [key],
   );
   expect(keys.filter((key) => !new RegExp(`[\`.]${key}[\`.]`).test(page))).toEqual([]);
 });

@@ -54,6 +54,7 @@ const CASES = {
   NearDNSCannotFailOpen: [{ 'neardns_fallback_healthy{}': '0x30' }, '1x30'],
   NearDNSUpstreamDown: [{ 'neardns_upstream_healthy{}': '0x30' }, '1x28 0 1'],
   NearDNSConfigRejected: [{ 'neardns_config_rejected{}': '1x30' }, '0x30'],
+  NearDNSCorefileChanged: [{ 'neardns_corefile_objections{}': '1x30' }, '0x30'],
   NearDNSRecordsOld: [{ 'neardns_cluster_records_age_seconds{}': '0+60x30' }, '20x30'],
   NearDNSNotReady: [{ 'neardns_not_ready{reason="rules"}': '1x30' }, '0x30'],
   NearDNSPodsBlocked: [{ 'neardns_blocked_packets_total{}': '0+5x30' }, '2x30'],

@@ -11,7 +11,7 @@ const CUSTOM = `rewrite stop {
   name regex (.*)\\.pods\\.example {1}.default.pod.cluster.local
   answer name (.*)\\.default\\.pod\\.cluster\\.local {1}.pods.example
 }
-hosts {
+hosts /dev/null {
   10.1.0.8 registry.example
   ttl 1
   fallthrough

@@ -1,4 +1,4 @@
-import { type Endpoint, formatEndpoint, parseEndpoint } from '../../base/address.js';
+import { type Endpoint, formatEndpoint, type Network, parseEndpoint } from '../../base/address.js';
 
 /** What the kernel is to do for one listener. */
 export interface DesiredRule {
@@ -8,6 +8,8 @@ export interface DesiredRule {
    * share one port.
    */
   readonly fallbacks: readonly Endpoint[];
+  /** An `acl` names these networks, so the fallback must see their clients' own addresses. */
+  readonly aclNetworks?: readonly Network[];
 }
 
 /** A rule in the table, with the agent that asked for it. */

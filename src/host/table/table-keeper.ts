@@ -67,7 +67,7 @@ export class TableKeeper {
 
     // The table's comments are newer than our memory of them, so they come first.
     this.adopted = withoutRepeats([...foreign, ...this.adopted].filter((rule) => living.includes(rule.agent)));
-    const own = desired.map(({ listener, fallbacks }): InstalledRule => ({ listener, fallbacks, agent }));
+    const own = desired.map((rule): InstalledRule => ({ ...rule, agent }));
     const rules = withoutRepeats([...own, ...this.adopted]);
 
     const script = renderRuleset(rules, this.options);

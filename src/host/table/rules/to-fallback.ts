@@ -56,7 +56,7 @@ function selfTestChains({ address, port, destination, fallbacks, chain }: Vocabu
 }
 
 function sendChains(words: Vocabulary): Chains {
-  const { port, zone, source, fallbacks, chain, set, has } = words;
+  const { port, zone, source, fallbacks, aclNetworks, chain, set, has } = words;
   const fallbackPort = fallbacks[0].port;
   return {
     // The address is rewritten without NAT, because two DNATs do not chain. kube-proxy then translates it as usual.
@@ -67,8 +67,11 @@ function sendChains(words: Vocabulary): Chains {
       ...holdRules(words, 'accept'),
     ],
     // Under eBPF routing a reply to a pod skips netfilter, but a reply to the node does not. A blocked client keeps
-    // its own address, so that it cannot pass a policy elsewhere as the node.
+    // its own address, so that it cannot pass a policy elsewhere as the node. So does one that an `acl` names.
     source_nat: [
+      ...aclNetworks.map(
+        ({ address, bits }) => has('masquerade') && `ct original zone ${zone} ${source} ${address}/${bits} return`,
+      ),
       has('masquerade') &&
         `ct original zone ${zone} oif != lo ${source} != ${set('client_waiting')} masquerade fully-random`,
     ],

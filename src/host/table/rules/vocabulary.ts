@@ -1,4 +1,4 @@
-import { canonicalIp, type Endpoint, familyOf } from '../../../base/address.js';
+import { canonicalIp, type Endpoint, familyOf, type Network } from '../../../base/address.js';
 import { type DesiredRule, sameListener } from '../installed-rules.js';
 import type { Feature } from './features.js';
 import { CLOSED_MS, type Counter, ipOf } from './state.js';
@@ -18,10 +18,10 @@ export const PROTOCOLS = ['udp', 'tcp'] as const;
 export const MID_CONNECTION = 'tcp flags & syn == 0';
 
 /** Nothing but checked addresses and numbers reaches nft. */
-function checked({ address, port }: Endpoint): Endpoint {
-  if (canonicalIp(address) !== address || !Number.isInteger(port))
+function checked<Place extends Endpoint | Network>(place: Place): Place {
+  if (canonicalIp(place.address) !== place.address || !Number.isInteger('port' in place ? place.port : place.bits))
     throw new Error('an unchecked address reached the rules');
-  return { address, port };
+  return place;
 }
 
 /** The phrases from which one listener's rules are made. Its chains end in `index`, and its sets in its family. */
@@ -40,6 +40,7 @@ export function vocabulary(rules: readonly DesiredRule[], index: number, zone: n
     fallbacks: rule.fallbacks.map(checked),
     /** The fallbacks that are also our listeners, as the kube-dns address can be. */
     ownFallbacks: rule.fallbacks.filter((listener) => rules.some((other) => sameListener(other, { listener }))),
+    aclNetworks: (rule.aclNetworks ?? []).map(checked).filter((network) => familyOf(network.address) === family),
     clientRate: has('limit') ? options.clientRate : 0,
     source: `${ip} saddr`,
     destination: `${ip} daddr`,
