@@ -133,7 +133,7 @@ describe('an installation under another name, in another namespace', () => {
       settings,
     ]);
     const objects = loadAll(rendered).filter((object) => object && !object.metadata.annotations?.['helm.sh/hook']);
-    await plant([...objects, ...replicas('dns/edge-resolver', RESOLVER)]);
+    await plant([...objects, ...replicas('dns/edge-resolver', RESOLVER), ...replicas('kube-system/dns', KUBE_DNS)]);
   }
 
   test('is found with its own addresses, resolver and configuration', async () => {

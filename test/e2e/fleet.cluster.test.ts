@@ -6,7 +6,8 @@ import { until } from '../../scripts/lab/lab.js';
 import { ADDRESS } from '../../scripts/lab/netns.js';
 import { service } from '../../scripts/lab/objects.js';
 import { BIN } from '../../scripts/setup.mjs';
-import { repoPath } from '../support/fixtures.js';
+import { fixture, repoPath } from '../support/fixtures.js';
+import { objectsOf } from '../support/helm.js';
 import { AGENTS, PATIENCE_MS, realCluster, SYSTEM, TIMEOUT } from '../support/real-cluster.js';
 
 // Every command here runs on a third host, which has a kubeconfig and nothing else.
@@ -30,6 +31,9 @@ let crawler = '';
 const inCrawler = (...command) => kubectl('-n', 'shop', 'exec', crawler, '--', ...command);
 
 beforeAll(async () => {
+  // With this Corefile every name takes a shortcut, so no CoreDNS has to run.
+  const stock = objectsOf(readFileSync(fixture('stock/coredns.yaml'), 'utf8'));
+  await apply([stock['ConfigMap coredns']]);
   await kubectl('apply', '-k', repoPath('manifests/base/resolver'));
   await kubectl('apply', '-k', repoPath('manifests'));
   const labels = { app: 'crawler' };

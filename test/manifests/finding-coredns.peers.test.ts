@@ -31,9 +31,10 @@ async function withCoreDns(change = () => {}) {
   const addLine = (line) => {
     configMap.data.Corefile = configMap.data.Corefile.replace('errors', line);
   };
-  change({ spec, container: spec.containers[0], kubeDns, configMap, addLine });
+  change({ deployment, spec, container: spec.containers[0], kubeDns, configMap, addLine });
   const running = pod('kube-system/coredns-1', '10.244.1.9', { labels: metadata.labels, spec });
-  await plant([stock['ServiceAccount coredns'], deployment, kubeDns, configMap, running]);
+  await plant([stock['ServiceAccount coredns'], deployment, kubeDns, configMap]);
+  if (deployment.spec.replicas !== 0) await plant([running]);
 }
 
 const helm = (...args) => lab.attempt(['helm', '--kubeconfig', api.kubeconfig, ...args], { env: { HOME: lab.root } });
@@ -59,6 +60,7 @@ const privateVolume = ({ spec, container, addLine }) => {
   container.volumeMounts.push({ name: 'zones', mountPath: '/etc/coredns/custom' });
   addLine('import custom/*.override');
 };
+const stopped = ({ deployment }) => Object.assign(deployment.spec, { replicas: 0 });
 const anotherPort = ({ kubeDns }) => {
   for (const port of kubeDns.spec.ports) port.targetPort = 8053;
 };
@@ -138,6 +140,12 @@ describe('the chart', () => {
     expect(privatePathsOf(objectsOf(stdout))).toEqual(['/etc/resolv.conf', '/etc/resolv.conf']);
   });
 
+  test('refuses a CoreDNS that is scaled to zero, unless it is retired', async () => {
+    await withCoreDns(stopped);
+    expect((await helm('install', 'neardns', CHART)).stderr).toContain('scale it up');
+    expect(privatePathsOf(await render('--set', 'resolver.behindKubeDns=true'))).toEqual([undefined, undefined]);
+  });
+
   test('takes no shortcut with no cluster to ask, and refuses a cluster that has no DNS Service', async () => {
     expect(privatePathsOf(objectsOf((await helm('template', 'neardns', CHART)).stdout))).toEqual(['/', '/']);
     expect((await helm('install', 'neardns', CHART)).stderr).toContain('clusterCorefile.follow=false');
@@ -145,6 +153,7 @@ describe('the chart', () => {
 });
 
 describe('doctor', () => {
+  const base = async () => loadAll(await lab.run(['kubectl', 'kustomize', repoPath('manifests')]));
   async function doctor() {
     const flags = [
       '--kubeconfig',
@@ -190,10 +199,18 @@ describe('doctor', () => {
     expect(findings).toMatchObject([{ code: 'corefile-objection', fix: expect.stringContaining('accept={autopath}') }]);
   });
 
+  test('finds that names are left to a CoreDNS that has no pod', async () => {
+    await withCoreDns((parts) => {
+      stopped(parts);
+      parts.addLine('k8s_gateway gw.example');
+    });
+    await plant((await base()).filter(({ kind }) => ['DaemonSet', 'ConfigMap', 'Service'].includes(kind)));
+    expect((await doctor()).findings).toMatchObject([{ code: 'coredns-absent' }]);
+  });
+
   test('finds that our Service leads to the wrong port, and its fix works when it is pasted', async () => {
     await withCoreDns(anotherPort);
-    const base = loadAll(await lab.run(['kubectl', 'kustomize', repoPath('manifests')]));
-    await plant(base.filter(({ metadata }) => metadata.name === 'node-local-dns-coredns'));
+    await plant((await base()).filter(({ metadata }) => metadata.name === 'node-local-dns-coredns'));
     const { findings } = await doctor();
     expect(findings).toMatchObject([{ code: 'coredns-port' }]);
     await paste(lab, findings);

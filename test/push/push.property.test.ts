@@ -2,7 +2,8 @@ import { EventEmitter } from 'node:events';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { onFrames } from '../../scripts/lab/client.js';
-import { service, slice } from '../../scripts/lab/objects.js';
+import { namespace, service, slice } from '../../scripts/lab/objects.js';
+import { RecordStore } from '../../src/cluster/store.js';
 import { BUSY_HOLD_MS } from '../../src/cluster/subjects.js';
 import { FakeClock } from '../support/fake-clock.js';
 import { holds } from '../support/properties.js';
@@ -240,4 +241,42 @@ test('the deletion of a Service that changes constantly arrives at once', async 
   change({ ...NEW_SERVICE, deleted: true });
   await clock.advance(10);
   expect((await agent.ask(NAME)).rcode).toBe('NXDOMAIN');
+});
+
+test.each(['namespaces a', 'namespace_labels tier=open'])('with %s, a hidden Service is not pushed', async (filter) => {
+  const { replicas, clock, change, agent } = await simulate(
+    1,
+    () => 0,
+    `. {\nkubernetes cluster.local {\n${filter}\n}\n}`,
+  );
+  const pushed = async (...objects) => {
+    for (const object of objects) change({ object });
+    await clock.advance(100);
+    const subjects = [...replicas[0].store.digests.subjects()];
+    return subjects.map((subject) => [subject, agent.applier.subscription.digestOf(subject)]);
+  };
+  const before = await pushed(namespace('a', { tier: 'open' }), service('a/x', '10.0.0.1'));
+  expect(before.map(([, digest]) => digest)).toEqual(Array(3).fill(expect.any(Number)));
+  expect(await pushed(namespace('b'), service('b/x', '10.0.0.2'), slice('b/x', ['10.0.0.3']))).toEqual(before);
+});
+
+test('as labels hide and expose namespaces, the table is that of a cluster with only the exposed ones', () => {
+  const relabel = fc
+    .tuple(fc.constantFrom('a', 'b'), fc.boolean())
+    .map(([name, isOpen]) => ({ object: namespace(name, isOpen ? { tier: 'open' } : {}) }));
+  const tableOf = ({ digests }) => new Map([...digests.subjects()].map((each) => [each, digests.digestOf(each)]));
+  return holds(
+    fc.property(fc.array(fc.oneof(clusterEvent, relabel), { maxLength: 20, size: 'max' }), (events) => {
+      const [filtered, exposed] = [
+        new RecordStore({ namespaceLabels: [{ key: 'tier', negated: false }] }),
+        new RecordStore(),
+      ];
+      for (const event of events) applyEvent(filtered, event);
+      for (const event of events) {
+        const { namespace: space, name } = event.object.metadata;
+        if (filtered.isExposed(space ?? name)) applyEvent(exposed, event);
+      }
+      expect(tableOf(filtered)).toEqual(tableOf(exposed));
+    }),
+  );
 });

@@ -34,7 +34,7 @@ export const QUESTIONS = [
 export function applyEvent(store, { object: value, deleted }) {
   const { key, object: slimmed } = slim(value.kind, value, {
     labels: [],
-    namespaceLabels: [],
+    namespaceLabels: [{ key: 'tier' }],
     endpointPodNames: false,
   });
   store.set(value.kind, key, deleted ? undefined : slimmed);

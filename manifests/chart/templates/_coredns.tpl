@@ -13,7 +13,7 @@
 
 {{/*
 What the cluster says of the real CoreDNS, as JSON: its Corefile's path, the ConfigMaps that we can mount as it does,
-and the paths at which its pod has something else. It is empty unless exactly one workload is behind the Service.
+the paths at which its pod has something else, and whether it is scaled to zero. It is empty unless exactly one workload is behind the Service.
 It takes `root`, `service` and `selector`.
 */}}
 {{- define "neardns.coreDns" -}}
@@ -24,7 +24,7 @@ It takes `root`, `service` and `selector`.
 {{- $labels := .spec.template.metadata.labels }}
 {{- $isSelected := ne (get $labels "app.kubernetes.io/name") "node-local-dns-resolver" }}
 {{- range $key, $value := $.selector }}{{ $isSelected = and $isSelected (eq (get $labels $key) $value) }}{{ end }}
-{{- if $isSelected }}{{ $pods = append $pods .spec.template.spec }}{{ end }}
+{{- if $isSelected }}{{ $pods = append $pods (set .spec.template.spec "isStopped" (eq (toString .spec.replicas) "0")) }}{{ end }}
 {{- end }}
 {{- end }}
 
@@ -56,7 +56,7 @@ It takes `root`, `service` and `selector`.
 {{- else if has $path (list "/etc/resolv.conf" "/etc/hosts") }}{{ $private = append $private $path }}
 {{- end }}
 {{- end }}
-{{- $found = dict "file" $file "mounts" $mounts }}
+{{- $found = dict "file" $file "mounts" $mounts "isStopped" $pod.isStopped }}
 {{- end }}
 {{- end }}
 {{- if or (ne ($pod.dnsPolicy | default "") "Default") (dig "dnsConfig" "nameservers" list $pod) }}
@@ -67,7 +67,7 @@ It takes `root`, `service` and `selector`.
 {{- toJson $found }}
 {{- end }}
 
-{{/* The Corefile that our pods follow, as JSON: `found`, `file`, `mounts`, `private` and `accept`. It takes what `neardns.coreDns` does, and `ownCorefile`. */}}
+{{/* The Corefile that our pods follow, as JSON: `found`, `isStopped`, `file`, `mounts`, `private` and `accept`. It takes what `neardns.coreDns` does, and `ownCorefile`. */}}
 {{- define "neardns.corefile" -}}
 {{- $values := .root.Values.clusterCorefile }}
 {{- $isRetired := or .root.Values.resolver.behindKubeDns .ownCorefile }}
@@ -95,7 +95,7 @@ It takes `root`, `service` and `selector`.
 {{- if kindIs "slice" $values.privatePaths }}{{ $private = $values.privatePaths }}{{ end }}
 {{- /* The resolver does not apply an acl to an agent, as CoreDNS would. */}}
 {{- $accept := concat ($values.accept | default list) (ternary (list "acl") list (not (not .root.Values.resolver.behindKubeDns))) }}
-{{- toJson (merge (dict "found" (not (empty $found)) "private" $private "accept" (uniq $accept)) $corefile) }}
+{{- toJson (merge (dict "found" (not (empty $found)) "isStopped" $found.isStopped "private" $private "accept" (uniq $accept)) $corefile) }}
 {{- end }}
 
 {{- define "neardns.corefileEnv" -}}

@@ -56,6 +56,10 @@
 {{- if and $isLost .Values.clusterCorefile.follow (not $facts.ownCorefile) (not .Values.teardown) (lookup "v1" "Service" "default" "kubernetes") }}
 {{- fail (printf "the cluster has no Service %s, so nothing would answer the names that are left to CoreDNS: set kubeDns.name and kubeDns.namespace, or clusterCorefile.follow=false if there is no CoreDNS" $kubeDns) }}
 {{- end }}
+{{- $isRetired := or $resolver.behindKubeDns $facts.ownCorefile (contains "NEARDNS_KUBE_DNS" (toJson $resolver.extraEnv)) }}
+{{- if and $facts.corefile.isStopped .Values.clusterCorefile.follow (not $isRetired) (not .Values.teardown) }}
+{{- fail "CoreDNS is scaled to zero, so nothing would answer the names that are left to it: scale it up, or set resolver.behindKubeDns to retire it" }}
+{{- end }}
 {{- if and $needsKubeDns (not $facts.kubeDns.address) }}
 {{- fail (printf "pods in %s need the address of %s, and there is no cluster to ask: set kubeDns.clusterIP, or namespace=%s" $facts.namespace $kubeDns .Values.kubeDns.namespace) }}
 {{- end }}

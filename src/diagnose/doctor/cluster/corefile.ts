@@ -124,10 +124,28 @@ async function checkPort({ services, kubectl }: Cluster, kubeDns: DnsService, re
   );
 }
 
-async function checkShortcuts(cluster: Cluster, agent: AgentInCluster, theirs: View, report: Report): Promise<void> {
+function isRetired({ followsCorefile, fallback }: AgentInCluster): boolean {
+  const resolver = fallback?.isResolver ? fallback.pods.at(0)?.spec : undefined;
+  return Boolean(followsCorefile && resolver && settingOf(resolver, 'kube-dns', resolver.containers[0]) === 'none');
+}
+
+async function checkShortcuts(
+  cluster: Cluster,
+  agent: AgentInCluster,
+  kubeDns: DnsService,
+  theirs: View,
+  report: Report,
+): Promise<void> {
   const ours = await viewOfAgent(cluster, agent);
   const [seen, real] = await Promise.all([ours, theirs].map(({ source, sources }) => surveyCorefile(source, sources)));
   const routes = routesOf(seen, 'CoreDNS');
+  const needsCoreDns = agent.pod && !isRetired(agent) && routes.some(({ shortcut }) => !shortcut);
+  if (needsCoreDns && kubeDns.pods.length === 0)
+    report.find(
+      'coredns-absent',
+      `the Service ${kubeDns.name} has no pod, so the names that take no shortcut get no answer`,
+      'scale CoreDNS up, or install the variant kube-dns, in which the resolver runs the Corefile',
+    );
   const objections = [
     ...real.objections,
     ...aclObjections(
@@ -159,18 +177,15 @@ export async function checkCorefile(cluster: Cluster, agent: AgentInCluster, rep
   await checkPort(cluster, kubeDns, report);
   const theirs = await viewOfCoreDns(cluster, kubeDns, agent);
   const { source, sources } = theirs;
-  if (agent.followsCorefile) await checkShortcuts(cluster, agent, theirs, report);
+  if (agent.followsCorefile) await checkShortcuts(cluster, agent, kubeDns, theirs, report);
   if (!sources.exists(source.file)) {
     report.skip("the cluster's Corefile", "no ConfigMap of CoreDNS's holds one");
     return;
   }
   const retired = await readRetiredCorefile(source, sources);
-  const resolver = agent.fallback?.isResolver ? agent.fallback.pods.at(0)?.spec : undefined;
-  const isRetired =
-    agent.followsCorefile && resolver && settingOf(resolver, 'kube-dns', resolver.containers[0]) === 'none';
   for (const fault of retired.faults) {
     const [message, fix = 'correct it'] = fault.split('. Fix: ');
-    if (isRetired) report.find('corefile-unrunnable', message, fix);
+    if (isRetired(agent)) report.find('corefile-unrunnable', message, fix);
     else report.skip('retiring CoreDNS, which alone can run one of its lines', message);
   }
   if (agent.followsCorefile && agent.clusterDns === 'resolver') return;
