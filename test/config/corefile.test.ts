@@ -2,53 +2,13 @@ import { readdirSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { loadNodeCacheConfig } from '../../src/config/node-cache.js';
 import { sourcesOf, validate } from '../support/configs.js';
+import { DEFAULT_COREFILES } from '../support/default-corefiles.js';
 import { fixture, readFixture } from '../support/fixtures.js';
 
 const block = (text) => `.:53 {\n${text}\n}`;
-const distribution = ({
-  kubernetes = '',
-  forward = '',
-  cache = '',
-  metrics = ':9153',
-  inside = '',
-  outside = '',
-}) => `.:53 {
-  errors {
-  }
-  health {
-    lameduck 5s
-  }
-  ready
-  kubernetes cluster.local in-addr.arpa ip6.arpa {
-    pods insecure
-    fallthrough in-addr.arpa ip6.arpa
-    ${kubernetes}
-  }
-  prometheus ${metrics}
-  forward . /etc/resolv.conf ${forward}
-  cache 30 ${cache}
-  loop
-  reload
-  loadbalance
-  ${inside}
-}
-${outside}`;
-const AZURE =
-  'import custom/*.override\ntemplate ANY ANY internal.cloudapp.net {\nmatch "^(?:[^.]+\\.){4,}internal\\.cloudapp\\.net\\.$"\nrcode NXDOMAIN\nfallthrough\n}\ntemplate ANY ANY reddog.microsoft.com {\nrcode NXDOMAIN\n}';
 
 test.each([
-  [
-    'kubeadm',
-    distribution({
-      kubernetes: 'ttl 30',
-      forward: '{\nmax_concurrent 1000\n}',
-      cache: '{\ndisable success cluster.local\ndisable denial cluster.local\n}',
-    }),
-  ],
-  ['EKS', distribution({})],
-  ['AKS', distribution({ kubernetes: 'ttl 30', inside: AZURE, outside: 'import custom/*.server' })],
-  ['RKE2', distribution({ kubernetes: 'ttl 30', metrics: '0.0.0.0:9153' })],
-  ['kubespray', distribution({ forward: '{\nprefer_udp\nmax_concurrent 1000\n}' })],
+  ...Object.entries(DEFAULT_COREFILES),
   ...readdirSync(fixture('samples'))
     .filter((name) => name.endsWith('Corefile'))
     .map((name) => [name, readFixture(`samples/${name}`)]),

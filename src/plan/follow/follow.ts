@@ -13,7 +13,7 @@ import { besideCoreDns, inPlaceOfCoreDns, withAgents } from './resolver.js';
 import { routesOf, SHORTCUTS } from './routes.js';
 
 /** What following adds to a plan. */
-export interface Following {
+interface Following {
   readonly survey?: Survey | undefined;
   readonly routes: readonly RouteOrigin[];
   readonly objections: readonly Objection[];
@@ -23,7 +23,7 @@ export interface Following {
   readonly inputs: readonly SourceItem[];
 }
 
-export const NOT_FOLLOWING: Following = { routes: [], objections: [], faults: [], notices: [], inputs: [] };
+const NOT_FOLLOWING: Following = { routes: [], objections: [], faults: [], notices: [], inputs: [] };
 
 /** Describes each objection that the operator has not accepted. */
 export function unaccepted(objections: readonly Objection[], accepted: readonly string[]): string[] {

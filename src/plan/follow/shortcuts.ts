@@ -7,7 +7,7 @@ import { isAllRecords, namesClusterDns, zoneFor } from '../cluster-dns.js';
 // Our own zones are the two shortcuts. This file gives them the Corefile's settings, and puts zones in front of them
 // for the names that CoreDNS must answer. The agent and the resolver use it alike.
 
-export interface Follower {
+interface Follower {
   readonly survey: Survey;
   readonly toCoreDns: ForwardConfig;
   /** The operator has chosen where this zone's names go. */
