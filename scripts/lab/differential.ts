@@ -88,7 +88,9 @@ async function startServers(): Promise<Set<string>> {
       const [{ name, type }] = questions;
       // Health checks, probes for loops and an agent's search for cluster DNS are no client's queries.
       const isOwn = type === 'NS' || type === 'HINFO' || /^(\d+\.0\.96|2\.1\.244)\.10\./.test(name);
-      if (!isOwn) reached.add(`${server} for ${name.toLowerCase()}`);
+      // Our engine checks the denial of an ExternalName's target against its other type of address.
+      const isRecheck = type === 'AAAA' && name === 'db.corp.example';
+      if (!isOwn && !isRecheck) reached.add(`${server} for ${name.toLowerCase()}`);
       const { rcode, answers } = answerOf(server, name, type);
       const authorities = rcode !== 0 || answers.length === 0 ? [SOA] : [];
       return dnsPacket.encode({
@@ -158,12 +160,17 @@ class Bench {
     this.write(this.directory, { ...cluster.shared, Corefile: `${cluster.shared.Corefile}\n# ${performance.now()}` });
     const [coredns, ours] = await Promise.all([this.startCoreDns(cluster), this.follow(layout)]);
     if (!coredns.running) return { isRefused: true, differences: [], shortcuts: 0 };
-    // Without the Corefile nothing can be known of its acl or its order, which docs/differences.md says.
+    // docs/differences.md says what cannot be known of a Corefile that is unseen, or that has unseen blocks.
     const text = Object.values(cluster.shared).join();
     const isBlind = cluster.layout === 'another ConfigMap';
-    const pods = isBlind && text.includes(' net ') ? PODS.slice(0, 1) : PODS;
+    const hasUnseenBlocks = isBlind || /private\/\*\.server|^\{\$/m.test(text);
     const rotates = isBlind || text.includes('loadbalance');
-    const asked = pods.flatMap((pod) => this.surroundings.questions.map((question) => ({ pod, question })));
+    // The acls with networks bar the second pod. An ExternalName's target is judged only on a miss of CoreDNS's cache.
+    const isComparable = (pod: string, question: string): boolean =>
+      pod === PODS[0] || !text.includes(' net ') || !(hasUnseenBlocks || question.startsWith('ext.'));
+    const asked = PODS.flatMap((pod) =>
+      this.surroundings.questions.flatMap((question) => (isComparable(pod, question) ? [{ pod, question }] : [])),
+    );
     const askAll = async (server: string) => {
       this.reached.clear();
       const replies: Reply[] = [];

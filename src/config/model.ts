@@ -151,6 +151,10 @@ export interface AclRule {
   readonly exemptsAgents?: boolean;
 }
 
+/** Whether the rules treat some addresses otherwise than others. */
+export const namesNetworks = (rules: readonly AclRule[] = []): boolean =>
+  rules.some(({ policies }) => policies.some(({ networks }) => networks.length > 0));
+
 export interface HeaderConfig {
   readonly query: FlagEdit;
   readonly response: FlagEdit;
@@ -302,8 +306,8 @@ export interface KubernetesConfig {
   readonly externalAddresses?: true;
   /** A cap on the TTL of denials. */
   readonly denialTtl?: number;
-  /** The records behind an alias last no longer than the alias, as they do behind CoreDNS's cache. */
-  readonly capsTargets?: true;
+  /** An alias and the records behind it all get the lowest of their TTLs, as they do behind CoreDNS's cache. */
+  readonly uniformTtl?: true;
   readonly api: ApiAccess;
 }
 

@@ -15,10 +15,6 @@ interface AclSpec {
   readonly pods?: RecordSourceSpec;
 }
 
-/** Whether the rules treat some addresses otherwise than others. */
-export const namesNetworks = (rules: readonly AclRule[] = []): boolean =>
-  rules.some(({ policies }) => policies.some(({ networks }) => networks.length > 0));
-
 /** What each action but `allow` answers. The codes are the extended errors "Blocked" and "Filtered" (RFC 8914). */
 const OUTCOMES = {
   block: { counted: 'blocked', rcode: Rcode.REFUSED, source: 'acl', code: 15 },

@@ -49,12 +49,13 @@ const QUESTIONS = [
   ...['web.demo', 'vault.bank', 'web.bank', 'old.demo', 'peers.demo', 'one.peers.demo', 'ext.demo', 'web.nowhere'].map(
     (name) => `${name}.svc.cluster.local`,
   ),
-  ...['10-244-0-2.demo.pod', '10-1-2-3.demo.pod', 'www.example.demo.svc', 'www.example'].map(
+  ...['10-244-0-2.demo.pod', '10-1-2-3.demo.pod', '10-1-2-3.bank.pod', 'www.example.demo.svc', 'www.example'].map(
     (name) => `${name}.cluster.local`,
   ),
-  ...['1.1.96.10', '2.1.96.10', '5.0.1.10'].map((name) => `${name}.in-addr.arpa PTR`),
+  ...['1.1.96.10', '2.1.96.10', '1.3.244.10', '5.0.1.10'].map((name) => `${name}.in-addr.arpa PTR`),
   ...['node1', 'localhost', 'www.example AAAA', 'www.example TXT', 'web.demo.svc.cluster.local AAAA'],
-  '_http._tcp.web.demo.svc.cluster.local SRV',
+  ...['WWW.Example', 'Shop.Example', 'Web.Demo.svc.cluster.local', 'bank.svc.cluster.local'],
+  ...['_http._tcp.web.demo', '_http._tcp.peers.demo'].map((name) => `${name}.svc.cluster.local SRV`),
 ];
 
 function shippedVariables(path) {
@@ -122,7 +123,7 @@ test(`${COUNT} generated Corefiles give CoreDNS's answers, with the agent alive 
   const counts = [0, 1, 2].map((count) => run.filter(({ shortcuts }) => shortcuts === count).length);
   if (factor > 1)
     console.log(`CoreDNS ran ${run.length} Corefiles, of which ${counts.join(', ')} had 0, 1, 2 shortcuts`);
-  expect(wrong.slice(0, 8).join('\n\n')).toBe('');
+  expect(wrong.slice(0, 8).join('\n\n'), `${wrong.length} Corefiles differ`).toBe('');
   // The grammar must go on reaching CoreDNS, and both sides of each proof.
   expect(run.length).toBeGreaterThan(0.7 * COUNT);
   expect(Math.min(...counts)).toBeGreaterThan(0.08 * COUNT);

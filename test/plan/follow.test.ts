@@ -35,6 +35,7 @@ describe('CoreDNS answers', () => {
     ['a template with an unknown option', stock('template IN A apps.example {\nexpr true\n}'), 'x.apps.example'],
     ['a zone file', stock('file /etc/coredns/lab.db lab.example'), 'db.lab.example'],
     ['k8s_external', stock('k8s_external edge.example'), 'web.a.edge.example'],
+    ['reverse names under namespace_labels', withRecords('namespace_labels !hidden'), '2.1.96.10.in-addr.arpa'],
     ['an unknown plugin in a block of its own', stock('', 'odd.example {\nodd\n}'), 'x.odd.example'],
     [
       'the zones of a hosts file that we cannot see',
@@ -186,6 +187,11 @@ describe('the shortcuts', () => {
       expect(await (await cluster({ Corefile: withRecords(option) }, options)).ask(name)).toBe(answer);
   });
 
+  test("give an ExternalName the TTL of its target, as CoreDNS's cache does", async () => {
+    const scene = await cluster({ Corefile: stock('', 'own.example {\nforward . /etc/resolv.conf\ncache 2\n}') });
+    expect(await scene.onBothPaths(({ ttls }) => ttls, 'db.a.svc.cluster.local')).toEqual([2, 2]);
+  });
+
   test("give way to the operator's own values", async () => {
     const zones = { '.': { forwardDestination: 'VnetDNS', cacheDurationInSeconds: 200 } };
     const scene = await cluster(
@@ -271,6 +277,11 @@ describe('lines that depend on who asks', () => {
     const names = ['a.secret.example', 'vault.bank.svc.cluster.local', 'www.example'];
     for (const [index, name] of names.entries())
       expect(await scene.ask(name)).toBe(['REFUSED', 'REFUSED', OUTSIDE][index]);
+  });
+
+  test('an acl for every client is left to CoreDNS where an unseen block may take its names', async () => {
+    const scene = await cluster({ Corefile: stock('acl secret.example {\nblock\n}', 'import /opt/*.server') });
+    expect(await scene.ask('a.secret.example')).toBe(COREDNS);
   });
 
   test.each([`block net ${OTHER_POD}`, `allow net ${POD}\nblock`, `block net ${OTHER_POD} 192.168.0.0/16`])(

@@ -3,7 +3,7 @@ import { pauseIfDue } from '../../base/slices.js';
 import { isWithin, isWithinAny, type Name, REVERSE_ZONES, zonesWithin } from '../../wire/name.js';
 import { bareZone } from '../defaults.js';
 import { Files } from '../files.js';
-import type { NameSet, ZoneConfig } from '../model.js';
+import { type NameSet, namesNetworks, type ZoneConfig } from '../model.js';
 import { SYSTEM_RESOLV_CONF } from '../resolv-conf.js';
 import type { Sources } from '../sources.js';
 import {
@@ -59,6 +59,9 @@ export interface Survey {
 
 /** Every pattern is tried on every query, so with more than this many their zones are claimed whole. */
 const MAX_PATTERNS = 100;
+
+/** Our records hide a namespace altogether. */
+const LABELS_SPARE_REVERSE = 'namespace_labels hides no reverse name in CoreDNS';
 
 /** The zones that a line may touch, whatever else it says. */
 function reachOf({ words: [name, ...words] }: Statement): Name[] {
@@ -129,9 +132,13 @@ async function surveyBlock(
     const name = nameOf(line);
     const read = INERT.includes(name) ? undefined : await readKnown(line, block, corefile);
     const namesOf = FORMS.get(name)?.namesOf;
+    // A block that we cannot see may take names from this one, so an acl that CoreDNS can run is left to it.
+    if (corefile.doubts.length > 0 && typeof read === 'object' && read.acl && !namesNetworks(read.acl)) continue;
     if (typeof read === 'object' && !namesOf) {
       settings = withLine(settings, read);
       places[name] = placeOf(line);
+      if (read.kubernetes?.namespaceLabels.length)
+        claims.push({ names: { zones: REVERSE_ZONES }, reason: describe(line, LABELS_SPARE_REVERSE) });
       continue;
     }
     if (dependsOnClient(line)) objections.push(objectionTo(line));

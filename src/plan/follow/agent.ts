@@ -9,8 +9,7 @@ import {
   withClaims,
 } from '../../config/corefile/survey.js';
 import { defaultForward } from '../../config/defaults.js';
-import type { ZoneConfig } from '../../config/model.js';
-import { namesNetworks } from '../../stages/acl.js';
+import { namesNetworks, type ZoneConfig } from '../../config/model.js';
 import type { PlanContext } from '../../stages/descriptor.js';
 import { under } from '../../wire/name.js';
 import { forwardFor } from '../cluster-dns.js';

@@ -25,7 +25,7 @@ export function cappedRecords({ kubernetes, cache }: ZoneConfig): KubernetesConf
   return {
     ...kubernetes,
     ttl,
-    capsTargets: true,
+    uniformTtl: true,
     ...(cache.denial.maxTtl < ttl && { denialTtl: cache.denial.maxTtl }),
   };
 }

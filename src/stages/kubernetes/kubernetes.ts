@@ -44,10 +44,11 @@ function stamped(answer: Answer, lookup: Lookup): Answer {
   return copy;
 }
 
-function capped(query: Query, answer: Answer, maxTtl: number): Answer {
+function withLowestTtl(query: Query, answer: Answer): Answer {
   if (answer.answerCount === 0) return answer;
   const message = answer.decode();
-  const sections = mapSections(message, (record) => ({ ...record, ttl: Math.min(record.ttl, maxTtl) }));
+  const lowest = Math.min(...message.answers.map(({ ttl }) => ttl));
+  const sections = mapSections(message, (record) => ({ ...record, ttl: Math.min(record.ttl, lowest) }));
   return remakeAnswer(answer, spelledQuestion(query), message.flags, sections);
 }
 
@@ -90,7 +91,7 @@ export function kubernetesStage({ config, source, engine, rotate, lookUp }: Kube
     if (lookup.alias !== undefined) {
       const cname = nameRecord(lookup.name, Type.CNAME, lookup.ttl, lookup.alias);
       return mapAnswer(followAlias(query, cname, lookUp, 'kubernetes'), (answer) =>
-        stamped(config.capsTargets ? capped(query, answer, lookup.ttl) : answer, lookup),
+        stamped(config.uniformTtl ? withLowestTtl(query, answer) : answer, lookup),
       );
     }
     if (lookup.exists || !isWithinAny(query.name, config.fallthrough)) return fromRecords(query, lookup);
