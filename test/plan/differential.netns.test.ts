@@ -15,7 +15,7 @@ import { sharedLab } from '../support/servers.js';
 // Each Corefile runs in a real CoreDNS, which watches a real API server. Our engine reads the same objects from a file.
 
 const lab = sharedLab();
-const COUNT = factor > 1 ? 70 * factor : 48;
+const COUNT = factor > 1 ? 100 * factor : 64;
 const BATCH = 200;
 const OBJECTS = [
   namespace('demo', { tier: 'open' }),
@@ -125,6 +125,6 @@ test(`${COUNT} generated Corefiles give CoreDNS's answers, with the agent alive 
     console.log(`CoreDNS ran ${run.length} Corefiles, of which ${counts.join(', ')} had 0, 1, 2 shortcuts`);
   expect(wrong.slice(0, 8).join('\n\n'), `${wrong.length} Corefiles differ`).toBe('');
   // The grammar must go on reaching CoreDNS, and both sides of each proof.
-  expect(run.length).toBeGreaterThan(0.7 * COUNT);
-  expect(Math.min(...counts)).toBeGreaterThan(0.08 * COUNT);
+  expect(run.length).toBeGreaterThan(0.5 * COUNT);
+  expect(Math.min(...counts)).toBeGreaterThan(0.05 * COUNT);
 });

@@ -1,5 +1,5 @@
-// A grammar of the Corefiles that clusters have, with what else CoreDNS's pod holds for them. It keeps to what CoreDNS
-// 1.8.4 can run, which leaves out `view`, a second `forward` in a block, and `noendpoints`.
+// A grammar of the Corefiles that clusters have, with what else CoreDNS's pod holds for them. CoreDNS 1.8.4 refuses
+// the forms that are marked as newer, so they are compared only where a later CoreDNS comes first on the PATH.
 import fc from 'fast-check';
 import { SERVERS, SIDECAR } from '../../scripts/lab/differential.js';
 
@@ -9,6 +9,7 @@ const sometimes = (percent, arbitrary) =>
 const rarely = (...texts) => sometimes(12, oneOf(...texts));
 const lines = (...parts) => fc.tuple(...parts).map((all) => all.filter(Boolean).join('\n'));
 const braced = (head, body) => fc.tuple(head, body).map(([first, rest]) => (rest ? `${first} {\n${rest}\n}` : first));
+const newer = (...texts) => sometimes(6, oneOf(...texts));
 const mostly = (usual, ...others) =>
   fc.oneof({ arbitrary: oneOf(usual), weight: 3 }, { arbitrary: oneOf(...others), weight: 1 });
 
@@ -49,7 +50,7 @@ const kubernetes = braced(
   ),
 );
 
-const forward = braced(
+const mainForward = braced(
   mostly(
     'forward . /etc/resolv.conf',
     `forward . ${OTHER}`,
@@ -64,7 +65,16 @@ const forward = braced(
   ),
 );
 
-const cache = oneOf(
+const forward = lines(
+  newer(
+    `forward corp.example ${CORP}`,
+    'forward lab.example /etc/resolv.conf',
+    `forward . ${OTHER} {\nnext NXDOMAIN\n}`,
+  ),
+  mainForward,
+);
+
+const usualCache = oneOf(
   'cache 30',
   'cache 30',
   'cache 10',
@@ -73,6 +83,18 @@ const cache = oneOf(
   'cache {$TTL}',
   'cache 20 example',
   'cache 60 {\ndenial 9984 6\nprefetch 2\n}',
+  'cache {\nsuccess 9984 20 10\nserve_stale\n}',
+);
+const cache = fc
+  .tuple(newer('cache 30 {\ndisable success corp.example\n}', 'cache 15 {\nkeepttl\nservfail 0\n}'), usualCache)
+  .map(([rare, usual]) => rare || usual);
+
+const newerLine = newer(
+  'rewrite cname exact db.corp.example. x.lab.example.',
+  'rewrite rcode exact nope.example NXDOMAIN REFUSED',
+  'rewrite ttl suffix .corp.example 1-4',
+  'header {\nresponse set aa\n}',
+  'timeouts {\nread 5s\n}',
 );
 
 const acl = rarely(
@@ -119,7 +141,7 @@ const extra = rarely(
 );
 
 const body = (...parts) =>
-  lines(oneOf('errors'), ...parts, cache, oneOf('loadbalance', ''), acl, hosts, extra, extra, extra);
+  lines(oneOf('errors'), ...parts, cache, oneOf('loadbalance', ''), acl, hosts, extra, extra, extra, newerLine);
 const stubForward = oneOf(
   `forward . ${CORP}`,
   `forward . ${CORP} {\nforce_tcp\n}`,
@@ -165,6 +187,7 @@ const stubBlock = braced(
 
 const corefile = lines(
   oneOf(`(common) {\nrewrite name registry.example db.corp.example\n}`),
+  newer(`example {\nview shop {\nexpr name() == 'shop.example.'\n}\nforward . ${OTHER}\n}`),
   mainBlocks,
   sometimes(50, stubBlock),
   rarely('import DIR/custom/*.server', 'import DIR/private/*.server', 'import custom/*.server'),

@@ -195,8 +195,9 @@ export async function surveyCorefile(source: CorefileSource, sources: Sources): 
     const claims = everywhere.some(({ names }) => names.zones?.includes('.'))
       ? []
       : [{ names: { zones: ['.'] }, reason: `${source.file} has no block for the root zone` }];
-    // Nothing says that CoreDNS keeps the order of addresses.
-    zones.push({ name: '.', settings: { ...bareZone('.', 'cluster'), rotate: true }, places: {}, claims });
+    // Every distribution's Corefile rotates addresses, so they do unless the blocks that we see say otherwise.
+    const rotate = zones.length === 0 || zones.some(({ settings }) => settings.rotate);
+    zones.push({ name: '.', settings: { ...bareZone('.', 'cluster'), rotate }, places: {}, claims });
   }
   return {
     file: source.file,
