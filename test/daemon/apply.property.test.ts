@@ -23,7 +23,8 @@ const withoutHistory = (series) =>
 /** All that can be seen of a server from outside, and all that it holds open. */
 async function observe(world) {
   const answers = {};
-  for (const [listener, { content }] of world.sockets) {
+  // A block's listeners share its cache, as in CoreDNS, so the order in which they are asked must be fixed.
+  for (const [listener, { content }] of [...world.sockets].sort(([left], [right]) => left.localeCompare(right))) {
     for (const name of content.router ? NAMES : []) {
       const { rcode, data } = await world.ask(name, 'A', { listener });
       answers[`${listener} ${name}`] = [rcode, ...data];
