@@ -160,14 +160,14 @@ class Bench {
     this.write(this.directory, { ...cluster.shared, Corefile: `${cluster.shared.Corefile}\n# ${performance.now()}` });
     const [coredns, ours] = await Promise.all([this.startCoreDns(cluster), this.follow(layout)]);
     if (!coredns.running) return { isRefused: true, differences: [], shortcuts: 0 };
-    // docs/differences.md says what cannot be known of a Corefile that is unseen, or that has unseen blocks.
+    // docs/differences.md says what cannot be known of a Corefile that is unseen, or that has unseen blocks or views.
     const text = Object.values(cluster.shared).join();
     const isBlind = cluster.layout === 'another ConfigMap';
-    const hasUnseenBlocks = isBlind || /private\/\*\.server|^\{\$/m.test(text);
+    const hasUnseenBlocks = isBlind || /private\/\*\.server|^\{\$|^view /m.test(text);
     const rotates = isBlind || text.includes('loadbalance');
-    // The acls with networks bar the second pod. An ExternalName's target is judged only on a miss of CoreDNS's cache.
+    // The acls with networks bar the second pod. CoreDNS judges neither `local`'s names nor a cached alias's target.
     const isComparable = (pod: string, question: string): boolean =>
-      pod === PODS[0] || !text.includes(' net ') || !(hasUnseenBlocks || question.startsWith('ext.'));
+      pod === PODS[0] || !text.includes(' net ') || !(hasUnseenBlocks || /^(ext\.|localhost)/.test(question));
     const asked = PODS.flatMap((pod) =>
       this.surroundings.questions.flatMap((question) => (isComparable(pod, question) ? [{ pod, question }] : [])),
     );
