@@ -54,10 +54,8 @@ export class ExternalRecords {
   }
 
   private reverse(lookup: Lookup, address: string): void {
-    const { engine } = this;
-    const services = engine.source.store
-      .exposedAt(address)
-      .filter(({ namespace }) => engine.source.store.isExposed(namespace));
+    const { store } = this.engine.source;
+    const services = store.exposedAt(address).filter(({ namespace }) => store.isExposed(namespace));
     lookup.exists = services.length > 0;
     for (const { name, namespace } of lookup.wants(Type.PTR) ? services : []) {
       const target = under(this.config.zones[0], `${name}.${namespace}`);
@@ -68,7 +66,7 @@ export class ExternalRecords {
   private service(lookup: Lookup, labels: string[]): void {
     const { store } = this.engine.source;
     const [namespace = '', name] = [labels.pop(), labels.pop()];
-    if (labels.length > 2 || !store.hasNamespace(namespace) || !this.engine.source.store.isExposed(namespace)) return;
+    if (labels.length > 2 || !store.hasNamespace(namespace) || !store.isExposed(namespace)) return;
     const service = name === undefined ? undefined : store.service(namespace, name);
     const all = service ? this.targetsOf(service, labels) : [];
     const targets = all.filter(({ address }) => !isAlias(address));

@@ -40,6 +40,8 @@ export const textOf = ({ words, block = [] }: Statement): string =>
   [...words.map(({ text }) => text), ...block.map(textOf)].join(' ');
 export const describe = (line: Statement, remark: string): string =>
   `${placeOf(line)}: ${printable(`${nameOf(line)}: ${remark}`)}`;
+/** A diagnostic begins with its directive's name, which `describe` gives too. */
+export const remarkOf = ({ message }: Diagnostic): string => message.replace(/^\w+: /, '');
 export const hasVariable = (text: string): boolean => VARIABLE.test(text);
 
 const isBelow = (path: string, directory: string): boolean =>

@@ -3,7 +3,14 @@ import { formatDiagnostic } from '../diagnostics.js';
 import type { ZoneConfig } from '../model.js';
 import { SYSTEM_RESOLV_CONF } from '../resolv-conf.js';
 import type { Sources } from '../sources.js';
-import { ClusterCorefile, type CorefileSource, describe, nameOf, type ServerBlock } from './cluster-corefile.js';
+import {
+  ClusterCorefile,
+  type CorefileSource,
+  describe,
+  nameOf,
+  remarkOf,
+  type ServerBlock,
+} from './cluster-corefile.js';
 import { PROCESS } from './known-forms.js';
 import type { Objection } from './survey.js';
 import type { Statement } from './syntax.js';
@@ -30,7 +37,8 @@ export async function readRetiredCorefile(source: CorefileSource, sources: Sourc
 
   const isRunnable = async (line: Statement, block: ServerBlock): Promise<boolean> => {
     const { zone, diagnostics, doubt } = await corefile.readLines([line], block);
-    const fault = doubt ?? diagnostics.find(({ severity }) => severity === 'error')?.message.replace(/^\w+: /, '');
+    const error = diagnostics.find(({ severity }) => severity === 'error');
+    const fault = doubt ?? (error && remarkOf(error));
     if (fault !== undefined) faults.push(describe(line, fault));
     const targets = zone.forwards.flatMap(({ to }) => to);
     if (targets.some((target) => target.kind === 'server' && isLoopback(target.address)))

@@ -13,6 +13,7 @@ import {
   hasVariable,
   nameOf,
   placeOf,
+  remarkOf,
   type ServerBlock,
   textOf,
 } from './cluster-corefile.js';
@@ -94,7 +95,7 @@ async function readKnown(line: Statement, block: ServerBlock, corefile: ClusterC
   const { zone, diagnostics, doubt } = await corefile.readLines([line], block);
   // A warning about the format of a log concerns no answer.
   const fault = diagnostics.find(({ severity }) => severity === 'error' || (severity === 'warning' && name !== 'log'));
-  return doubt ?? fault?.message.replace(/^\w+: /, '') ?? zone;
+  return doubt ?? (fault ? remarkOf(fault) : zone);
 }
 
 function withLine(settings: ZoneConfig, read: ZoneConfig): ZoneConfig {
@@ -114,6 +115,8 @@ export function namesWithin({ names = [], zones = [], matches = [] }: NameSet, z
       .filter((match) => match.zones.length > 0),
   };
 }
+
+export const coversAll = ({ names }: Claim): boolean => names.zones?.includes('.') === true;
 
 export const isEmptySet = (set: NameSet): boolean => Object.values(set).every(({ length }) => length === 0);
 
@@ -192,7 +195,7 @@ export async function surveyCorefile(source: CorefileSource, sources: Sources): 
     }
   }
   if (!zones.some(({ name }) => name === '.')) {
-    const claims = everywhere.some(({ names }) => names.zones?.includes('.'))
+    const claims = everywhere.some(coversAll)
       ? []
       : [{ names: { zones: ['.'] }, reason: `${source.file} has no block for the root zone` }];
     // Every distribution's Corefile rotates addresses, so they do unless the blocks that we see say otherwise.

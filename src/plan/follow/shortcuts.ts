@@ -1,5 +1,12 @@
 import { mapInSlices } from '../../base/slices.js';
-import { type Claim, isEmptySet, namesWithin, type Survey, type SurveyedZone } from '../../config/corefile/survey.js';
+import {
+  type Claim,
+  coversAll,
+  isEmptySet,
+  namesWithin,
+  type Survey,
+  type SurveyedZone,
+} from '../../config/corefile/survey.js';
 import type { CacheConfig, ForwardConfig, KubernetesConfig, NameSet, ZoneConfig } from '../../config/model.js';
 import { isWithinAny, type Name, REVERSE_ZONES, zonesWithin } from '../../wire/name.js';
 import { isAllRecords, namesClusterDns, zoneFor } from '../cluster-dns.js';
@@ -75,8 +82,6 @@ function unionWithin(sets: readonly NameSet[], zone: Name): Required<NameSet> {
     matches: parts.flatMap(({ matches }) => matches),
   };
 }
-
-const coversAll = ({ names }: Claim): boolean => names.zones?.includes('.') === true;
 
 /** Returns the zones that take this one's place, in the order in which they are tried. */
 function split(zone: ZoneConfig, block: SurveyedZone, claims: readonly Claim[], follower: Follower): ZoneConfig[] {
