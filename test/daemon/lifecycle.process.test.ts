@@ -136,8 +136,9 @@ test('a restart is warm, with ages honoured, unless the destination has changed 
   const config = ['--config', lab.file('hour.json', rootZone({}))];
   const first = await startAgent(lab, [...through(upstream), ...config]);
   const { stateDir } = first;
+  await until('the saved configuration', () => readdirSync(stateDir).includes('agent-configuration.jsonl'));
+  expect(readdirSync(stateDir).map((name) => statSync(join(stateDir, name)).mode & 0o777)).toEqual([0o600, 0o600]);
   await first.query('www.example');
-  expect(readdirSync(stateDir).map((name) => statSync(join(stateDir, name)).mode & 0o777)).toEqual([0o600]);
   await first.stop();
   await sleep(1100);
   const file = join(stateDir, 'agent-cache.jsonl');
