@@ -1,5 +1,5 @@
-// Two nodes in network namespaces, with an imitation of one of four Kubernetes data planes. No eBPF is involved:
-// nftables stands in for it, to reproduce the two things about it that matter to our rules.
+// Two nodes in network namespaces, with an imitation of one of six Kubernetes data planes. No eBPF and no CNI is
+// involved: nftables and routes stand in for them, to reproduce the few things about them that matter to our rules.
 import { type Family, familyOf } from '../../src/base/address.js';
 import type { Lab } from './lab.js';
 import { ADDRESS, Namespace } from './netns.js';
@@ -11,6 +11,10 @@ interface Plane {
   socket: boolean;
   /** A packet for a pod skips the node's netfilter, unless the node itself sent or forwarded it. */
   direct: boolean;
+  /** The client pods' queries go to a transparent proxy on the node, as under a Cilium policy with DNS rules. */
+  proxied?: boolean;
+  /** One pod is routed by its address over a link of its own, as a pod with a security group is on EKS. */
+  branched?: boolean;
 }
 
 export const PLANES = {
@@ -18,6 +22,8 @@ export const PLANES = {
   socket: { netfilter: false, socket: true, direct: false },
   'socket-direct': { netfilter: false, socket: true, direct: true },
   'both-direct': { netfilter: true, socket: true, direct: true },
+  'dns-proxy': { netfilter: true, socket: false, direct: false, proxied: true },
+  'source-routed': { netfilter: true, socket: false, direct: false, branched: true },
 } satisfies Record<string, Plane>;
 export type PlaneName = keyof typeof PLANES;
 
@@ -75,6 +81,44 @@ function routeDirectly(node: Machine, pods: Record<string, Machine>, others: { r
     (link) => `chain ${link} { type filter hook ingress device "${link}" priority 0; ${rules.join('; ')}; }`,
   );
   return node.nft(`table netdev direct {\n${chains.join('\n')}\n}`);
+}
+
+/** The marks and their rules follow Cilium's. Its eBPF program marks a packet before netfilter sees it. */
+async function proxyDns(node: Machine, links: string[]): Promise<void> {
+  const [port, toProxy, fromProxy] = [5353, '0x200', '0xb00'];
+  await node.start([node.lab.compile('proxy.c'), port, fromProxy]).waitFor(/listening.*listening/s);
+  for (const family of FAMILIES) {
+    await node.run(['ip', `-${family}`, 'rule', 'add', 'fwmark', toProxy, 'lookup', 2004]);
+    await node.run(['ip', `-${family}`, 'route', 'add', 'local', 'default', 'dev', 'lo', 'table', 2004]);
+  }
+  const isQuery = 'meta l4proto { tcp, udp } th dport 53';
+  await node.nft(`table inet dns_proxy {
+    chain marking { type filter hook prerouting priority -450; iifname { ${links} } ${isQuery} meta mark set ${toProxy}; }
+    chain raw_in { type filter hook prerouting priority -300; meta mark ${toProxy} notrack; }
+    chain mangle_in { type filter hook prerouting priority -150; meta mark ${toProxy} ${isQuery} tproxy to :${port}; }
+    chain raw_out { type filter hook output priority -300; meta mark ${fromProxy} notrack; }
+  }`);
+}
+
+/** The pod's packets leave over a link with no address, whose far end drops every other source. Replies return over it. */
+async function routeBySource(node: Machine, far: Machine, pod: Machine, otherLinks: string[]): Promise<void> {
+  const [nearMac, farMac] = ['02:00:00:00:00:03', '02:00:00:00:00:04'];
+  node.ip(`link add branch address ${nearMac} type veth peer name branch address ${farMac} netns ${far.name}`);
+  for (const end of [node, far]) end.ip('link set branch up');
+  for (const family of FAMILIES) {
+    const address = pod.address[family];
+    node.ip(
+      `neighbour add ${ROUTER[family]} lladdr ${farMac} dev branch`,
+      `route add default via ${ROUTER[family]} dev branch onlink table 101`,
+      `route add ${address} via ${far.address[family]} dev eth0 onlink table 102`,
+    );
+    far.ip(`route add ${address} dev branch`, `neighbour add ${address} lladdr ${nearMac} dev branch`);
+    const addRule = (rule: string) => node.run(['ip', `-${family}`, 'rule', 'add', ...rule.split(' ')]);
+    await addRule(`from ${address} iif pod lookup 101`);
+    for (const link of otherLinks) await addRule(`to ${address} iif ${link} lookup 102`);
+  }
+  const drops = both(pod.address).map((address) => `iifname branch ${ipOf(address)} saddr != ${address} drop`);
+  await far.nft(`table inet branch { chain c { type filter hook prerouting priority 0; ${drops.join('; ')}; }; }`);
 }
 
 function serviceTable(services: ReadonlyMap<string, readonly string[]>, translator: 'netfilter' | 'socket'): string {
@@ -143,6 +187,8 @@ export async function buildPlane(lab: Lab, name: PlaneName) {
     await routeDirectly(node, here, { range: podRange(2), via: node2.address });
     await routeDirectly(node2, there, { range: podRange(1), via: ROUTER });
   }
+  if (plane.proxied) await proxyDns(node, ['pod', 'neighbour']);
+  if (plane.branched) await routeBySource(node, node2, pod, ['dns1', 'eth1']);
   for (const each of [node, dns1, dns2, dns3])
     each.setResolvConf(
       both(outside.address)

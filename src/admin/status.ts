@@ -60,6 +60,7 @@ export interface Status {
       fallbacks: { address: string; selfTest: TestResult }[];
       obstacle?: string;
       selfTest: TestResult;
+      sources: 'kept' | 'masqueraded' | 'untested';
     }[];
   };
 }

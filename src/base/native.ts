@@ -31,12 +31,13 @@ export interface NativeSockets {
   bind(address: Uint8Array, port: number, stream: boolean, share: boolean): number;
   /** Calls back with the number of datagrams in the inbox. */
   listen(descriptor: number, memory: BatchMemory, onBatch: (count: number) => void): number;
-  /** Sends the outbox, and returns how many datagrams the kernel refused. */
-  flush(descriptor: number, count: number): number;
+  /** Sends a listener's outbox from `first` up to `last` through the socket `via`. Returns how many left, or the first one's error. */
+  flush(descriptor: number, first: number, last: number, via: number): number;
+  /** The descriptor of a socket that sends from the listener's address and port, and receives nothing. */
+  openSpare(descriptor: number): number;
   /** Returns 1 if about five thousand queries are waiting, which is half of what the socket holds. */
   isBacklogged(descriptor: number): number;
-  /** Sends one byte to the socket's own address. */
-  sendToSelf(descriptor: number): number;
+  sendByte(descriptor: number, address: Uint8Array, port: number): number;
   /** Makes the kernel give new datagrams to other sockets. Queued ones still arrive, and replies still leave. */
   stopReceiving(descriptor: number): number;
   /** Names the memory and the callback for every connected socket. */

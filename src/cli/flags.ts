@@ -184,6 +184,8 @@ export const FLAGS = {
       '--when-unused',
       'first wait until no agent runs and no pod names our addresses, and list those pods',
     ),
+    force: toggle('--force', 'remove our address even if the node has no other name server'),
+    resolvConf: value('--resolv-conf <FILE>', read.path, "the node's resolv.conf (default: /etc/resolv.conf)"),
     purge: toggle('--purge', 'also empty the state directory'),
     stateDir,
     json,

@@ -100,12 +100,6 @@ function hostOptions(flags: Values<typeof HOST_FLAGS>, link: string, listeners: 
     throw new UsageError(
       `pods cannot reach ${scoped.address}, which is valid on one link only: use a unique local address, such as fd00::a`,
     );
-  const kubeDns = process.env.KUBE_DNS_SERVICE_HOST;
-  if (flags.noNotrack && listeners.some(({ address }) => address === kubeDns)) {
-    throw new UsageError(
-      `with --no-notrack, kube-proxy would take every query for ${kubeDns} before we saw it: do not listen on the kube-dns address`,
-    );
-  }
   return {
     link,
     manageLink: true,

@@ -30,6 +30,9 @@ import type { DnsSocket, Platform } from './platform.js';
 import { buildRouter } from './routers.js';
 import { type ServingSocket, Sockets } from './sockets.js';
 
+/** An HTTP port that another program holds is tried again this often. */
+const REOPEN_MS = 4000;
+
 interface PublishingService extends Service {
   readonly published: ReadonlyMap<Name, PublishedDomain>;
 }
@@ -66,7 +69,7 @@ export class Applier {
     private readonly platform: Platform,
     runtime: Runtime,
   ) {
-    const { metrics, clock } = runtime;
+    const { metrics, clock, log } = runtime;
     const { openTransports, dial, clusterDnsLookup, subscriberSlots } = platform;
     this.store = new CacheStore(settings.cacheBytes);
     this.activity = new Activity(clock);
@@ -79,9 +82,14 @@ export class Applier {
       subscriberSlots,
       store: this.store,
     });
-    this.hostRules = new HostRules(platform.host, () => this.upstreams);
+    this.hostRules = new HostRules(platform.host, () => this.upstreams, clock);
     this.dnsSockets = new Sockets(platform.openDns);
     this.httpSockets = new Sockets(platform.openHttp);
+    if (settings.role === 'agent')
+      clock.every(REOPEN_MS, async () => {
+        for (const endpoint of await this.httpSockets.openMissing())
+          log.info(`listening on ${formatEndpoint(endpoint)} now`);
+      });
     exportCacheMetrics(metrics, this.store, () => this.resources.all(zoneCaches).map(({ scope }) => scope));
     exportRecordMetrics(runtime, () => this.sources);
     exportUpstreamMetrics(metrics, () => this.upstreams);
@@ -136,9 +144,12 @@ export class Applier {
       const next = await this.build(plan, tx);
       await this.hostRules.prepare(next.fallbacks, hostModeOf(plan), tx);
       await beforeListening?.(next);
+      // An agent shares its node's ports with every other program there, and DNS matters more than its metrics.
+      const skipHttp = (error: unknown) => tx.log.warn(`${messageOf(error)}. DNS is served meanwhile`);
       await this.httpSockets.prepare(
         plan.http.map(({ endpoint, routes }) => [endpoint, routes]),
         tx,
+        this.settings.role === 'agent' ? skipHttp : undefined,
       );
       const listening = plan.listeners.flatMap(({ endpoint }) => {
         const service = next.services.get(formatEndpoint(endpoint));

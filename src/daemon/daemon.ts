@@ -58,7 +58,7 @@ export class Daemon implements Administered {
     return lameduckMs ?? this.plan?.config.lameduckMs ?? byDefault;
   }
 
-  /** Throws if it cannot serve, after undoing what it had set up. */
+  /** Throws if it cannot serve. The link and the rules then stay, so that the node fails open. */
   async start(): Promise<void> {
     const { settings, runtime } = this;
     const { io, host } = this.platform;
@@ -73,7 +73,7 @@ export class Daemon implements Administered {
         await this.applier.applyUnconfigured(await placeholderPlan(settings));
       await this.reloader.start();
     } catch (error) {
-      await Promise.all([this.reloader.close(), host?.undo()]);
+      await Promise.all([this.reloader.close(), host?.release()]);
       throw error;
     }
     if (this.phase === 'starting') this.phase = 'running';

@@ -1,7 +1,7 @@
-import type { Cancel } from '../base/clock.js';
+import { type Cancel, type Clock, Timer } from '../base/clock.js';
 import { type Destination, serverDiscoveries } from '../destinations/destinations.js';
 import type { ServerDiscovery } from '../destinations/server-discovery.js';
-import type { HostMode, PlannedListener } from '../host/fail-open.js';
+import type { HostMode, PlannedListener } from '../host/decide.js';
 import { sameListener, withoutRepeats } from '../host/table/installed-rules.js';
 import { chooseFallbacks } from '../plan/fallback.js';
 import type { Plan } from '../plan/plan.js';
@@ -13,6 +13,9 @@ import type { Host } from './platform.js';
 /** Gives the listeners that need rules, each with its fallbacks of the moment. */
 export type Fallbacks = () => readonly PlannedListener[];
 
+/** Nothing announces that an upstream has been found to loop, so the fallbacks are also worked out this often. */
+const LOOP_WATCH_MS = 4000;
+
 export function hostModeOf({ config, placeholder }: Plan): HostMode {
   if (placeholder) return 'unconfigured';
   return config.mode === 'Required' ? 'serve' : 'relay';
@@ -21,19 +24,25 @@ export function hostModeOf({ config, placeholder }: Plan): HostMode {
 /** The host's part in a transaction: which rules it has before, during and after. */
 export class HostRules {
   private committed: { fallbacks: Fallbacks; mode: HostMode } = { fallbacks: () => [], mode: 'unconfigured' };
+  /** What the host was last given, and where that came from. */
+  private given = { ...this.committed, text: '' };
   private stopWatching: Cancel | undefined;
+  private readonly loopWatch: Timer;
 
   constructor(
     private readonly host: Host | undefined,
     private readonly upstreams: () => readonly UpstreamState[],
-  ) {}
+    clock: Clock,
+  ) {
+    this.loopWatch = new Timer(clock);
+  }
 
   /** Opens the lists that a plan's fallbacks come from. The host is told of each change to one. */
   async open(plan: Plan, tx: Transaction<StageEnv>): Promise<Fallbacks> {
     const lists = new Map<Destination, ServerDiscovery>();
     for (const destination of plan.listeners.flatMap(({ fallback }) => fallback?.candidates ?? []))
       lists.set(destination, await tx.use(serverDiscoveries, destination));
-    const stops = [...lists.values()].map((list) => list.watch(() => void this.host?.recheck()));
+    const stops = [...lists.values()].map((list) => list.watch(() => this.refresh()));
     const stopWatching = (): void => {
       for (const stop of stops) stop();
     };
@@ -52,17 +61,30 @@ export class HostRules {
   async prepare(next: Fallbacks, nextMode: HostMode, tx: Hooks): Promise<void> {
     const { host } = this;
     const { fallbacks, mode } = this.committed;
-    tx.onRollback(() => host?.apply(fallbacks, mode));
+    tx.onRollback(() => this.give(fallbacks, mode));
     tx.onCommit(() => {
       this.committed = { fallbacks: next, mode: nextMode };
     });
-    await host?.apply(() => withoutRepeats([...fallbacks(), ...next()]), mode);
+    await this.give(() => withoutRepeats([...fallbacks(), ...next()]), mode);
     const isNew = (rule: PlannedListener) => mode !== 'serve' || !fallbacks().some((old) => sameListener(old, rule));
     if (nextMode === 'serve') host?.requireReachable(next().filter(isNew));
   }
 
   /** Removes the addresses and rules that the committed plan has no use for. */
   async retire(): Promise<void> {
-    await this.host?.apply(this.committed.fallbacks, this.committed.mode);
+    await this.give(this.committed.fallbacks, this.committed.mode);
+    if (this.host) this.loopWatch.repeat(LOOP_WATCH_MS, () => this.refresh());
+  }
+
+  private async give(fallbacks: Fallbacks, mode: HostMode): Promise<void> {
+    if (!this.host) return;
+    const listeners = fallbacks();
+    this.given = { fallbacks, mode, text: JSON.stringify(listeners) };
+    await this.host.apply(listeners, mode);
+  }
+
+  private refresh(): void {
+    const { fallbacks, mode, text } = this.given;
+    if (JSON.stringify(fallbacks()) !== text) void this.give(fallbacks, mode);
   }
 }

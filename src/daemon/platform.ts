@@ -4,8 +4,7 @@ import { FairShare } from '../base/fair-share.js';
 import { loadNativeSockets } from '../base/native.js';
 import { CLUSTER_DNS_FILE } from '../base/state-files.js';
 import type { HttpRoute } from '../config/model.js';
-import type { FailOpen } from '../host/fail-open.js';
-import type { LeaseHolder } from '../host/lease.js';
+import type { FailOpen, HostSocket } from '../host/fail-open.js';
 import type { Settings } from '../plan/settings.js';
 import { tcpDial } from '../push/dial.js';
 import type { PushNetwork } from '../push/subscription.js';
@@ -21,7 +20,7 @@ import type { UpstreamNetwork } from '../upstream/open-upstreams.js';
 import type { OpenSocket, ServingSocket } from './sockets.js';
 
 export interface DnsSocket extends ServingSocket<Service> {
-  readonly udp: LeaseHolder;
+  readonly udp: HostSocket['udp'];
 }
 
 export type Host = Pick<FailOpen, keyof FailOpen>;
@@ -49,7 +48,10 @@ export async function openPlatform(settings: Settings, readiness: Readiness, run
   const { connections, subscribers, shortage } = clientLimits(settings.role);
   if (shortage) runtime.log.warn(shortage);
   const tcpClients = new TcpClients(connections, runtime);
-  const options = { native, share: settings.role === 'agent', tcpClients, runtime };
+  const host =
+    settings.host &&
+    new (await import('../host/fail-open.js')).FailOpen(settings.host, settings, readiness.canAnswer, native, runtime);
+  const options = { native, share: settings.role === 'agent', tcpClients, watcher: host, runtime };
   return {
     io: typeof addon === 'string' ? { path: 'dgram', reason: addon } : { path: 'batched' },
     openTransports: networkTransports(native ? nativeDatagrams(native) : nodeDatagrams),
@@ -66,14 +68,6 @@ export async function openPlatform(settings: Settings, readiness: Readiness, run
       await server.listen(options);
       return server;
     },
-    host:
-      settings.host &&
-      new (await import('../host/fail-open.js')).FailOpen(
-        settings.host,
-        settings,
-        readiness.canAnswer,
-        native,
-        runtime,
-      ),
+    host,
   };
 }

@@ -1,6 +1,7 @@
 import { systemClock, within } from '../base/clock.js';
 import { Log } from '../base/log.js';
-import { claimForNodeService, refuseBesideNodeService } from '../host/presence.js';
+import { runCommand } from '../host/run.js';
+import { claimForNodeService, refuseBesideNodeService } from '../host/sole-owner.js';
 import type { Settings } from '../plan/settings.js';
 import { Metrics } from '../telemetry/metrics.js';
 import { reportPanic } from '../telemetry/runtime.js';
@@ -30,8 +31,8 @@ export interface ServeOptions {
 
 /** Serves until a signal asks it to stop. Signals may come in any order and at any time, even during the start. */
 export async function serve(settings: Settings, { nodeService }: ServeOptions): Promise<void> {
-  if (nodeService) claimForNodeService();
-  else if (settings.host) refuseBesideNodeService();
+  if (nodeService) await claimForNodeService(runCommand);
+  else if (settings.host) await refuseBesideNodeService(runCommand);
   const clock = systemClock;
   const log = new Log(process.stdout, clock, settings.logFormat);
   const runtime = { clock, log, metrics: new Metrics() };

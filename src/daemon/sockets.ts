@@ -21,6 +21,9 @@ function mayBlock(open: Endpoint, wanted: Endpoint): boolean {
 export class Sockets<Content, Socket extends ServingSocket<Content>> {
   private readonly open = new Map<string, { socket: Socket; content: Content }>();
 
+  /** The sockets that the serving plan wants, and that could not be opened. */
+  private missing: readonly (readonly [Endpoint, Content])[] = [];
+
   constructor(private readonly openSocket: OpenSocket<Content, Socket>) {}
 
   get all(): Socket[] {
@@ -52,6 +55,7 @@ export class Sockets<Content, Socket extends ServingSocket<Content>> {
     }
     const leaving = unwanted();
     tx.onCommit(() => {
+      this.missing = wanted.filter(([endpoint]) => !this.open.has(formatEndpoint(endpoint)));
       for (const { endpoint } of leaving) this.take(endpoint);
       for (const [key, entry] of this.open) {
         entry.content = contents.get(key) ?? entry.content;
@@ -61,8 +65,26 @@ export class Sockets<Content, Socket extends ServingSocket<Content>> {
     tx.onRetire(async () => void (await Promise.all(leaving.map((socket) => socket.drain()))));
   }
 
+  /** Tries again to open the sockets that `prepare` had to leave out. Returns those that are now open. */
+  async openMissing(): Promise<Endpoint[]> {
+    const opened: Endpoint[] = [];
+    for (const entry of this.missing) {
+      const [endpoint, content] = entry;
+      const socket = await this.openSocket(endpoint, content).catch(() => undefined);
+      // A reload or a stop may have come meanwhile.
+      if (!this.missing.includes(entry) || this.open.has(formatEndpoint(endpoint))) socket?.close();
+      else if (socket) {
+        this.open.set(formatEndpoint(endpoint), { socket, content });
+        this.missing = this.missing.filter((other) => other !== entry);
+        opened.push(endpoint);
+      }
+    }
+    return opened;
+  }
+
   async drain(): Promise<void> {
     const sockets = this.all;
+    this.missing = [];
     this.open.clear();
     await Promise.all(sockets.map((socket) => socket.drain()));
   }

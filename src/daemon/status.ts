@@ -75,12 +75,13 @@ function hostStatus(host: HostStatus): Status['host'] {
     divertedPackets: host.divertedPackets,
     blockedPackets: host.blockedPackets,
     overflowPackets: host.overflowPackets,
-    listeners: host.listeners.map(({ listener, fallback, fallbacks, obstacle, selfTest }) => ({
+    listeners: host.listeners.map(({ listener, fallback, fallbacks, obstacle, selfTest, sources }) => ({
       listener,
       fallback,
       fallbacks: fallbacks.map(({ address, selfTest }) => ({ address, selfTest })),
       obstacle,
       selfTest,
+      sources,
     })),
   };
 }

@@ -1,38 +1,30 @@
-import { type Endpoint, formatEndpoint } from '../base/address.js';
-import { Timer } from '../base/clock.js';
-import { messageOf, OperatorError } from '../base/errors.js';
+import { type Endpoint, familyOf, formatEndpoint } from '../base/address.js';
+import { Timer, within } from '../base/clock.js';
+import { OperatorError } from '../base/errors.js';
 import type { NativeSockets } from '../base/native.js';
+import { serial } from '../base/serial.js';
+import type { UdpListener, UdpWatcher } from '../server/udp-listener.js';
 import type { Runtime } from '../telemetry/runtime.js';
-import type { Name } from '../wire/name.js';
+import { askOnce } from '../transport/ask-once.js';
+import { type Name, under } from '../wire/name.js';
+import { CLASS_IN, Type } from '../wire/protocol.js';
+import { type DesiredHost, decideHost, type HostMode, type PlannedListener } from './decide.js';
 import { iptablesKeeper } from './iptables/iptables-keeper.js';
 import { describeIpvsClash, IPVS_ADVICE } from './ipvs.js';
-import { HostKeeper, type HostOptions, type KeeperHooks } from './keeper.js';
-import { Lease, type LeaseHolder } from './lease.js';
+import { Judge, type Probes } from './judge/judge.js';
+import { SelfTest } from './judge/self-test.js';
+import { HostKeeper, type HostOptions } from './keeper.js';
+import { Lease } from './lease.js';
 import { runCommand } from './run.js';
-import { SelfTest } from './self-test.js';
-import { exportHostMetrics, factsOf, type HostFault, type HostStatus, type ListenerProtection } from './status.js';
-import {
-  addressesOf,
-  type DesiredRule,
-  type InstalledRule,
-  sameListener,
-  withoutRepeats,
-} from './table/installed-rules.js';
-import { PacketWatch } from './table/packet-watch.js';
-import { describeMissing } from './table/rules/features.js';
-import { tearDown } from './teardown/teardown.js';
+import { exportHostMetrics, factsOf, type HostFault, type HostStatus, statusOfHost } from './status.js';
+import { addressesOf, type DesiredRule, NO_FINDINGS, sameListener } from './table/installed-rules.js';
+import { PROBE_PORT } from './table/rules/to-agent.js';
+import { SELF_TEST_LABEL } from './table/rules/to-fallback.js';
 
-export interface PlannedListener extends DesiredRule {
-  readonly obstacle: string | undefined;
+export interface HostSocket {
+  readonly endpoint: Endpoint;
+  readonly udp: Pick<UdpListener, 'sendToSelf' | 'isRefused'>;
 }
-
-/**
- * The host's mode says when the agent takes queries from the kernel.
- * - `serve`: the agent answers whenever it can.
- * - `relay`: it answers only on listeners whose fallback has not been shown to work.
- * - `unconfigured`: it has no usable configuration, so it also keeps whatever rules an earlier agent left.
- */
-export type HostMode = 'serve' | 'relay' | 'unconfigured';
 
 interface FailOpenSettings {
   readonly clusterDomain: Name;
@@ -40,18 +32,30 @@ interface FailOpenSettings {
   readonly iptables?: { readonly periodMs: number } | undefined;
 }
 
-/** The agent's side of failing open: the link and rules, the lease, and tests of the fallback path. */
-export class FailOpen {
+const CHECK_MS = 4000;
+/** Pods can cause calls and refusals, and a check may start nft, so those get a check no more often than this. */
+const EARLY_CHECK_MS = 1000;
+/** A slow nft delays a scrape by no more than this. */
+const RECOUNT_WAIT_MS = 500;
+
+/** The agent's side of failing open. Each check reads the host, decides what it should be, and applies that. */
+export class FailOpen implements UdpWatcher {
   private readonly keeper: HostKeeper;
   private readonly lease: Lease;
   private readonly selfTest: SelfTest;
-  private readonly packets: PacketWatch;
+  private readonly probes: Probes;
+  /** The judge starts from what the table says, so it exists from the first check on. */
+  private judge: Judge | undefined;
   private readonly syncIptables: (() => Promise<void>) | undefined;
   private readonly iptablesTimer = new Timer(this.runtime.clock);
-  private plan: () => readonly PlannedListener[] = () => [];
+  private readonly checks = new Timer(this.runtime.clock);
+  private readonly earlyCheck = new Timer(this.runtime.clock);
+  private earlyCheckAt = Number.NEGATIVE_INFINITY;
+  private planned: readonly PlannedListener[] = [];
   private mode: HostMode = 'unconfigured';
-  private sockets: readonly { endpoint: Endpoint; udp: LeaseHolder }[] = [];
+  private sockets: readonly HostSocket[] = [];
   private announced: readonly string[] = [];
+  private isReleased = false;
 
   constructor(
     private readonly options: HostOptions,
@@ -60,33 +64,37 @@ export class FailOpen {
     native: NativeSockets | undefined,
     private readonly runtime: Runtime,
   ) {
-    const hooks: KeeperHooks = {
-      desired: (installed) => this.desired(installed),
-      onRulesApplied: () => {
-        this.lease.renew();
-        this.selfTest.makeDue();
+    const generation = (): number | undefined => {
+      const result = native?.rulesGeneration() ?? -1;
+      return result < 0 ? undefined : result;
+    };
+    this.probes = {
+      async ask(server, index, timeoutMs) {
+        const question = { name: under(clusterDomain, `${SELF_TEST_LABEL}.${index}`), type: Type.A, class: CLASS_IN };
+        return !((await askOnce({ server, question, protocol: 'udp', timeoutMs }, runtime.clock)) instanceof Error);
       },
-      onChecked: () => this.afterCheck(),
-      rulesGeneration() {
-        const result = native?.rulesGeneration() ?? -1;
-        return result < 0 ? undefined : result;
+      isRefused: async (address) => {
+        const socket = this.sockets.find(
+          (it) => familyOf(it.endpoint.address) === familyOf(address) && this.isPlanned(it),
+        );
+        return socket?.udp.isRefused({ address, port: PROBE_PORT });
       },
     };
-    this.keeper = new HostKeeper(options, hooks, runCommand, runtime);
-    this.lease = new Lease(canAnswer, () => void this.keeper.reconcile(), runtime);
-    this.selfTest = new SelfTest(clusterDomain, () => void this.updateLease(), runtime);
-    this.packets = new PacketWatch(runtime);
-    this.syncIptables = iptables && iptablesKeeper(() => this.plan().map(({ listener }) => listener), runtime);
+    this.keeper = new HostKeeper(options, generation, runCommand, runtime);
+    this.lease = new Lease(canAnswer, () => void this.check(), runtime);
+    this.selfTest = new SelfTest(this.probes.ask, (hasRecovered) => this.onSelfTest(hasRecovered), runtime);
+    this.syncIptables = iptables && iptablesKeeper(() => this.planned.map(({ listener }) => listener), runtime);
     if (iptables) this.iptablesTimer.repeat(iptables.periodMs, () => void this.syncIptables?.());
-    runtime.metrics.onRefresh(() => this.keeper.recount());
+    runtime.metrics.onRefresh(() => this.recount());
     exportHostMetrics(runtime.metrics, () => this.status());
   }
 
-  /** Makes the host match a plan, which is asked again at every check. It never rejects. */
-  async apply(plan: () => readonly PlannedListener[], mode: HostMode): Promise<void> {
-    this.plan = plan;
+  /** Makes the host match these listeners, and keeps it so. It never rejects. */
+  async apply(planned: readonly PlannedListener[], mode: HostMode): Promise<void> {
+    this.planned = planned;
     this.mode = mode;
-    await this.keeper.reconcile();
+    if (!this.isReleased) this.checks.repeat(CHECK_MS, () => void this.check());
+    await this.check();
     if (mode !== 'unconfigured') void this.syncIptables?.();
   }
 
@@ -98,122 +106,109 @@ export class FailOpen {
     if (taken) throw new OperatorError(`${describeIpvsClash(taken)}; ${IPVS_ADVICE}`);
   }
 
-  /** Asks the plan again now, without waiting for the next check. */
-  recheck(): Promise<void> {
-    return this.keeper.reconcile();
-  }
-
   /** Names the open sockets. Resolves when the kernel no longer gives queries to any other. */
-  holdLeaseFor(sockets: readonly { endpoint: Endpoint; udp: LeaseHolder }[]): Promise<void> {
+  holdLeaseFor(sockets: readonly HostSocket[]): Promise<void> {
     this.sockets = sockets;
     return this.updateLease();
+  }
+
+  onCall(): void {
+    // Without our rules nothing drops the lease's byte, so its arrival is no call.
+    if (!this.keeper.table.listing) return;
+    this.judge?.noteCall();
+    // While pods are blocked, the regular checks look at them.
+    if (this.judge?.blocked.paths.length === 0) this.checkEarly();
+  }
+
+  onRefused(endpoint: Endpoint, client: string): void {
+    if (this.isPlanned({ endpoint }) && this.judge?.noteRefusal(endpoint, client)) this.checkEarly();
   }
 
   /** An outage of the fallback does not make the agent unready, because the cache is then all that pods have. */
   whyNotReady(): Record<HostFault, string | undefined> {
     const { linkFault, rulesFault, ipvs } = this.keeper;
-    const lacksLease = this.mode === 'serve' && this.listenersToAnswer().length > 0 && !this.lease.held;
+    const lacksLease = this.mode === 'serve' && this.decide().leased.length > 0 && !this.lease.held;
     return {
       rules: rulesFault,
       link: linkFault,
       lease: lacksLease && !linkFault ? 'the lease is not held' : undefined,
       ipvs: ipvs.addresses.map(describeIpvsClash).at(0),
-      blocked: this.packets.allCutOff ? "pods' queries reach neither the agent nor a fallback" : undefined,
+      blocked: this.judge?.blocked.allCutOff
+        ? 'pods get answers neither from the agent nor from a fallback'
+        : undefined,
     };
   }
 
   status(): HostStatus {
-    const { rulesFault, linkFault, table } = this.keeper;
-    const { limited, diverted, blocked, overflow } = this.packets.counts;
-    return {
-      leaseHeld: this.lease.held && (table.listing !== undefined || !this.options.manageRules),
-      notrack: this.options.notrack && !table.missing.includes('notrack'),
-      rulesFault,
-      linkFault,
-      missingFeatures: table.missing.map((feature) => ({ feature, description: describeMissing(feature) })),
-      podsBlocked: this.packets.someBlocked,
-      limitedPackets: limited,
-      divertedPackets: diverted,
-      blockedPackets: blocked,
-      overflowPackets: overflow,
-      listeners: this.plan().map((planned) => this.protectionOf(planned)),
-    };
+    return statusOfHost(this.keeper, {
+      planned: this.planned,
+      leaseHeld: this.lease.held && (this.keeper.table.listing !== undefined || !this.options.manageRules),
+      selfTests: this.selfTest.results,
+      findings: this.judge?.findings ?? NO_FINDINGS,
+      podsBlocked: (this.judge?.blocked.paths.length ?? 0) > 0,
+    });
   }
 
   /** Stops renewing the lease, and resolves once the kernel has noticed. The link and the rules stay. */
   async release(): Promise<void> {
-    this.iptablesTimer.clear();
-    // While the lease runs out, one more test shows the kernel which fallbacks are silent now.
-    this.selfTest.makeDue();
-    void this.selfTest.runIfDue(this.keeper.table.installed);
-    await Promise.all([this.keeper.close(), this.holdLeaseFor([])]);
+    this.isReleased = true;
+    for (const timer of [this.iptablesTimer, this.checks, this.earlyCheck]) timer.clear();
+    await Promise.all([this.check(), this.holdLeaseFor([])]);
+    this.judge?.close();
+    this.keeper.close();
   }
 
-  /** Removes what this process made before its first start failed, but not what pods may already rely on. */
-  async undo(): Promise<void> {
-    await this.release();
-    const { createdLink, table } = this.keeper;
-    if (!table.created && !(createdLink && !table.listing)) return;
-    const removal = { link: createdLink ? this.options.link : undefined, table: table.created };
-    await tearDown(runCommand, removal).catch((error) => this.runtime.log.error(messageOf(error)));
+  private readonly check = serial(async () => {
+    if (this.isReleased) return;
+    const { keeper, selfTest, options, runtime } = this;
+    await keeper.read(this.planned);
+    if (!this.judge) await selfTest.lookFirst(keeper.table.installed);
+    this.judge ??= new Judge(keeper.table, this.probes, () => void this.check(), runCommand, runtime);
+    if (await keeper.apply(this.decide().rules, this.judge.findings)) {
+      // The lease may have gone with the old table.
+      this.lease.renew();
+      selfTest.makeDue();
+    }
+    void this.updateLease();
+    selfTest.runIfDue(keeper.table.installed);
+    // Until a socket is open the start is under way, and the plan may be only a guess.
+    if (this.sockets.length > 0) await this.judge.look(selfTest.results);
+    if (options.manageRules && (this.mode !== 'unconfigured' || this.sockets.length > 0)) this.announce();
+  });
+
+  private decide(): DesiredHost {
+    const { planned, mode, keeper, selfTest } = this;
+    const { installed } = keeper.table;
+    return decideHost({ planned, mode, installed, ipvs: keeper.ipvs.addresses, selfTests: selfTest.results });
   }
 
-  private desired(installed: readonly InstalledRule[]): readonly DesiredRule[] {
-    const planned = this.plan();
-    if (this.mode !== 'unconfigured') return planned;
-    return withoutRepeats<DesiredRule>([
-      ...planned.filter(({ fallbacks }) => fallbacks.length > 0),
-      ...installed,
-      ...planned,
-    ]);
-  }
-
-  private installedFor({ listener }: DesiredRule): DesiredRule {
-    return this.keeper.table.installed.find((rule) => sameListener(rule, { listener })) ?? { listener, fallbacks: [] };
-  }
-
-  private listenersToAnswer(): DesiredRule[] {
-    return this.plan()
-      .filter(({ listener }) => !this.keeper.ipvs.addresses.includes(listener.address))
-      .filter((planned) => this.mode === 'serve' || this.selfTest.resultFor(this.installedFor(planned)) !== 'ok');
+  private isPlanned({ endpoint }: Pick<HostSocket, 'endpoint'>): boolean {
+    return this.planned.some((rule) => sameListener(rule, { listener: endpoint }));
   }
 
   private updateLease(): Promise<void> {
-    const listeners = this.listenersToAnswer();
-    const holders = this.sockets.filter(({ endpoint }) =>
-      listeners.some((it) => sameListener(it, { listener: endpoint })),
-    );
+    const leased = this.decide().leased.map(formatEndpoint);
+    const holders = this.sockets.filter(({ endpoint }) => leased.includes(formatEndpoint(endpoint)));
     return this.lease.holdFor(holders.map(({ udp }) => udp));
   }
 
-  private afterCheck(): void {
-    const { listing, installed } = this.keeper.table;
-    if (listing) this.packets.update(listing.packets);
-    void this.updateLease();
-    void this.selfTest.runIfDue(installed);
-    // Until the configuration has been read, the plan is only a guess, and is not worth a line in the log.
-    if (this.options.manageRules && (this.mode !== 'unconfigured' || this.sockets.length > 0)) this.announce();
+  private onSelfTest(hasRecovered: boolean): void {
+    if (hasRecovered) this.judge?.noteRecovery();
+    void this.check();
   }
 
-  private protectionOf(planned: PlannedListener): ListenerProtection {
-    const { listener, fallbacks } = this.installedFor(planned);
-    return {
-      listener: formatEndpoint(listener),
-      fallback: fallbacks.map(formatEndpoint).at(0),
-      fallbacks: fallbacks.map((fallback) => ({
-        address: formatEndpoint(fallback),
-        selfTest: this.selfTest.resultFor({ listener, fallbacks: [fallback] }),
-      })),
-      obstacle: fallbacks.length > 0 ? undefined : this.obstacleOf(planned),
-      selfTest: this.selfTest.resultFor({ listener, fallbacks }),
-    };
+  private checkEarly(): void {
+    const { clock } = this.runtime;
+    if (this.earlyCheck.isSet || this.isReleased) return;
+    this.earlyCheck.set(Math.max(0, this.earlyCheckAt + EARLY_CHECK_MS - clock.now()), () => {
+      this.earlyCheckAt = clock.now();
+      void this.check();
+    });
   }
 
-  private obstacleOf({ listener, obstacle }: PlannedListener): string {
-    const { ipvs, table, rulesFault } = this.keeper;
-    if (ipvs.addresses.includes(listener.address)) return `${describeIpvsClash(listener.address)}; ${IPVS_ADVICE}`;
-    if (table.missing.includes('zones')) return describeMissing('zones');
-    return obstacle ?? rulesFault ?? 'the rules are not in place';
+  /** Brings the table's counters up to date. However often it is called, nft runs once in a check's period. */
+  private async recount(): Promise<void> {
+    if (this.keeper.table.expire(CHECK_MS)) await within(this.runtime.clock, RECOUNT_WAIT_MS, this.check());
   }
 
   /** Logs each fact about failing open when it becomes true. */

@@ -1,17 +1,18 @@
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
-import { OperatorError, UsageError } from '../base/errors.js';
 import { randomToken } from '../base/random.js';
 
 // An agent shows that it exists by holding an abstract socket. Those belong to the network namespace, as the rules do,
-// and vanish with the process however it ends.
+// and vanish with the process however it ends. Anyone may bind any such name, so a name alone never refuses a start.
 
 const NODE_SERVICE = 'neardns-node-service';
+/** The name of an agent that is not the node service has this ending. */
+const POD = '_pod';
 const socketName = (agent: string): string => `neardns-agent-${agent}`;
 
 /** Later agents have names that sort later. */
-export function newAgentName(wallNow: number): string {
-  return wallNow.toString(36).padStart(9, '0') + randomToken().slice(0, 4);
+export function newAgentName(wallNow: number, isNodeService: boolean): string {
+  return wallNow.toString(36).padStart(9, '0') + randomToken().slice(0, 4) + (isNodeService ? '' : POD);
 }
 
 /** Returns the function that releases the socket. */
@@ -32,31 +33,17 @@ export function announce(agent: string): () => void {
   return hold(socketName(agent));
 }
 
+/** The announcement lasts until the process ends. */
+export function announceNodeService(): void {
+  hold(NODE_SERVICE);
+}
+
 export function livingAmong(agents: readonly string[]): string[] {
   if (agents.length === 0) return [];
   const names = heldNames();
   return agents.filter((agent) => names.includes(`@${socketName(agent)}`));
 }
 
-// The agents of a rollout overlap for seconds. The node service and a DaemonSet would split the queries between two
-// configurations for good, so whichever comes second is refused before it changes anything.
-
-export function nodeServiceRuns(): boolean {
-  return heldNames().includes(`@${NODE_SERVICE}`);
-}
-
-export function refuseBesideNodeService(): void {
-  if (nodeServiceRuns())
-    throw new OperatorError(
-      'neardns.service runs on this node and owns the link and the rules, so nothing was changed. Keep the DaemonSet off this node, or run "systemctl disable --now neardns" on it',
-    );
-}
-
-/** Keeps other agents off this node until the process ends. */
-export function claimForNodeService(): void {
-  if (heldNames().includes(`@${socketName('')}`))
-    throw new UsageError(
-      'another agent, such as a pod of the DaemonSet node-local-dns, runs on this node, so nothing was changed. Take it off this node, then run "systemctl start neardns"',
-    );
-  hold(NODE_SERVICE);
-}
+export const someAgentMayRun = (): boolean => heldNames().includes(`@${socketName('')}`);
+export const nodeServiceMayRun = (): boolean => heldNames().includes(`@${NODE_SERVICE}`);
+export const mayBeNodeService = (agent: string): boolean => !agent.endsWith(POD);

@@ -1,6 +1,12 @@
+import { familyOf, formatEndpoint } from '../base/address.js';
 import type { Level } from '../base/log.js';
 import type { Metrics, Reading } from '../telemetry/metrics.js';
-import type { TestResult } from './self-test.js';
+import { installedFor, type PlannedListener, resultOf, type SelfTestResults, type TestResult } from './decide.js';
+import { describeIpvsClash, IPVS_ADVICE } from './ipvs.js';
+import type { HostKeeper } from './keeper.js';
+import { type Findings, holdsService, type SourceFinding } from './table/installed-rules.js';
+import { describeMissing } from './table/rules/features.js';
+import { readCounters } from './table/table.js';
 
 export type HostFault = 'rules' | 'link' | 'lease' | 'ipvs' | 'blocked';
 
@@ -14,6 +20,8 @@ export interface ListenerProtection {
   readonly obstacle: string | undefined;
   /** The last test of the fallback path, which works if any of the servers answers. */
   readonly selfTest: TestResult;
+  /** Whether a pod's diverted query keeps the pod's address. */
+  readonly sources: SourceFinding['result'];
 }
 
 export interface HostStatus {
@@ -22,13 +30,62 @@ export interface HostStatus {
   readonly rulesFault: string | undefined;
   readonly linkFault: string | undefined;
   readonly missingFeatures: readonly { readonly feature: string; readonly description: string }[];
-  /** Lately, a firewall or a route has kept some pods' packets from the agent. */
+  /** A firewall or a route keeps some pods' packets from the agent. */
   readonly podsBlocked: boolean;
   readonly limitedPackets: number;
   readonly divertedPackets: number;
   readonly blockedPackets: number;
   readonly overflowPackets: number;
   readonly listeners: readonly ListenerProtection[];
+}
+
+interface AgentState {
+  readonly planned: readonly PlannedListener[];
+  readonly leaseHeld: boolean;
+  readonly selfTests: SelfTestResults;
+  readonly findings: Findings;
+  readonly podsBlocked: boolean;
+}
+
+function obstacleOf({ listener, obstacle }: PlannedListener, { ipvs, table, rulesFault }: HostKeeper): string {
+  if (ipvs.addresses.includes(listener.address)) return `${describeIpvsClash(listener.address)}; ${IPVS_ADVICE}`;
+  if (table.missing.includes('zones')) return describeMissing('zones');
+  return obstacle ?? rulesFault ?? 'the rules are not in place';
+}
+
+function protectionOf(planned: PlannedListener, keeper: HostKeeper, state: AgentState): ListenerProtection {
+  const rule = installedFor(planned, keeper.table.installed);
+  const { listener, fallbacks } = rule;
+  const found = state.findings.sources.find(({ pods }) => familyOf(pods[0]) === familyOf(listener.address));
+  return {
+    listener: formatEndpoint(listener),
+    fallback: fallbacks.map(formatEndpoint).at(0),
+    fallbacks: fallbacks.map((fallback) => ({
+      address: formatEndpoint(fallback),
+      selfTest: resultOf({ listener, fallbacks: [fallback] }, state.selfTests),
+    })),
+    obstacle: fallbacks.length > 0 ? undefined : obstacleOf(planned, keeper),
+    selfTest: resultOf(rule, state.selfTests),
+    sources: holdsService(rule) ? 'kept' : (found?.result ?? 'untested'),
+  };
+}
+
+export function statusOfHost(keeper: HostKeeper, state: AgentState): HostStatus {
+  const { rulesFault, linkFault, table } = keeper;
+  const { limited, diverted, blocked, overflow } = table.listing?.packets ?? readCounters('');
+  return {
+    leaseHeld: state.leaseHeld,
+    notrack: table.options.notrack && !table.missing.includes('notrack') && state.findings.trackedFor.length === 0,
+    rulesFault,
+    linkFault,
+    missingFeatures: table.missing.map((feature) => ({ feature, description: describeMissing(feature) })),
+    podsBlocked: state.podsBlocked,
+    limitedPackets: limited,
+    divertedPackets: diverted,
+    blockedPackets: blocked,
+    overflowPackets: overflow,
+    listeners: state.planned.map((planned) => protectionOf(planned, keeper, state)),
+  };
 }
 
 function describeListener({ listener, fallbacks, obstacle }: ListenerProtection): [Level, string] {

@@ -3,7 +3,8 @@ import { dataDigest } from '../base/digest.js';
 import { bareZone, defaultForward } from '../config/defaults.js';
 import type { Server, Target, ZoneConfig } from '../config/model.js';
 import type { Destination } from '../destinations/destinations.js';
-import type { PlannedListener } from '../host/fail-open.js';
+import type { PlannedListener } from '../host/decide.js';
+import { sameListener } from '../host/table/installed-rules.js';
 import type { PlanContext } from '../stages/descriptor.js';
 import { findClusterDns, forwardFor } from './cluster-dns.js';
 import type { ListenerConfig } from './listeners.js';
@@ -37,7 +38,13 @@ export async function planFallback(
   const targets = fallbackTargets(listener, settings);
   const withoutPush = { ...context, clusterDns: undefined, goesToClusterDns: () => false };
   const [relay] = await planZones([{ ...listener, zones: [relayZone(listener, targets)] }], withoutPush);
-  return { candidates: targets.map(context.destinationOf), relay: targets.length > 0 ? relay : undefined };
+  const isClusterDns = listener.role === 'cluster' && findClusterDns(listener.zones, settings) !== undefined;
+  const differentViews = !isClusterDns && !targets.every(({ kind }) => kind === 'cluster');
+  return {
+    candidates: targets.map(context.destinationOf),
+    differentViews,
+    relay: targets.length > 0 ? relay : undefined,
+  };
 }
 
 function usableFallbacks(listener: Endpoint, servers: readonly Server[]): Endpoint[] {
@@ -45,10 +52,10 @@ function usableFallbacks(listener: Endpoint, servers: readonly Server[]): Endpoi
   const reachable = servers.filter(
     ({ address }) => familyOf(address) === familyOf(listener.address) && !isLoopback(address) && !address.includes('%'),
   );
-  // Before we held the kube-dns address its queries went to kube-dns, so that is where they go first.
-  const ordered = [...reachable.filter(({ address }) => address === listener.address), ...reachable];
-  const port = ordered.at(0)?.port ?? listener.port;
-  const addresses = new Set(ordered.filter((server) => server.port === port).map(({ address }) => address));
+  // Before we held the kube-dns address its queries went to kube-dns, so that is where they go.
+  if (reachable.some((server) => sameListener({ listener }, { listener: server }))) return [listener];
+  const port = reachable.at(0)?.port ?? listener.port;
+  const addresses = new Set(reachable.filter((server) => server.port === port).map(({ address }) => address));
   return Array.from(addresses, (address) => ({ address, port })).slice(0, MAX_FALLBACKS);
 }
 
@@ -72,6 +79,13 @@ export function chooseFallbacks(
       servers.length === 0
         ? `there is no ${wanted} to fall back on`
         : `no ${wanted} (${servers.map(formatEndpoint).join(', ')}) has an IPv${familyOf(endpoint.address)} address that pods can reach`;
-    return { listener: endpoint, fallbacks, aclNetworks, obstacle: fallbacks.length > 0 ? undefined : obstacle };
+    const { differentViews } = fallback;
+    return {
+      listener: endpoint,
+      fallbacks,
+      differentViews,
+      aclNetworks,
+      obstacle: fallbacks.length > 0 ? undefined : obstacle,
+    };
   });
 }

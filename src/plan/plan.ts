@@ -32,6 +32,8 @@ export interface ZonePlan {
 /** Where the kernel may send a listener's queries while no agent answers. */
 export interface FallbackPlan {
   readonly candidates: readonly Destination[];
+  /** The candidates are not cluster DNS, so they may give different answers. */
+  readonly differentViews: boolean;
   /** What `Disabled` and `Preferred` serve until the kernel's path has been shown to work, if there are candidates. */
   readonly relay: readonly ZonePlan[] | undefined;
 }

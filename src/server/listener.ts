@@ -7,10 +7,11 @@ import type { Router } from './router.js';
 import type { StatefulHandler } from './tcp-client.js';
 import { type TcpClients, TcpListener } from './tcp-listener.js';
 import { BatchUdpListener } from './udp-batch.js';
-import type { UdpListener } from './udp-listener.js';
+import type { UdpListener, UdpWatcher } from './udp-listener.js';
 
 interface ListenerOptions extends BindOptions {
   readonly tcpClients: TcpClients;
+  readonly watcher?: UdpWatcher | undefined;
   readonly runtime: Runtime;
 }
 
@@ -23,10 +24,16 @@ const DRAIN_POLL_MS = 20;
 /** A drain may last longer than the default upstream timeout, so that queries in flight are answered. */
 const MAX_DRAIN_MS = 3500;
 
-async function openUdp(endpoint: Endpoint, { native, share }: BindOptions, responder: Responder): Promise<UdpListener> {
+async function openUdp(endpoint: Endpoint, options: ListenerOptions, responder: Responder): Promise<UdpListener> {
+  const { native, share, watcher } = options;
   try {
-    if (native) return new BatchUdpListener(native, concrete(endpoint), share, responder);
-    const listener = new (await import('./udp-dgram.js')).DgramUdpListener(concrete(endpoint), share, responder);
+    if (native) return new BatchUdpListener(native, concrete(endpoint), share, responder, watcher);
+    const listener = new (await import('./udp-dgram.js')).DgramUdpListener(
+      concrete(endpoint),
+      share,
+      responder,
+      watcher,
+    );
     await listener.listen().catch((error) => {
       listener.close();
       throw error;

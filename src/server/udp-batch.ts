@@ -1,5 +1,7 @@
+import { constants } from 'node:os';
 import { type Endpoint, type Family, ipFromBytes } from '../base/address.js';
 import {
+  addressBytes,
   BATCH_SIZE,
   type BatchMemory,
   INBOX_SLOT_BYTES,
@@ -15,10 +17,12 @@ import { RENDER_ROOM_BYTES } from '../wire/render.js';
 import { BacklogShares } from './backlog.js';
 import { nativeBind } from './bind.js';
 import type { Outlet, Responder } from './responder.js';
-import { LEASE_BYTES, type UdpListener } from './udp-listener.js';
+import { LEASE_BYTES, spareSockets, type UdpListener, type UdpWatcher } from './udp-listener.js';
 
 /** A batch leaves early once its replies take more than this. */
 const OUTBOX_BYTES = BATCH_SIZE * LARGE_UDP_BYTES;
+const IS_FULL = -constants.errno.EAGAIN;
+const IS_REFUSED = -constants.errno.EPERM;
 const PEER_WORDS = PEER_BYTES / 4;
 // Where a socket address keeps its parts.
 const PORT_OFFSET = 2;
@@ -106,6 +110,7 @@ export class BatchUdpListener implements UdpListener, Outlet {
     (_, slot) => new Peer(this.memory.inPeers, slot * PEER_WORDS),
   );
   private readonly backlog = new BacklogShares();
+  private readonly spares = spareSockets<number>((spare) => this.native.close(spare));
   private readonly isIpv6: boolean;
   private readonly dropped: Record<'malformed' | 'portZero' | 'backlog' | 'unsent', MetricValue>;
   private descriptor: number;
@@ -114,9 +119,10 @@ export class BatchUdpListener implements UdpListener, Outlet {
 
   constructor(
     private readonly native: NativeSockets,
-    endpoint: Endpoint,
+    private readonly endpoint: Endpoint,
     share: boolean,
     private readonly responder: Responder,
+    private readonly watcher?: UdpWatcher,
   ) {
     this.isIpv6 = endpoint.address.includes(':');
     this.dropped = {
@@ -148,7 +154,11 @@ export class BatchUdpListener implements UdpListener, Outlet {
   }
 
   sendToSelf(): boolean {
-    return this.native.sendToSelf(this.descriptor) === 0;
+    return this.sendByte(this.endpoint) === 0;
+  }
+
+  async isRefused(destination: Endpoint): Promise<boolean> {
+    return this.sendByte(destination) === IS_REFUSED;
   }
 
   stopReceiving(): void {
@@ -157,6 +167,7 @@ export class BatchUdpListener implements UdpListener, Outlet {
 
   close(): void {
     this.flush();
+    this.spares.clear();
     if (this.descriptor >= 0) this.native.close(this.descriptor);
     this.descriptor = -1;
   }
@@ -169,7 +180,7 @@ export class BatchUdpListener implements UdpListener, Outlet {
     // A full socket would drop every client's queries alike. Dropping the busiest one's first keeps it from filling.
     const isBacklogged = count === BATCH_SIZE && this.native.isBacklogged(this.descriptor) === 1;
     for (let slot = 0; slot < count; slot++) {
-      const peer = this.readPeer(slot);
+      const peer = this.readPeer(this.peers[slot], this.peerBytes);
       if (isBacklogged && !this.backlog.admits(peer.address)) {
         this.dropped.backlog.value++;
         continue;
@@ -178,6 +189,7 @@ export class BatchUdpListener implements UdpListener, Outlet {
       if (peer.port === 0) this.dropped.portZero.value++;
       else if (query) queries.push(query);
       else if (inLengths[slot] !== LEASE_BYTES) this.dropped.malformed.value++;
+      else if (peer.address === this.endpoint.address) this.watcher?.onCall();
     }
     responder.router.cache?.prefetch(queries);
     this.flushIsDue = true;
@@ -185,13 +197,12 @@ export class BatchUdpListener implements UdpListener, Outlet {
     this.endBatch();
   }
 
-  private readPeer(slot: number): Peer {
-    const peer = this.peers[slot];
-    const start = slot * PEER_BYTES;
-    peer.port = get16(this.peerBytes, start + PORT_OFFSET);
+  private readPeer(peer: Peer, bytes: Uint8Array): Peer {
+    const start = peer.firstWord * 4;
+    peer.port = get16(bytes, start + PORT_OFFSET);
     peer.text = undefined;
     if (this.isIpv6) {
-      const mapped = isMappedIpv4(this.peerBytes, start + IPV6_OFFSET);
+      const mapped = isMappedIpv4(bytes, start + IPV6_OFFSET);
       peer.family = mapped ? 4 : 6;
       peer.addressOffset = mapped ? MAPPED_IPV4_OFFSET : IPV6_OFFSET;
     }
@@ -204,10 +215,36 @@ export class BatchUdpListener implements UdpListener, Outlet {
   }
 
   private flush(): void {
-    if (this.queued === 0) return;
-    const refused = this.native.flush(this.descriptor, this.queued);
-    this.dropped.unsent.value += refused < 0 ? this.queued : refused;
+    const { native, descriptor, queued } = this;
+    for (let done = 0; done < queued; ) {
+      const sent = native.flush(descriptor, done, queued, descriptor);
+      // One client that cannot be reached must not cost the others their replies.
+      if (sent <= 0) this.handleUnsent(done, sent);
+      done += Math.max(sent, 1);
+    }
     this.queued = 0;
     this.position = 0;
+  }
+
+  private handleUnsent(index: number, error: number): void {
+    const { outPeers } = this.memory;
+    const client = this.readPeer(new Peer(outPeers, index * PEER_WORDS), new Uint8Array(outPeers.buffer)).address;
+    const result =
+      error === IS_FULL ? this.native.flush(this.descriptor, index, index + 1, this.spareFor(client)) : error;
+    if (result <= 0) this.dropped.unsent.value++;
+    if (result === IS_REFUSED) this.watcher?.onRefused(this.endpoint, client);
+  }
+
+  private sendByte(destination: Endpoint): number {
+    const send = (via: number): number => this.native.sendByte(via, addressBytes(destination), destination.port);
+    const result = send(this.descriptor);
+    return result === IS_FULL ? send(this.spareFor(destination.address)) : result;
+  }
+
+  /** Returns a number below zero if no socket can be opened, and sending through that fails. */
+  private spareFor(client: string): number {
+    const spare = this.spares.get(client) ?? this.native.openSpare(this.descriptor);
+    if (spare >= 0) this.spares.set(client, spare);
+    return spare;
   }
 }

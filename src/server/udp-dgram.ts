@@ -1,16 +1,17 @@
 import { createSocket, type RemoteInfo, type Socket } from 'node:dgram';
 import { type Endpoint, familyOf, unmapped } from '../base/address.js';
+import { codeOf } from '../base/errors.js';
 import { MIB } from '../base/units.js';
 import type { MetricValue } from '../telemetry/metrics.js';
 import { type Client, KnownClient, parseQuery } from '../wire/query.js';
 import { RENDER_ROOM_BYTES } from '../wire/render.js';
 import { whenListening } from './bind.js';
 import type { Outlet, Responder } from './responder.js';
-import { LEASE_BYTES, type UdpListener } from './udp-listener.js';
+import { LEASE_BYTES, spareSockets, type UdpListener, type UdpWatcher } from './udp-listener.js';
 
 const SOCKET_BUFFER_BYTES = 2 * MIB;
-const MAX_QUEUED_REPLIES = 4096;
-const MAX_QUEUED_BYTES = 16 * MIB;
+/** This many replies may wait for a socket whose buffer is full. */
+const MAX_QUEUED_REPLIES = 256;
 
 /** UDP on `node:dgram`, for where the add-on cannot be built. */
 export class DgramUdpListener implements UdpListener, Outlet {
@@ -20,29 +21,23 @@ export class DgramUdpListener implements UdpListener, Outlet {
   private readonly isIpv6: boolean;
   private readonly socket: Socket;
   private readonly dropped: Record<'malformed' | 'portZero' | 'unsent', MetricValue>;
+  private readonly spares = spareSockets<Socket>((spare) => spare.close());
   private leaseWasSent = true;
   private open = true;
 
   constructor(
     private readonly endpoint: Endpoint,
-    share: boolean,
+    private readonly share: boolean,
     private readonly responder: Responder,
+    private readonly watcher?: UdpWatcher,
   ) {
     this.isIpv6 = familyOf(endpoint.address) === 6;
-    const family = this.isIpv6 ? 6 : 4;
     this.dropped = {
       malformed: responder.droppedCounter('malformed'),
       portZero: responder.droppedCounter('port_zero'),
       unsent: responder.droppedCounter('send_failed'),
     };
-    this.socket = createSocket({
-      type: this.isIpv6 ? 'udp6' : 'udp4',
-      // With this option the socket that bound last gets every query.
-      reuseAddr: share,
-      // Addresses are literal. The default look-up would cost each reply a turn of the event loop.
-      lookup: (address, _, done) => done(null, address, family),
-    });
-    this.socket.on('message', (message, sender) => this.receive(message, sender));
+    this.socket = this.newSocket();
   }
 
   async listen(): Promise<void> {
@@ -64,26 +59,30 @@ export class DgramUdpListener implements UdpListener, Outlet {
     if (sender.port === 0) this.dropped.portZero.value++;
     else if (query) this.responder.serve(query, this);
     else if (message.length !== LEASE_BYTES) this.dropped.malformed.value++;
+    else if (address === this.endpoint.address) this.watcher?.onCall();
   }
 
   commit({ address, port, family }: Client, size: number): void {
-    const { socket } = this;
-    if (!this.open || socket.getSendQueueCount() > MAX_QUEUED_REPLIES || socket.getSendQueueSize() > MAX_QUEUED_BYTES) {
-      this.dropped.unsent.value++;
-      return;
-    }
     const reply = Buffer.allocUnsafe(size);
     this.buffer.copy(reply, 0, 0, size);
-    socket.send(reply, port, this.isIpv6 && family === 4 ? `::ffff:${address}` : address);
+    this.send(reply, { address: this.isIpv6 && family === 4 ? `::ffff:${address}` : address, port }, (error) => {
+      if (error) this.dropped.unsent.value++;
+      if (codeOf(error) === 'EPERM') this.watcher?.onRefused(this.endpoint, address);
+    });
   }
 
   /** Node reports the outcome of a send later, so the result is that of the renewal before. */
   sendToSelf(): boolean {
-    if (!this.open) return false;
-    this.socket.send(Buffer.alloc(LEASE_BYTES), this.endpoint.port, this.endpoint.address, (error) => {
+    this.send(Buffer.alloc(LEASE_BYTES), this.endpoint, (error) => {
       this.leaseWasSent = !error;
     });
     return this.leaseWasSent;
+  }
+
+  isRefused(destination: Endpoint): Promise<boolean> {
+    return new Promise((resolve) =>
+      this.send(Buffer.alloc(LEASE_BYTES), destination, (error) => resolve(codeOf(error) === 'EPERM')),
+    );
   }
 
   stopReceiving(): void {
@@ -92,6 +91,34 @@ export class DgramUdpListener implements UdpListener, Outlet {
 
   close(): void {
     if (this.open) this.socket.close();
+    this.spares.clear();
     this.open = false;
+  }
+
+  private newSocket(): Socket {
+    const family = this.isIpv6 ? 6 : 4;
+    const socket = createSocket({
+      type: `udp${family}`,
+      // With this option the socket that bound last gets every query, so a spare must serve them too.
+      reuseAddr: this.share,
+      // Addresses are literal. The default look-up would cost each reply a turn of the event loop.
+      lookup: (address, _, done) => done(null, address, family),
+    });
+    return socket.on('message', (message, sender) => this.receive(message, sender));
+  }
+
+  private send(message: Buffer, { address, port }: Endpoint, done: (error: Error | null) => void): void {
+    const isFull = this.open && this.share && this.socket.getSendQueueCount() > 0;
+    const socket = isFull ? this.spareFor(address) : this.socket;
+    if (!this.open || socket.getSendQueueCount() > MAX_QUEUED_REPLIES) done(new Error('the socket is full or closed'));
+    else socket.send(message, port, address, done);
+  }
+
+  private spareFor(client: string): Socket {
+    const known = this.spares.get(client);
+    if (known) return known;
+    const spare = this.newSocket().on('error', () => this.spares.delete(client));
+    this.spares.set(client, spare);
+    return spare.bind(this.endpoint.port, this.endpoint.address);
   }
 }

@@ -21,6 +21,8 @@ describe.each(Object.entries(PLANES))('on the %s plane', (name, plane) => {
     const agent = await net.settledAgent();
     await everywhere('agent', [pod, node]);
     expect(agent.output).not.toMatch(/\[ERROR\]/);
+    const sources = (await agent.status()).host.listeners.map((listener) => listener.sources);
+    expect(sources).toEqual(Array(4).fill(plane.direct ? 'masqueraded' : 'kept'));
     await agent.stop('SIGKILL');
     // The first query must be answered: the kernel knows already whether the Service address leads anywhere.
     for (const family of FAMILIES) expect(await whoAnswers(pod, CLUSTER_LISTENER[family], '+time=10')).toBe('resolver');
@@ -37,29 +39,23 @@ describe.each(Object.entries(PLANES))('on the %s plane', (name, plane) => {
     }
   });
 
-  test('behind a default-drop firewall pods are diverted, or the agent is not ready', async () => {
-    const agent = await net.settledAgent();
-    await plant(net.node, 'input', 'ct state established accept; iif lo accept; meta l4proto icmpv6 accept; drop');
-    if (plane.direct) {
-      // Replies to a pod's own address skip netfilter here, and a blocked pod may not borrow the node's.
-      const isCutOff = async () =>
-        (await whoAnswers(net.pod, CLUSTER_LISTENER[4])) === 'nobody' && !(await agent.status()).ready;
-      await until('the agent to say so', isCutOff);
-      expect(await net.node.metric(METRICS, 'neardns_not_ready', { reason: 'blocked' })).toBe(1);
-    } else await everywhere('resolver', [net.pod]);
-    await until('the count', async () => (await net.node.metric(METRICS, 'neardns_blocked_packets_total')) > 0);
-    const { stdout } = await agent.ask('status');
-    expect(stdout).toMatch(/keeps some pods from the agent/);
-    expect(stdout.includes('not ready')).toBe(plane.direct);
-  });
+  // A firewall that drops what the node receives would also keep the pods from the proxy, with or without us.
+  test.skipIf(plane.proxied)(
+    'behind a default-drop firewall pods are diverted and answered, and the agent is ready',
+    async () => {
+      const agent = await net.settledAgent();
+      await plant(net.node, 'input', 'ct state established accept; iif lo accept; meta l4proto icmpv6 accept; drop');
+      await everywhere('resolver', [net.pod]);
+      await until('the count', async () => (await net.node.metric(METRICS, 'neardns_blocked_packets_total')) > 0);
+      await until('the verdict', async () => /keeps some pods from the agent/.test((await agent.ask('status')).stdout));
+      expect((await agent.status()).ready).toBe(true);
+    },
+  );
 
-  test('a pod that policy bars from DNS stays barred, whether the agent lives or not', async () => {
+  test('a pod that its egress policy bars from DNS stays barred, whether the agent lives or not', async () => {
     const { node, neighbour, pod } = net;
     const agent = await net.settledAgent();
-    // The pod may not reach its node, and the DNS pods admit everyone else, including the node.
-    await plant(node, 'input', 'iifname "neighbour" meta l4proto { tcp, udp } drop');
-    for (const dnsPod of net.dnsPods)
-      await plant(dnsPod, 'input', `ip saddr ${neighbour.address[4]} drop; ip6 saddr ${neighbour.address[6]} drop`);
+    for (const hook of ['input', 'forward']) await plant(node, hook, 'iifname "neighbour" th dport 53 drop');
     const expectBarred = async () => {
       const tries = FAMILIES.flatMap((family) =>
         ['+notcp', '+tcp'].map((transport) => whoAnswers(neighbour, CLUSTER_LISTENER[family], transport, '+tries=2')),

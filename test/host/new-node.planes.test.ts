@@ -69,8 +69,9 @@ test('with a state directory that cannot be written, the agent serves and its pr
 
 test.each([
   ['held4', (index) => `10.9.${index >> 8}.${index & 255} . 1 . 10.9.9.9`],
-  ['client_grace4', (index) => `10.9.${index >> 8}.${index & 255}`],
-  ['client_waiting4', (index) => `10.9.${index >> 8}.${index & 255}`],
+  ['grace4', (index) => `10.9.${index >> 8}.${index & 255} . udp . 10.9.9.9`],
+  ['missed4', (index) => `10.9.${index >> 8}.${index & 255} . udp . 10.9.9.9`],
+  ['clients4', (index) => `10.9.${index >> 8}.${index & 255}`],
   ['rate4', (index) => `10.9.${index >> 8}.${index & 255}`],
 ])('a full set %s changes no answer, and is counted', async (set, element) => {
   const agent = await net.node.serve(AGENT);

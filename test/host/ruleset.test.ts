@@ -50,10 +50,13 @@ describe.each(Object.entries(PLANS))('the %s plan', (name, flags) => {
   test('diverts to a fallback whatever no agent takes, on every listener', async () => {
     const { rules, script } = await rulesOf(flags);
     expect(rules.length).toBeGreaterThan(1);
-    for (const [index, { fallbacks }] of rules.entries()) {
+    for (const [index, { listener, fallbacks }] of rules.entries()) {
       for (const chain of ['from_pod', 'from_host', 'resume'])
         expect(chainOf(script, `${chain}_${index}`).at(-1)).toBe(`goto divert_${index}`);
-      expect(chainOf(script, `divert_${index}`).at(-1)).toContain(`daddr set ${fallbacks[0].address} goto send_`);
+      const divert = chainOf(script, `divert_${index}`).join('\n');
+      // The kube-dns address goes back to kube-proxy as it is.
+      if (fallbacks[0].address === listener.address) expect(divert).toMatch(/^[^\n]* ct zone set 0 accept$/);
+      else for (const { address } of fallbacks) expect(divert).toContain(`daddr set ${address} jump try_`);
     }
   });
 });

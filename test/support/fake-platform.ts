@@ -82,18 +82,16 @@ export class FakePlatform {
       history: [],
       leased: [],
       apply: async (rules) => {
-        host.history.push(rules());
+        host.history.push(rules);
         this.step();
       },
       async holdLeaseFor(sockets) {
         host.leased = sockets.map(({ endpoint }) => formatEndpoint(endpoint)).sort();
       },
       requireReachable() {},
-      recheck: async () => {},
       whyNotReady: () => ({}),
       status: () => undefined,
       release: async () => {},
-      undo: async () => {},
     };
     return host;
   }

@@ -5,12 +5,13 @@ import { recordLaunches, sharedLab } from './servers.js';
 
 export const METRICS = '127.0.0.1:9253';
 
-/** Waits until the agent knows the resolver's pods, and has tested every fallback. */
+/** Waits until the agent knows the resolver's pods, and has tested every fallback and the pods' source addresses. */
 async function settled(agent) {
-  const isSettled = ({ fallbacks }) => fallbacks.every(({ selfTest }) => selfTest !== 'untested');
+  const isSettled = ({ fallbacks, sources }) =>
+    sources !== 'untested' && fallbacks.every(({ selfTest }) => selfTest !== 'untested');
   const check = async () => {
     const { listeners } = (await agent.status()).host;
-    return listeners.every(isSettled) && listeners.at(-1).fallbacks.length >= 4;
+    return listeners.every(isSettled) && listeners.some(({ fallbacks }) => fallbacks.length >= 4);
   };
   await until('the fallbacks to be tested', check, 120_000, 500);
   return agent;

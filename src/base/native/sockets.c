@@ -311,31 +311,41 @@ static napi_value js_listen(napi_env env, napi_callback_info info) {
 }
 
 static napi_value js_flush(napi_env env, napi_callback_info info) {
-  ARGUMENTS(2);
+  ARGUMENTS(4);
   listener_t *listener = listener_of(int_of(env, args[0]));
-  int count = int_of(env, args[1]);
-  if (!listener || count < 0 || count > BATCH_SIZE) return number(env, -EINVAL);
+  int first = int_of(env, args[1]), last = int_of(env, args[2]);
+  if (!listener || first < 0 || last <= first || last > BATCH_SIZE) return number(env, -EINVAL);
   struct mmsghdr messages[BATCH_SIZE];
   struct iovec replies[BATCH_SIZE];
   control_t controls[BATCH_SIZE];
-  for (int index = 0, start = 0; index < count; index++) {
-    int end = listener->out_ends[index];
-    if (end < start || (size_t)end > listener->outbox_bytes) return number(env, -EINVAL);
+  for (int index = first; index < last; index++) {
+    int start = index > 0 ? listener->out_ends[index - 1] : 0, end = listener->out_ends[index];
+    if (start < 0 || end < start || (size_t)end > listener->outbox_bytes) return number(env, -EINVAL);
     peer_t *peer = &listener->out_peers[index];
     replies[index] = (struct iovec){listener->outbox + start, end - start};
     messages[index].msg_hdr = (struct msghdr){
         .msg_name = &peer->remote, .msg_namelen = length_of(&peer->remote), .msg_iov = &replies[index], .msg_iovlen = 1};
     if (peer->local_known) write_local_address(&messages[index].msg_hdr, &controls[index], peer);
-    start = end;
   }
-  int refused = 0;
-  for (int done = 0; done < count;) {
-    int sent = sendmmsg(listener->fd, messages + done, count - done, MSG_DONTWAIT);
-    // One unreachable client must not cost the others their replies.
-    if (sent <= 0) refused++;
-    done += sent > 0 ? sent : 1;
+  int sent = sendmmsg(int_of(env, args[3]), messages + first, last - first, MSG_DONTWAIT);
+  return number(env, sent < 0 ? -errno : sent);
+}
+
+// A socket that is connected to the discard port matches no client, but may still send to any.
+static napi_value js_open_spare(napi_env env, napi_callback_info info) {
+  ARGUMENTS(1);
+  listener_t *listener = listener_of(int_of(env, args[0]));
+  if (!listener) return number(env, -EBADF);
+  address_t self = listener->self, nobody = self;
+  nobody.v4.sin_port = htons(9);
+  int fd = socket(self.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  if (fd < 0) return outcome(env, fd);
+  set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (self.any.sa_family == AF_INET6) set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  if (bind(fd, &self.any, length_of(&self)) < 0 || connect(fd, &nobody.any, length_of(&nobody)) < 0) {
+    return close_and_fail(env, fd);
   }
-  return number(env, refused);
+  return number(env, fd);
 }
 
 static napi_value js_is_backlogged(napi_env env, napi_callback_info info) {
@@ -343,11 +353,11 @@ static napi_value js_is_backlogged(napi_env env, napi_callback_info info) {
   return number(env, is_backlogged(int_of(env, args[0])));
 }
 
-static napi_value js_send_to_self(napi_env env, napi_callback_info info) {
-  ARGUMENTS(1);
-  listener_t *listener = listener_of(int_of(env, args[0]));
-  if (!listener) return number(env, -EBADF);
-  return outcome(env, sendto(listener->fd, "", 1, MSG_DONTWAIT, &listener->self.any, length_of(&listener->self)));
+static napi_value js_send_byte(napi_env env, napi_callback_info info) {
+  ARGUMENTS(3);
+  address_t to;
+  if (!address_of(env, args[1], args[2], &to)) return number(env, -EINVAL);
+  return outcome(env, sendto(int_of(env, args[0]), "", 1, MSG_DONTWAIT, &to.any, length_of(&to)));
 }
 
 // A socket connected to itself matches no client, but may still send to any.
@@ -499,7 +509,8 @@ NAPI_MODULE_INIT() {
                    {"listen", js_listen},
                    {"flush", js_flush},
                    {"isBacklogged", js_is_backlogged},
-                   {"sendToSelf", js_send_to_self},
+                   {"openSpare", js_open_spare},
+                   {"sendByte", js_send_byte},
                    {"stopReceiving", js_stop_receiving},
                    {"onReplies", js_on_replies},
                    {"connect", js_connect},

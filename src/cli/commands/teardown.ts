@@ -2,10 +2,17 @@ import { canonicalIp } from '../../base/address.js';
 import { sleep, systemClock } from '../../base/clock.js';
 import { purgeStateFiles } from '../../base/state-files.js';
 import { plural } from '../../base/text.js';
+import { SYSTEM_RESOLV_CONF } from '../../config/resolv-conf.js';
 import { DEFAULT_LINK } from '../../host/link.js';
-import { refuseBesideNodeService } from '../../host/presence.js';
 import { runCommand } from '../../host/run.js';
-import { tearDown, teardownObstacles } from '../../host/teardown/teardown.js';
+import { refuseBesideNodeService } from '../../host/sole-owner.js';
+import {
+  obstaclesTo,
+  planRemoval,
+  type Removal,
+  requireOtherNameserver,
+  tearDown,
+} from '../../host/teardown/teardown.js';
 import type { FlagsOf } from '../flags.js';
 import { paint, printJson, printLines } from '../output.js';
 import { stateDirOf } from '../state-dir.js';
@@ -13,11 +20,11 @@ import { stateDirOf } from '../state-dir.js';
 const RECHECK_MS = 1000;
 
 /** Each change is one line, so that the last line of every node's log makes up the cluster's list. */
-async function waitUntilUnused(link: string): Promise<void> {
-  const kubeDns = canonicalIp(process.env.KUBE_DNS_SERVICE_HOST ?? '');
+async function waitUntilUnused(plan: () => Promise<Removal>): Promise<Removal> {
   for (let said = ''; ; await sleep(systemClock, RECHECK_MS)) {
-    const obstacles = (await teardownObstacles(runCommand, link, kubeDns)).join(' ');
-    if (obstacles === '') return;
+    const removal = await plan();
+    const obstacles = obstaclesTo(removal).join(' ');
+    if (obstacles === '') return removal;
     if (obstacles !== said) process.stderr.write(`${paint(undefined, `Waiting. ${obstacles}`)}\n`);
     said = obstacles;
   }
@@ -29,10 +36,14 @@ function purge(stateDir: string): string[] {
 }
 
 export async function run(flags: FlagsOf<'teardown'>): Promise<number> {
-  const link = flags.interface ?? DEFAULT_LINK;
-  if (flags.whenUnused) await waitUntilUnused(link);
-  refuseBesideNodeService();
-  const { agentIsRunning, removed: fromNetwork } = await tearDown(runCommand, { link, table: true });
+  const kubeDns = canonicalIp(process.env.KUBE_DNS_SERVICE_HOST ?? '');
+  const plan = () => planRemoval(runCommand, flags.interface ?? DEFAULT_LINK, kubeDns);
+  const removal = await (flags.whenUnused ? waitUntilUnused(plan) : plan());
+  const { agentIsRunning } = removal;
+  await refuseBesideNodeService(runCommand);
+  // The wait has read the node's own resolv.conf, of which a pod has only an old copy.
+  if (!flags.whenUnused && !flags.force) requireOtherNameserver(removal, flags.resolvConf ?? SYSTEM_RESOLV_CONF);
+  const fromNetwork = await tearDown(runCommand, removal);
   const removed = [...fromNetwork, ...(flags.purge && !agentIsRunning ? purge(stateDirOf(flags)) : [])];
   const lines =
     removed.length > 0 ? removed.map((what) => paint(undefined, `Removed ${what}.`)) : ['There was nothing to remove.'];

@@ -46,6 +46,11 @@ export async function readIptables(run: Run, family: Family, table: string): Pro
 const mentions = (rule: readonly string[], address: string): boolean =>
   rule.some((word) => word.split('/')[0] === address);
 
+const exemptsAny =
+  (addresses: readonly string[]) =>
+  (rule: readonly string[]): boolean =>
+    (rule.includes('NOTRACK') || rule.includes('--notrack')) && addresses.some((address) => mentions(rule, address));
+
 function acceptRules({ address, port }: Endpoint): string[][] {
   const host = withPrefix(address);
   return ['tcp', 'udp'].flatMap((protocol) =>
@@ -75,9 +80,7 @@ async function removeRules(
 /** Returns how many leftover NOTRACK rules were removed. */
 export async function syncIptables(run: Run, listeners: readonly Endpoint[]): Promise<number> {
   const signature = (rule: readonly string[]): string => rule.toSorted().join(' ');
-  const isLeftover = (rule: readonly string[]): boolean =>
-    (rule.includes('NOTRACK') || rule.includes('--notrack')) &&
-    listeners.some(({ address }) => mentions(rule, address));
+  const isLeftover = exemptsAny(listeners.map(({ address }) => address));
   let removed = 0;
   for (const family of new Set(listeners.map(({ address }) => familyOf(address)))) {
     const wanted = listeners.filter(({ address }) => familyOf(address) === family).flatMap(acceptRules);
@@ -92,14 +95,23 @@ export async function syncIptables(run: Run, listeners: readonly Endpoint[]): Pr
 }
 
 /** Returns how many rules were removed. Those for an address that stays on the node are someone else's. */
-export async function removeAcceptRules(run: Run, staying: readonly string[]): Promise<number> {
-  const isOurs = (rule: readonly string[]): boolean =>
+export async function removeIptablesRules(
+  run: Run,
+  leaving: readonly string[],
+  staying: readonly string[],
+): Promise<number> {
+  const isAccept = (rule: readonly string[]): boolean =>
     rule.includes(ACCEPT_COMMENT) && !staying.some((address) => mentions(rule, address));
-  // Where iptables is missing or cannot list, it cannot have added anything either.
-  const removeIn = (family: Family): Promise<number> =>
-    readIptables(run, family, 'filter').then(
-      () => removeRules(run, family, 'filter', isOurs),
-      () => 0,
-    );
-  return (await removeIn(4)) + (await removeIn(6));
+  const tests = { raw: exemptsAny(leaving.filter((address) => !staying.includes(address))), filter: isAccept };
+  let removed = 0;
+  for (const family of [4, 6] as const) {
+    for (const [table, test] of Object.entries(tests)) {
+      // Where iptables is missing or cannot list, it cannot have added anything either.
+      removed += await readIptables(run, family, table).then(
+        (listings) => (listings.some(({ rules }) => rules.some(test)) ? removeRules(run, family, table, test) : 0),
+        () => 0,
+      );
+    }
+  }
+  return removed;
 }

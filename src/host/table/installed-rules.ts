@@ -1,4 +1,12 @@
-import { type Endpoint, formatEndpoint, type Network, parseEndpoint } from '../../base/address.js';
+import {
+  canonicalIp,
+  type Endpoint,
+  familyOf,
+  formatEndpoint,
+  type Network,
+  parseEndpoint,
+} from '../../base/address.js';
+import { groupBy } from '../../base/lists.js';
 
 /** What the kernel is to do for one listener. */
 export interface DesiredRule {
@@ -8,6 +16,10 @@ export interface DesiredRule {
    * share one port.
    */
   readonly fallbacks: readonly Endpoint[];
+  /** The fallbacks are name servers that may give different answers, and not members of one cluster DNS. */
+  readonly differentViews?: boolean;
+  /** These fallbacks' addresses have never answered a self-test, so the kernel tries them last. */
+  readonly demoted?: readonly string[];
   /** An `acl` names these networks, so the fallback must see their clients' own addresses. */
   readonly aclNetworks?: readonly Network[];
 }
@@ -17,11 +29,46 @@ export interface InstalledRule extends DesiredRule {
   readonly agent: string;
 }
 
-// Each rule is written into the table as comments, from which an agent learns what another one left or needs.
+/** Whether diverted queries can keep their pods' addresses, in one address family. */
+export interface SourceFinding {
+  /** The test is made with these pods' addresses. There is at least one. */
+  readonly pods: readonly string[];
+  readonly result: 'untested' | 'kept' | 'masqueraded';
+}
 
-export function formatRuleComments({ agent, listener, fallbacks }: InstalledRule): string[] {
+/** What an agent has found out about the node. */
+export interface Findings {
+  readonly sources: readonly SourceFinding[];
+  /** A firewall drops untracked replies to these pods. While there is one, all queries are tracked. */
+  readonly trackedFor: readonly string[];
+}
+
+export const NO_FINDINGS: Findings = { sources: [], trackedFor: [] };
+
+// Rules and findings are written into the table as comments, from which an agent learns what another left or needs.
+
+export function formatRuleComments({ agent, listener, fallbacks, differentViews }: InstalledRule): string[] {
   const targets = fallbacks.length > 0 ? fallbacks.map(formatEndpoint) : ['none'];
-  return targets.map((target) => `${agent} ${formatEndpoint(listener)} > ${target}`);
+  const name = formatEndpoint(listener);
+  return [...targets.map((target) => `${agent} ${name} > ${target}`), ...(differentViews ? [`views ${name}`] : [])];
+}
+
+export function formatFindings({ sources, trackedFor }: Findings): string[] {
+  const found = [
+    ...sources.flatMap(({ pods, result }) => pods.map((pod) => [result, pod])),
+    ...trackedFor.map((pod) => ['tracked', pod]),
+  ];
+  return found.flatMap(([what, pod]) => (canonicalIp(pod) === pod ? `${what} ${pod}` : []));
+}
+
+export function parseFindings(listing: string): Findings {
+  const podsAfter = (word: string): string[] =>
+    [...listing.matchAll(new RegExp(`comment "${word} (\\S+)"`, 'g'))].flatMap(([, pod]) => canonicalIp(pod) ?? []);
+  const results = ['untested', 'kept', 'masqueraded'] as const;
+  return {
+    sources: results.flatMap((result) => groupBy(podsAfter(result), familyOf).map((pods) => ({ pods, result }))),
+    trackedFor: podsAfter('tracked'),
+  };
 }
 
 /** The tables that earlier releases leave have `>>` and `+` in place of `>`. */
@@ -33,14 +80,20 @@ export function parseInstalledRules(listing: string): InstalledRule[] {
     const listener = parseEndpoint(listenerText);
     const fallback = parseEndpoint(fallbackText);
     const earlier = rules.get(listenerText)?.fallbacks ?? [];
-    if (listener?.address)
-      rules.set(listenerText, { agent, listener, fallbacks: fallback?.address ? [...earlier, fallback] : earlier });
+    const fallbacks = fallback?.address ? [...earlier, fallback] : earlier;
+    const differentViews = listing.includes(`comment "views ${listenerText}"`);
+    if (listener?.address) rules.set(listenerText, { agent, listener, fallbacks, differentViews });
   }
   return [...rules.values()];
 }
 
 export function sameListener(left: Pick<DesiredRule, 'listener'>, right: Pick<DesiredRule, 'listener'>): boolean {
   return left.listener.address === right.listener.address && left.listener.port === right.listener.port;
+}
+
+/** Such a listener holds a Service's address, so a packet that is left alone goes where it went before we came. */
+export function holdsService({ listener, fallbacks }: DesiredRule): boolean {
+  return fallbacks.length > 0 && sameListener({ listener }, { listener: fallbacks[0] });
 }
 
 /** Keeps the first rule for each listener. */

@@ -1,14 +1,22 @@
 import type { Runtime } from '../../telemetry/runtime.js';
 import { livingAmong } from '../presence.js';
 import type { Run } from '../run.js';
-import { type DesiredRule, type InstalledRule, parseInstalledRules, withoutRepeats } from './installed-rules.js';
+import {
+  type DesiredRule,
+  type Findings,
+  type InstalledRule,
+  parseInstalledRules,
+  withoutRepeats,
+} from './installed-rules.js';
 import type { Feature } from './rules/features.js';
 import { type Clearing, renderRuleset } from './rules/ruleset.js';
 import type { RuleOptions } from './rules/vocabulary.js';
-import { applyScript, chainsIn, findMissingFeatures, listTable, type TableListing } from './table.js';
+import { applyScript, findMissingFeatures, listTable, type TableListing } from './table.js';
 
 /** A module that was missing may since have been installed. */
 const RETRY_MISSING_MS = 600_000;
+
+const FULL_SET = 'a set in our nftables table is full; packets that it could not record went on';
 
 /** `repaired` means that someone else had changed the table. */
 type Change = 'none' | 'written' | 'repaired';
@@ -19,17 +27,17 @@ export class TableKeeper {
   listing: TableListing | undefined;
   installed: readonly InstalledRule[] = [];
   missing: readonly Feature[] = [];
-  /** This process made the table, and did not adopt it. */
-  created = false;
   /** The rules of older agents that still run. They are remembered, so that they survive the table's deletion. */
   private adopted: readonly InstalledRule[] = [];
   private applied: { script: string; rules: string | undefined; at: number } | undefined;
+  /** The generation that the tables would have if only we had changed them. */
+  private accountedFor: number | undefined;
   private listed: { generation: number | undefined; at: number } | undefined;
 
   /** @param generation Differs after any change to any table. It is undefined if that cannot be told. */
   constructor(
     private readonly agent: string,
-    private readonly options: RuleOptions,
+    readonly options: RuleOptions,
     private readonly generation: () => number | undefined,
     private readonly run: Run,
     private readonly runtime: Runtime,
@@ -46,6 +54,7 @@ export class TableKeeper {
   async read(): Promise<void> {
     const generation = this.generation();
     if (generation !== undefined && generation === this.listed?.generation) return;
+    const overflow = this.listing?.packets.overflow;
     try {
       this.listing = await listTable(this.run);
     } catch (error) {
@@ -54,11 +63,28 @@ export class TableKeeper {
     } finally {
       this.installed = parseInstalledRules(this.listing?.rules ?? '');
     }
+    if (overflow !== undefined && (this.listing?.packets.overflow ?? 0) > overflow)
+      this.runtime.log.limited('WARNING', 'full sets', () => FULL_SET);
     this.listed = { generation, at: this.runtime.clock.now() };
   }
 
-  /** Call `read` first. @param onApplied Runs as soon as the kernel has the new rules. */
-  async write(desired: readonly DesiredRule[], onApplied: () => void): Promise<Change> {
+  /** Tells whether anyone else has changed any table since the last call. */
+  takeChange(): boolean {
+    const generation = this.generation();
+    const hasChanged = generation !== this.accountedFor;
+    this.accountedFor = generation;
+    return hasChanged;
+  }
+
+  /** Applies a script, which is one change of ours. */
+  async edit(script: string): Promise<void> {
+    if (script === '') return;
+    await applyScript(this.run, script);
+    if (this.accountedFor !== undefined) this.accountedFor++;
+  }
+
+  /** Call `read` first. */
+  async write(desired: readonly DesiredRule[], findings: Findings): Promise<Change> {
     const { applied, listing, agent, runtime } = this;
     const foreign = this.installed.filter((rule) => rule.agent !== agent);
     const living = livingAmong([...foreign, ...this.adopted].map((rule) => rule.agent));
@@ -70,31 +96,30 @@ export class TableKeeper {
     const own = desired.map((rule): InstalledRule => ({ ...rule, agent }));
     const rules = withoutRepeats([...own, ...this.adopted]);
 
-    const script = renderRuleset(rules, this.options);
+    const options = { ...this.options, findings };
+    const script = renderRuleset(rules, options);
     const intact = listing !== undefined && listing.rules === applied?.rules;
     const mayRetry = this.missing.length > 0 && runtime.clock.now() - (applied?.at ?? 0) >= RETRY_MISSING_MS;
     if (intact && script === applied?.script && !mayRetry) return 'none';
     if (mayRetry) this.missing = await findMissingFeatures(this.run);
-    this.created ||= !applied && !listing;
-    await this.apply(rules);
-    onApplied();
+    await this.apply(rules, options);
     await this.read();
     const isOurs = this.installed.some((rule) => rule.agent === agent) || desired.length === 0;
     this.applied = { script, rules: isOurs ? this.listing?.rules : undefined, at: runtime.clock.now() };
     return applied?.rules !== undefined && !intact && foreign.length === 0 ? 'repaired' : 'written';
   }
 
-  private async apply(rules: readonly InstalledRule[]): Promise<void> {
+  private async apply(rules: readonly InstalledRule[], options: RuleOptions): Promise<void> {
     const applyWithout = (missing: readonly Feature[], clearing: Clearing) =>
-      applyScript(this.run, renderRuleset(rules, { ...this.options, missing }, clearing));
+      this.edit(renderRuleset(rules, { ...options, missing }, clearing));
     // Emptying the table keeps its sets, and with them the lease and the open connections.
-    const chains = chainsIn(this.listing?.rules ?? '');
+    const emptying = { listing: this.listing?.rules ?? '' };
     try {
-      await applyWithout(this.missing, chains);
+      await applyWithout(this.missing, emptying);
     } catch {
       const missing = await findMissingFeatures(this.run);
       // If the table holds a set of another shape, it must be made anew.
-      await applyWithout(missing, chains).catch(() => applyWithout(missing, 'recreate'));
+      await applyWithout(missing, emptying).catch(() => applyWithout(missing, 'recreate'));
       // An nft that fails at everything says nothing about the kernel, so this is noted only after a success.
       this.missing = missing;
     }

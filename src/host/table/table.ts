@@ -1,4 +1,3 @@
-import { familyOf } from '../../base/address.js';
 import { CommandFailed, type Run } from '../run.js';
 import { FEATURES, type Feature, probeScript } from './rules/features.js';
 import { TABLE } from './rules/ruleset.js';
@@ -30,17 +29,6 @@ export async function listTable(run: Run): Promise<TableListing | undefined> {
 
 export async function applyScript(run: Run, script: string): Promise<void> {
   await run('nft', ['-f', '-'], script);
-}
-
-/** A missing table or set leaves nothing to forget, so the promise never rejects. */
-export function forgetBlockedClients(run: Run, listeners: readonly string[]): Promise<void> {
-  const flushes = listeners.map((address) => `flush set ${TABLE} client_waiting${familyOf(address)}\n`);
-  return applyScript(run, flushes.join('')).catch(() => undefined);
-}
-
-/** The chains of a listing. A name that is not a plain word cannot be ours, and is left out. */
-export function chainsIn(text: string): string[] {
-  return [...text.matchAll(/^\s*chain (\w+) \{/gm)].map(([, name]) => name);
 }
 
 /** Asks the kernel about each feature in turn. Throws if nft cannot write even an empty table. */

@@ -1,64 +1,97 @@
+import { DNS_PORT, familyOf, isLinkLocal, withPrefix } from '../../base/address.js';
 import { OperatorError } from '../../base/errors.js';
 import { plural } from '../../base/text.js';
-import { removeAcceptRules } from '../iptables/iptables.js';
+import { readNameservers } from '../../destinations/server-discovery.js';
+import { isServed } from '../bound-sockets.js';
+import { removeIptablesRules } from '../iptables/iptables.js';
 import { readLinks } from '../link.js';
 import { livingAmong } from '../presence.js';
 import type { Run } from '../run.js';
-import { parseInstalledRules } from '../table/installed-rules.js';
+import { addressesOf, holdsService, parseInstalledRules } from '../table/installed-rules.js';
 import { TABLE } from '../table/rules/ruleset.js';
 import { listTable } from '../table/table.js';
 import { findDependents } from './dependents.js';
 
-interface Removal {
-  readonly link: string | undefined;
-  readonly table: boolean;
-}
-
-interface TeardownReport {
-  readonly removed: readonly string[];
+/** What a teardown would remove. */
+export interface Removal {
+  readonly hasTable: boolean;
+  readonly link: string;
+  readonly addresses: readonly string[];
+  /** The link exists, and no other program has an address on it. */
+  readonly isWholeLink: boolean;
+  /** The node's addresses that stay. */
+  readonly staying: readonly string[];
+  /** The addresses that will then lead nowhere. kube-proxy takes a Service's address back. */
+  readonly ending: readonly string[];
   /** A running agent will put everything back within seconds. */
   readonly agentIsRunning: boolean;
 }
 
-/**
- * Says what a teardown would harm now, a sentence for each kind.
- * @param kubeDns Pods on this address are safe, because kube-proxy takes it back.
- */
-export async function teardownObstacles(run: Run, link: string, kubeDns: string | undefined): Promise<string[]> {
-  const held = (await readLinks(run)).find(({ name }) => name === link)?.addresses ?? [];
-  const dependents = findDependents(held.filter((address) => address !== kubeDns));
+/** NodeLocal DNSCache uses a link of the same name, so an address that another program added or serves is not ours. */
+export async function planRemoval(run: Run, name: string, kubeDns: string | undefined): Promise<Removal> {
+  const links = await readLinks(run);
+  const link = links.find((candidate) => candidate.name === name);
+  if (link && link.kind !== 'dummy' && link.kind !== 'bridge')
+    throw new OperatorError(`${name} is not a link that an agent makes, so nothing was removed. Check --interface`);
+  const listing = await listTable(run);
+  const installed = parseInstalledRules(listing?.rules ?? '');
+  const agentIsRunning = livingAmong(installed.map(({ agent }) => agent)).length > 0;
+  // The kernel gives every link an IPv6 address of its own.
+  const onLink = link?.addresses.filter((address) => familyOf(address) === 4 || !isLinkLocal(address)) ?? [];
+  const addresses = onLink
+    .filter((address) => !listing || addressesOf(installed).includes(address))
+    .filter((address) => agentIsRunning || !isServed({ address, port: DNS_PORT }));
+  const services = [kubeDns, ...addressesOf(installed.filter(holdsService))];
+  return {
+    hasTable: listing !== undefined,
+    link: name,
+    addresses,
+    isWholeLink: link !== undefined && addresses.length === onLink.length,
+    staying: links.flatMap((each) => each.addresses.filter((address) => each !== link || !addresses.includes(address))),
+    ending: addresses.filter((address) => !services.includes(address)),
+    agentIsRunning,
+  };
+}
+
+/** Says whom the removal would harm now, a sentence for each kind. */
+export function obstaclesTo({ ending, agentIsRunning }: Removal): string[] {
+  const dependents = findDependents(ending);
   const named = (wanted: boolean) =>
     dependents.flatMap(({ name, unreadable }) => (unreadable === wanted ? [name] : [])).join(', ');
-  const agents = parseInstalledRules((await listTable(run))?.rules ?? '').map(({ agent }) => agent);
   return [
     named(false) && `These name our address in their resolv.conf, and must be recycled: ${named(false)}.`,
     named(true) && `The resolv.conf of these cannot be read, which needs root and SYS_PTRACE: ${named(true)}.`,
-    livingAmong(agents).length > 0 ? 'An agent is still running here.' : '',
+    agentIsRunning ? 'An agent is still running here.' : '',
   ].filter((sentence) => sentence !== '');
 }
 
-/** Removes the rules and then the link, so that nothing is ever sent to an address that is gone. */
-export async function tearDown(run: Run, removal: Removal): Promise<TeardownReport> {
-  const links = await readLinks(run);
-  const link = links.find(({ name }) => name === removal.link);
-  if (link && link.kind !== 'dummy' && link.kind !== 'bridge') {
+/** A node without DNS cannot even pull the image that would bring the agent back. */
+export function requireOtherNameserver({ ending }: Removal, resolvConf: string): void {
+  const nameservers = readNameservers(resolvConf, []).servers.map(({ address }) => address);
+  if (nameservers.length > 0 && nameservers.every((address) => ending.includes(address)))
     throw new OperatorError(
-      `${link.name} is not a link that an agent makes, so nothing was removed. Check --interface`,
+      `${resolvConf} names only our address ${nameservers.join(', ')}, so the node would have no DNS, and nothing was removed. Add its real name servers there, or give --force`,
     );
-  }
-  const listing = removal.table ? await listTable(run) : undefined;
-  const installed = parseInstalledRules(listing?.rules ?? '');
+}
+
+/** Removes the rules and then the addresses, so that nothing is ever sent to one that is gone. Lists what it removed. */
+export async function tearDown(run: Run, removal: Removal): Promise<string[]> {
+  const { hasTable, link, addresses, isWholeLink, staying } = removal;
   const removed: string[] = [];
-  if (listing) {
+  // An older agent's NOTRACK rules would keep kube-proxy from taking its address back, so they go first.
+  const iptablesRules = hasTable || addresses.length > 0 ? await removeIptablesRules(run, addresses, staying) : 0;
+  if (hasTable) {
     await run('nft', ['delete', 'table', ...TABLE.split(' ')]);
     removed.push(`the nftables table ${TABLE}`);
   }
-  const staying = links.flatMap((other) => (other === link ? [] : other.addresses));
-  const acceptRules = listing ? await removeAcceptRules(run, staying) : 0;
-  if (acceptRules > 0) removed.push(plural(acceptRules, 'iptables ACCEPT rule'));
-  if (link) {
-    await run('ip', ['link', 'delete', link.name]);
-    removed.push(`the link ${link.name} and its addresses`);
+  if (iptablesRules > 0) removed.push(plural(iptablesRules, 'iptables rule'));
+  if (isWholeLink) {
+    await run('ip', ['link', 'delete', link]);
+    return [...removed, `the link ${link} and its addresses`];
   }
-  return { removed, agentIsRunning: livingAmong(installed.map(({ agent }) => agent)).length > 0 };
+  for (const address of addresses) {
+    await run('ip', ['address', 'del', withPrefix(address), 'dev', link]);
+    removed.push(`the address ${address} from the link ${link}, which another program uses`);
+  }
+  return removed;
 }

@@ -6,7 +6,6 @@ import type { LinkState } from '../../../host/link.js';
 import { CommandFailed, type Run } from '../../../host/run.js';
 import { parseInstalledRules, sameListener } from '../../../host/table/installed-rules.js';
 import { TABLE } from '../../../host/table/rules/ruleset.js';
-import { ipOf } from '../../../host/table/rules/state.js';
 import type { TableListing } from '../../../host/table/table.js';
 import type { Report } from '../../report.js';
 import { tryQuery } from './servers.js';
@@ -45,7 +44,7 @@ export function checkRules(listing: TableListing | undefined, listeners: readonl
     const found = installed.find((candidate) => sameListener(candidate, { listener }));
     const label = formatEndpoint(listener);
     const has = (rule: string) => listing.rules.includes(rule);
-    const takesQueries = has(`iif != "lo" ${ipOf(familyOf(listener.address))} daddr ${listener.address} udp dport`);
+    const takesQueries = has(`daddr ${listener.address} th dport ${listener.port} iif != "lo"`);
     const passesReplies = has(`saddr ${listener.address} th sport`);
     if (!found || !takesQueries || !passesReplies)
       report.find('rules-missing', `the table ${TABLE} lacks rules for ${label}`, RESTORES);
@@ -77,7 +76,7 @@ export function checkFailOpen(host: NonNullable<Status['host']>, report: Report)
     report.find(
       'pods-blocked',
       'a firewall or a route keeps some pods from the agent, so their queries are diverted',
-      `"nft list table ${TABLE}" shows them in the sets client_waiting and reply_waiting; unless they are barred on purpose, let them reach the listeners`,
+      `"nft list table ${TABLE}" shows them in the set silent4 or silent6; unless they are barred on purpose, let them reach the listeners`,
     );
 }
 

@@ -1,35 +1,7 @@
 import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
-import { type Endpoint, familyOf, formatEndpoint, ipFromBytes, isWildcard, unmapped } from '../../../base/address.js';
-import type { Protocol } from '../../../wire/query.js';
+import { type Endpoint, familyOf, formatEndpoint, isWildcard } from '../../../base/address.js';
+import { type BoundSocket, boundSockets, orNothing } from '../../../host/bound-sockets.js';
 import type { Report } from '../../report.js';
-
-interface BoundSocket extends Endpoint {
-  readonly inode: string;
-}
-
-/** /proc/net shows these states for a listening TCP socket and an unconnected UDP socket. */
-const BOUND_STATE = { tcp: '0A', udp: '07' };
-
-function orNothing<T>(read: () => T[]): T[] {
-  try {
-    return read();
-  } catch {
-    // A file in /proc may be missing, because its process has ended or the kernel lacks IPv6.
-    return [];
-  }
-}
-
-function boundSockets(protocol: Protocol): BoundSocket[] {
-  const linesOf = (suffix: string): string[] =>
-    readFileSync(`/proc/self/net/${protocol}${suffix}`, 'latin1').split('\n').slice(1);
-  return [...linesOf(''), ...orNothing(() => linesOf('6'))].flatMap((line) => {
-    const fields = line.trim().split(/\s+/);
-    if (fields[3] !== BOUND_STATE[protocol]) return [];
-    const [hex, port] = fields[1].split(':');
-    const address = unmapped(ipFromBytes(Buffer.from(hex, 'hex').swap32()));
-    return [{ address, port: Number.parseInt(port, 16), inode: fields[9] }];
-  });
-}
 
 function ownerOf({ inode }: BoundSocket): string {
   const holds = (pid: string): boolean =>

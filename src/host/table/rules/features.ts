@@ -7,7 +7,7 @@ export const FEATURES = {
   },
   limit: {
     module: 'nft_limit',
-    loss: 'clients have no rate limit',
+    loss: 'clients have no rate limit, and never stop trying a dead cluster DNS again',
     probe: 'limit rate 1/second',
   },
   counters: {
@@ -30,10 +30,20 @@ export const FEATURES = {
     loss: "diverted queries keep their source address, which fails for the node's own programs and under eBPF routing",
     probe: 'type nat hook postrouting priority 0; masquerade fully-random',
   },
+  nat: {
+    module: 'nft_nat',
+    loss: "diverted queries always have the node's address, and a held Service address needs untracked queries",
+    probe: 'type nat hook postrouting priority 0; snat ip to ip saddr',
+  },
   fib: {
     module: 'nft_fib_inet',
-    loss: "diverted queries get no reply if the node exempts the pods' addresses from connection tracking",
+    loss: "diverted queries get no reply behind a DNS proxy, or if the pods' addresses are exempt from connection tracking",
     probe: 'type filter hook prerouting priority 0; fib daddr type local',
+  },
+  tproxy: {
+    module: 'nft_tproxy',
+    loss: 'diverted TCP queries fail behind a DNS proxy',
+    probe: 'type filter hook prerouting priority 0; meta l4proto tcp tproxy ip to :53',
   },
 } as const;
 

@@ -1,6 +1,7 @@
 import { familyOf, formatEndpoint } from '../../../base/address.js';
 import { quickHash } from '../../../base/digest.js';
-import { formatRuleComments, type InstalledRule } from '../installed-rules.js';
+import { formatFindings, formatRuleComments, type InstalledRule, NO_FINDINGS } from '../installed-rules.js';
+import { sourceChains } from './sources.js';
 import { COUNTERS, declareSets } from './state.js';
 import { agentChains, entryChains } from './to-agent.js';
 import { fallbackChains } from './to-fallback.js';
@@ -18,7 +19,11 @@ const HOOKS: Record<string, string> = {
   prerouting: `type filter hook prerouting priority ${EARLY}`,
   // In a route chain, the kernel routes a rewritten packet again.
   output: `type route hook output priority ${EARLY}`,
+  // These priorities come just before kube-proxy's.
+  destination_nat: 'type nat hook prerouting priority -101',
+  local_destination_nat: 'type nat hook output priority -101',
   source_nat: 'type nat hook postrouting priority 99',
+  after_nat: 'type filter hook prerouting priority -99',
   postrouting: `type filter hook postrouting priority ${LATE}`,
   input: `type filter hook input priority ${LATE}`,
 };
@@ -50,23 +55,33 @@ function mergeChains(parts: readonly Chains[]): Map<string, string[]> {
 function chainsFor(rules: readonly InstalledRule[], options: RuleOptions): Map<string, string[]> {
   const zones = assignZones(rules);
   const listeners = rules.map((_, index) => vocabulary(rules, index, zones[index], options));
+  const comments = [...rules.flatMap(formatRuleComments), ...formatFindings(options.findings ?? NO_FINDINGS)];
   return mergeChains([
-    { listeners: rules.flatMap(formatRuleComments).map((comment) => `return comment "${comment}"`) },
+    { listeners: comments.map((comment) => `return comment "${comment}"`) },
     ...listeners.map(entryChains),
     // The self-test's rule must come before the one that takes the node's other queries.
     ...listeners.flatMap(fallbackChains),
     ...listeners.flatMap(agentChains),
+    ...listeners.map(sourceChains),
   ]);
 }
 
-/** How to clear the table first: by deleting it, or by emptying it and deleting these chains, which keeps the sets. */
-export type Clearing = 'recreate' | readonly string[];
+/** How to clear the table first: by deleting it, or by emptying the one in this listing, which keeps the sets that stay. */
+export type Clearing = 'recreate' | { readonly listing: string };
+
+/** A name that is not a plain word cannot be ours, and is left out. */
+function objectsIn(text: string): string[] {
+  return Array.from(
+    text.matchAll(/^\s*(chain|set|counter) (\w+) \{/gm),
+    ([, kind, name]) => `${kind} ${TABLE} ${name}`,
+  );
+}
 
 /** A script for `nft -f`, which applies it in one transaction. */
 export function renderRuleset(
   desired: readonly InstalledRule[],
   options: RuleOptions,
-  clearing: Clearing = [],
+  clearing: Clearing = { listing: '' },
 ): string {
   const rules = options.missing?.includes('zones') ? desired.map((rule) => ({ ...rule, fallbacks: [] })) : desired;
   const families = new Set(rules.map(({ listener }) => familyOf(listener.address)));
@@ -79,9 +94,11 @@ export function renderRuleset(
       '}',
     ]),
   ];
-  const clear =
-    clearing === 'recreate'
-      ? [`delete table ${TABLE}`]
-      : [`flush table ${TABLE}`, ...clearing.map((chain) => `delete chain ${TABLE} ${chain}`)];
+  const staying = objectsIn(body.join('\n')).filter((object) => !object.startsWith('chain'));
+  const leaving = clearing === 'recreate' ? [] : objectsIn(clearing.listing).filter((it) => !staying.includes(it));
+  const clear = [
+    `${clearing === 'recreate' ? 'delete' : 'flush'} table ${TABLE}`,
+    ...leaving.map((object) => `delete ${object}`),
+  ];
   return [`table ${TABLE}`, ...clear, `table ${TABLE} {`, ...body.map((line) => `  ${line}`), '}', ''].join('\n');
 }

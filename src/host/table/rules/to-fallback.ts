@@ -1,116 +1,186 @@
-import { type Chains, holdRules, MID_CONNECTION, PROTOCOLS, type Vocabulary } from './vocabulary.js';
+import { Rcode } from '../../../wire/protocol.js';
+import { SILENT_MS } from './state.js';
+import {
+  type Chains,
+  holdRules,
+  isSilent,
+  leaveRules,
+  MID_CONNECTION,
+  PROTOCOLS,
+  type Vocabulary,
+} from './vocabulary.js';
 
-// These rules send a query to a fallback, and make its reply seem to come from the listener.
+// These rules send a query to a fallback, and make its reply seem to come from the listener. Each client is judged by
+// its own queries alone, so none can move another.
 
 /** A query from the node for `neardns-selftest.N.DOMAIN` always goes to fallback N, counted from 0. */
 export const SELF_TEST_LABEL = 'neardns-selftest';
+/** Offsets are in bits. The name starts after 8 bytes of UDP and 12 of DNS. */
+const NAME_OFFSET = 160;
+const RCODE_OFFSET = 92;
+export const INDEX_OFFSET = NAME_OFFSET + 8 * (SELF_TEST_LABEL.length + 2);
+const LABEL = Buffer.from(String.fromCharCode(SELF_TEST_LABEL.length) + SELF_TEST_LABEL);
+/** This test has the start of the label, because nft compares at most 16 bytes. */
+export const IS_SELF_TEST = `@th,${NAME_OFFSET},128 0x${LABEL.toString('hex', 0, 16)}`;
 
-/** Each rule writes one fallback's address into the packet, and the first that `try` accepts keeps it. */
-function choiceChains({ source, destination, connection, fallbacks, chain, set, count }: Vocabulary): Chains {
-  const [waiting, grace] = [set('fallback_waiting'), set('fallback_grace')];
-  const send = `goto ${chain('send')}`;
-  const each = fallbacks.map(({ address }) => `${destination} set ${address}`);
-  const forgetConnection = `delete ${set('held')} { ${connection} }`;
+/** A name server is left after two such rounds without a reply, which is nearly the 5 s that a C library waits. */
+const SERVER_GRACE = '2s';
+/** Each retry of a dead member costs the client a query, so they end after this many. The self-test looks sooner. */
+const MEMBER_RETRIES = 8;
+const FOR_GOOD = 'timeout 1d';
+
+/** Name servers may have different views, so a client leaves one only for a retry, or after two silent rounds. */
+function serverChains(words: Vocabulary): Chains {
+  const { destination, connection, path, query, choices, chain, shared, set } = words;
+  // After SERVFAIL or REFUSED, glibc asks its next server from a new port. Such a query is noted under the server's port.
+  const refusedQuery = query.replace('th sport', 'th dport');
+  const beginRound = `${path} != ${set('grace')} update ${set('grace')} { ${path} timeout ${SERVER_GRACE} }`;
+  const send = `goto ${shared('send')}`;
   return {
     [chain('divert')]: [
-      count('diverted'),
-      forgetConnection,
-      ...each.map((choose) => `${choose} jump ${chain('try')}`),
-      // Every fallback is silent by now. One that has replied lately is probably just slow.
-      ...each.map((choose) => `${choose} ${destination} ${set('fallback_heard')} ${send}`),
-      // No fallback has replied lately, so each gets another turn.
-      ...each.map((choose) => `${choose} delete ${waiting} { ${destination} }`),
-      `${each[0]} ${send}`,
+      ...choices.map(({ address }) => `${destination} set ${address} jump ${shared('try_server')}`),
+      `${destination} set ${choices[0].address} ${send}`,
     ],
-    // This chain returns if the fallback is silent.
-    [chain('try')]: [
-      `${destination} ${grace} ${send}`,
-      forgetConnection,
-      `${destination} ${waiting} ${destination} != ${grace} update ${waiting} { ${destination} } return`,
-      // A packet in mid-connection or from a blocked client may get no reply, so it must not start the wait for one.
-      `${MID_CONNECTION} ${send}`,
-      `${source} ${set('client_waiting')} ${send}`,
-      `update ${grace} { ${destination} } update ${waiting} { ${destination} }`,
+    // This chain returns if the server is to be skipped.
+    [shared('try_server')]: [
+      `delete ${set('held')} { ${connection} } ${isSilent(words)} return`,
+      `meta l4proto udp ${query} ${set('asked')} delete ${set('asked')} { ${query} } return`,
+      `meta l4proto udp ${refusedQuery} ${set('asked')} delete ${set('asked')} { ${refusedQuery} } return`,
+      `meta l4proto udp update ${set('asked')} { ${query} }`,
+      `${path} ${set('missed')} ${beginRound} update ${set('silent')} { ${path} } update ${set('missed')} { ${path} }`,
+      `${beginRound} update ${set('missed')} { ${path} }`,
       send,
     ],
   };
 }
 
-function selfTestChains({ address, port, destination, fallbacks, chain }: Vocabulary): Chains {
-  // Offsets are in bits. The name starts after 8 bytes of UDP and 12 of DNS, and nft compares at most 16 bytes.
-  const label = Buffer.from(String.fromCharCode(SELF_TEST_LABEL.length) + SELF_TEST_LABEL).toString('hex', 0, 16);
-  const digitOffset = 160 + 8 * (SELF_TEST_LABEL.length + 2);
+/** Members of cluster DNS have one view, so a client skips one after a single silent round, and returns only to the first. */
+function memberChains(words: Vocabulary): Chains {
+  const { address, destination, connection, path, query, choices, lastResort, chain, shared, set, has } = words;
+  const send = `goto ${shared('send')}`;
+  const stayAway = `update ${set('silent')} { ${path} ${FOR_GOOD} }`;
+  const forget = `delete ${set('silent')} { ${path} } delete ${set('missed')} { ${path} }`;
+  const isRetry = `meta l4proto udp ${query} ${set('asked')}`;
   return {
-    output: [`${destination} ${address} udp dport ${port} @th,160,128 0x${label} goto ${chain('self_test')}`],
-    [chain('self_test')]: [
-      `${destination} set ${fallbacks[0].address}`,
-      ...fallbacks.map(
-        (fallback, index) =>
-          `@th,${digitOffset},8 ${String(index).charCodeAt(0)} ${destination} set ${fallback.address}`,
-      ),
-      // The test keeps the kernel's record of silent fallbacks current, and is sent even to one that is silent.
-      `jump ${chain('try')}`,
-      `goto ${chain('send')}`,
+    [chain('divert')]: [
+      // A C library tries only twice, so its retry goes to the member that answered before we came.
+      !!lastResort && `${isRetry} ${destination} set ${lastResort.address} ${path} != ${set('silent')} ${send}`,
+      `${destination} set ${address} meta l4proto udp update ${set('asked')} { ${query} }`,
+      ...choices.flatMap((member, index) => [
+        `${destination} set ${member.address} jump ${shared('try_member')}`,
+        index > 0 && index < choices.length - 1 && stayAway,
+      ]),
+      // Every member is silent by now, so each gets another turn.
+      ...choices.toReversed().map((member) => `${destination} set ${member.address} ${forget}`),
+      `goto ${shared('try_member')}`,
+    ],
+    // This chain returns if the member is to be skipped.
+    [shared('try_member')]: [
+      `delete ${set('held')} { ${connection} } ${isSilent(words)} return`,
+      `${path} ${set('grace')} ${send}`,
+      // A packet in mid-connection may get no reply, so it must not begin a round.
+      `${MID_CONNECTION} ${send}`,
+      `update ${set('grace')} { ${path} } update ${set('silent')} { ${path} timeout ${SILENT_MS}ms }`,
+      has('limit') &&
+        `update ${set('missed')} { ${path} ${FOR_GOOD} limit rate over 1/day burst ${MEMBER_RETRIES} packets } ${stayAway}`,
+      send,
     ],
   };
 }
 
 function sendChains(words: Vocabulary): Chains {
-  const { port, zone, source, fallbacks, aclNetworks, chain, set, has } = words;
-  const fallbackPort = fallbacks[0].port;
+  const { connection, chain, shared, set, count } = words;
   return {
-    // The address is rewritten without NAT, because two DNATs do not chain. kube-proxy then translates it as usual.
-    [chain('send')]: [
-      `ct original zone set ${zone}`,
-      ...PROTOCOLS.map((protocol) => fallbackPort !== port && `${protocol} dport set ${fallbackPort}`),
-      'meta l4proto udp accept',
-      ...holdRules(words, 'accept'),
+    [chain('divert')]: [
+      `${count('diverted')} delete ${set('held')} { ${connection} }`,
+      ...leaveRules(words, PROTOCOLS),
     ],
-    // Under eBPF routing a reply to a pod skips netfilter, but a reply to the node does not. A blocked client keeps
-    // its own address, so that it cannot pass a policy elsewhere as the node. So does one that an `acl` names.
-    source_nat: [
-      ...aclNetworks.map(
-        ({ address, bits }) => has('masquerade') && `ct original zone ${zone} ${source} ${address}/${bits} return`,
+    // The address was rewritten without NAT, because two DNATs do not chain. kube-proxy now translates it as usual.
+    [shared('send')]: ['meta l4proto != tcp accept', ...holdRules(words, 'accept'), `${count('overflow')} accept`],
+  };
+}
+
+function selfTestChains(words: Vocabulary): Chains {
+  const { address, port, destination, fallbacks, chain } = words;
+  return {
+    output: [`${destination} ${address} udp dport ${port} ${IS_SELF_TEST} goto ${chain('self_test')}`],
+    [chain('self_test')]: [
+      ...leaveRules(words, PROTOCOLS),
+      ...fallbacks.map(
+        (fallback, index) =>
+          `${index > 0 ? `@th,${INDEX_OFFSET},8 ${String(index).charCodeAt(0)}` : ''} ${destination} set ${fallback.address}`,
       ),
-      has('masquerade') &&
-        `ct original zone ${zone} oif != lo ${source} != ${set('client_waiting')} masquerade fully-random`,
     ],
   };
 }
 
-function replyChains(words: Vocabulary): Chains {
-  const { address, port, zone, source, destination, fallbacks, ownFallbacks, chain, set, count, has } = words;
-  const restore = `ct direction reply ct original zone ${zone} jump ${chain('restore')}`;
-  const heard = `delete ${set('fallback_waiting')} { ${source} } update ${set('fallback_heard')} { ${source} }`;
+/** A packet that already has a zone is tracked even if a later rule exempts it, and only a tracked reply is restored. */
+function trackingChains({ source, destination, fallbacks, set, has }: Vocabulary): Chains {
+  if (!has('fib')) return {};
   return {
-    // A packet that already has a zone is tracked even if a later rule exempts the pods' addresses. A reply on
-    // loopback is left out, because it may be the agent's own, from a kube-dns address that it holds.
+    // A node may exempt the pods' addresses. A reply on loopback is left out, because it may be the agent's own.
     prerouting: fallbacks.map(
-      (fallback) =>
-        has('fib') &&
-        `${source} ${fallback.address} th sport ${fallback.port} iif != lo fib daddr type local ct zone set 0`,
+      ({ address, port }) => `${source} ${address} th sport ${port} iif != lo fib daddr type local ct zone set 0`,
     ),
+    // A transparent proxy, such as Cilium's, replies in the fallback's name and exempts its replies.
+    output: [`th sport ${fallbacks[0].port} ${destination} ${set('clients')} fib saddr type != local ct zone set 0`],
+  };
+}
+
+/** A transparent proxy picks its socket before kube-proxy translates a Service's address, so it must be picked again. */
+function proxyChains({ ip, source, fallbacks, set, has }: Vocabulary): Chains {
+  const { port } = fallbacks[0];
+  const isTranslated = `tcp dport ${port} ${MID_CONNECTION} ${source} ${set('clients')} ct status dnat`;
+  return { after_nat: [has('tproxy') && `${isTranslated} tproxy ${ip} to :${port}`] };
+}
+
+function restoreChains(words: Vocabulary): Chains {
+  const { address, port, zone, source, destination, pathBack, queryBack, fallbacks, chain, shared, set, count } = words;
+  const restore = `ct direction reply ct original zone ${zone} jump ${chain('restore')}`;
+  const refusedQuery = queryBack.replace('th dport', 'th sport');
+  const answered = `delete ${set('asked')} { ${queryBack} }`;
+  return {
     input: [
       restore,
       // Nothing has translated this Service address, and the agent must not pass for its own fallback.
-      ...ownFallbacks.map((own) => `${destination} ${own.address} ct direction original ct original zone ${zone} drop`),
+      ...words.ownFallbacks.map(
+        (own) => `${destination} ${own.address} ct direction original ct original zone ${zone} drop`,
+      ),
     ],
     postrouting: [restore],
     [chain('restore')]: [
-      // An ICMP error or a reset does not prove that a server is there.
-      `meta l4proto udp ${heard}`,
-      `tcp flags & rst == 0 ${heard}`,
-      has('counters') && `${destination} ${set('client_waiting')} ${count('reached')}`,
-      ...PROTOCOLS.map(
-        (protocol) =>
-          `meta l4proto ${protocol} ${source} set ${address} ${fallbacks[0].port === port ? '' : `${protocol} sport set ${port}`}`,
+      // An ICMP error is passed on as it is, and proves nothing.
+      'meta l4proto != tcp meta l4proto != udp return',
+      `jump ${shared('heard')}`,
+      ...(words.differentViews ? [Rcode.SERVFAIL, Rcode.REFUSED] : []).map(
+        (rcode) =>
+          `meta l4proto udp @th,${RCODE_OFFSET},4 ${rcode} update ${set('asked')} { ${refusedQuery} timeout 3s }`,
       ),
+      ...PROTOCOLS.map((protocol) => fallbacks[0].port !== port && `${protocol} sport set ${port}`),
+      `${source} set ${address} ${words.differentViews ? '' : answered}`,
+    ],
+    [shared('heard')]: [
+      'tcp flags & rst != 0 return',
+      `delete ${set('missed')} { ${pathBack} } delete ${set('silent')} { ${pathBack} } ${answered}`,
+      words.has('counters') && `meta l4proto udp ${destination} ${set('clients')} ${count('rescued')}`,
+    ],
+  };
+}
+
+/** The packet goes on to kube-proxy as it came. The zone keeps it tracked in spite of an older agent's NOTRACK rules. */
+function serviceChains({ address, port, source, destination, connection, chain, set, count, has }: Vocabulary): Chains {
+  return {
+    [chain('divert')]: [`${count('diverted')} delete ${set('held')} { ${connection} } ct zone set 0 accept`],
+    postrouting: [
+      has('counters') &&
+        `${source} ${address} udp sport ${port} ${destination} ${set('clients')} ct status dnat ${count('rescued')}`,
     ],
   };
 }
 
 export function fallbackChains(words: Vocabulary): Chains[] {
-  // With nowhere to go the packet is left as it came, so a Service address that we hold goes back to kube-proxy.
   if (words.fallbacks.length === 0) return [{ [words.chain('divert')]: ['accept'] }];
-  return [selfTestChains(words), choiceChains(words), sendChains(words), replyChains(words)];
+  const choice = words.differentViews ? serverChains(words) : memberChains(words);
+  const diverting = words.holdsService ? [serviceChains(words)] : [sendChains(words), choice];
+  return [selfTestChains(words), ...diverting, trackingChains(words), proxyChains(words), restoreChains(words)];
 }

@@ -1,0 +1,119 @@
+import { Backoff } from '../../base/backoff.js';
+import type { Runtime } from '../../telemetry/runtime.js';
+import type { Mark, Marks, Path } from '../table/marks.js';
+import { RECENT_MS, SILENT_MS } from '../table/rules/state.js';
+import type { PacketCounts } from '../table/table.js';
+
+interface Verdict {
+  readonly path: Path;
+  /** How often the path has failed in a row. */
+  readonly strikes: number;
+  /** The client is diverted until then, and its next query tries the agent again. */
+  readonly until: number;
+  /** A firewall refuses the replies. The kernel's marks show only queries that do not arrive. */
+  readonly isRefused: boolean;
+}
+
+/** Each new attempt to reach the agent costs a blocked pod a retry, so the pauses between them grow to this. */
+const MAX_PAUSE_MS = 300_000;
+const PAUSE_FACTOR = 3;
+const MAX_VERDICTS = 4096;
+/** Blocked pods count as cut off once they have gone on asking for this long without a reply. */
+const UNANSWERED_MS = 3000;
+
+const nameOf = ({ client, protocol, server }: Path): string => `${client} ${protocol} ${server}`;
+
+/**
+ * Judges the pods that a firewall or a route keeps from the agent. The kernel diverts such a pod for a few seconds by
+ * itself. This class says for how much longer, and whether any pod gets answers at all.
+ */
+export class BlockedPods {
+  private readonly verdicts = new Map<string, Verdict>();
+  private clients: readonly string[] = [];
+  private counts: PacketCounts | undefined;
+  private unansweredSince: number | undefined;
+  private isUnanswered = false;
+  /** kube-proxy may change its rules every second, so retries after a change have a back-off of their own. */
+  private readonly changePauses = new Backoff(2000, MAX_PAUSE_MS);
+  private mayRetryAt = 0;
+  private hasChanged = false;
+
+  constructor(private readonly runtime: Runtime) {}
+
+  get paths(): Path[] {
+    return Array.from(this.verdicts.values(), ({ path }) => path);
+  }
+
+  /** Every pod that has asked lately is blocked, and the fallback does not answer them either. */
+  get allCutOff(): boolean {
+    const blocked = new Set(this.paths.flatMap(({ client, protocol }) => (protocol === 'udp' ? client : [])));
+    return this.isUnanswered && blocked.size > 0 && this.clients.every((client) => blocked.has(client));
+  }
+
+  strikesOf(path: Path): number {
+    return this.verdicts.get(nameOf(path))?.strikes ?? 0;
+  }
+
+  /** Takes what the kernel has seen of these listeners. Returns the marks that are to be lengthened. */
+  update({ clients, missed, silent }: Marks, counts: PacketCounts, listeners: readonly string[]): Mark[] {
+    const now = this.runtime.clock.now();
+    const stillMissed = new Set(missed.map(nameOf));
+    for (const [name, { isRefused, until }] of this.verdicts)
+      if (isRefused ? now > until + RECENT_MS : !stillMissed.has(name)) this.verdicts.delete(name);
+    const failed = silent.filter((mark) => listeners.includes(mark.server) && stillMissed.has(nameOf(mark)));
+    const longer = failed.flatMap((mark) => this.strike(mark, false)).filter((mark) => this.strikesOf(mark) > 1);
+    if (this.verdicts.size === 0) this.changePauses.reset();
+    this.clients = clients;
+    this.count(counts);
+    return longer;
+  }
+
+  /** Takes a reply that a firewall has refused. Returns the mark that is to be set, unless there is one. */
+  refuse(path: Path): Mark[] {
+    return this.strike({ ...path, remainingMs: SILENT_MS }, true);
+  }
+
+  /** A change to the node's rules may have ended the fault. Tells whether every pod is now to try the agent again. */
+  retriesAfter(hasChanged: boolean): boolean {
+    const now = this.runtime.clock.now();
+    this.hasChanged ||= hasChanged;
+    if (!this.hasChanged || now < this.mayRetryAt) return false;
+    this.hasChanged = false;
+    this.mayRetryAt = now + this.changePauses.next();
+    for (const [name, verdict] of this.verdicts) this.verdicts.set(name, { ...verdict, until: now });
+    this.unansweredSince = undefined;
+    this.isUnanswered = false;
+    return true;
+  }
+
+  private strike({ remainingMs, ...path }: Mark, isRefused: boolean): Mark[] {
+    const { clock, log } = this.runtime;
+    const before = this.verdicts.get(nameOf(path));
+    if (before ? clock.now() < before.until : this.verdicts.size >= MAX_VERDICTS) return [];
+    const strikes = (before?.strikes ?? 0) + 1;
+    const pauseMs = strikes > 1 ? Math.min(SILENT_MS * PAUSE_FACTOR ** (strikes - 1), MAX_PAUSE_MS) : remainingMs;
+    this.verdicts.set(nameOf(path), { path, strikes, until: clock.now() + pauseMs, isRefused });
+    if (!before)
+      log.limited(
+        'WARNING',
+        'blocked pods',
+        () =>
+          `a firewall or a route keeps ${path.client} from the agent over ${path.protocol.toUpperCase()}, so its queries are diverted. Run "neardns doctor"`,
+      );
+    return [{ ...path, remainingMs: pauseMs }];
+  }
+
+  /** The counters may have been running since before this agent started, so only their rises count. */
+  private count(counts: PacketCounts): void {
+    const now = this.runtime.clock.now();
+    const before = this.counts ?? counts;
+    this.counts = counts;
+    if (counts.rescued > before.rescued || this.verdicts.size === 0) {
+      this.unansweredSince = undefined;
+      this.isUnanswered = false;
+    } else if (counts.blocked > before.blocked) {
+      this.unansweredSince ??= now;
+      this.isUnanswered = now - this.unansweredSince >= UNANSWERED_MS;
+    }
+  }
+}

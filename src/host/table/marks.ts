@@ -1,0 +1,76 @@
+import { canonicalIp, type Family, familyOf } from '../../base/address.js';
+import type { Protocol } from '../../wire/query.js';
+import type { Run } from '../run.js';
+import { TABLE } from './rules/ruleset.js';
+import { RECENT_MS, type SetName } from './rules/state.js';
+
+// The rules note in their sets whose packets have gone unanswered. The agent reads those marks, and lengthens some.
+
+export interface Path {
+  readonly client: string;
+  readonly protocol: Protocol;
+  readonly server: string;
+}
+
+export interface Mark extends Path {
+  readonly remainingMs: number;
+}
+
+export interface Marks {
+  readonly clients: readonly string[];
+  readonly missed: readonly Mark[];
+  readonly silent: readonly Mark[];
+}
+
+interface Element {
+  val?: string | { concat?: string[] };
+  expires?: number;
+}
+
+/** One run of nft can list only one set. */
+async function elementsOf(run: Run, families: readonly Family[], name: SetName): Promise<Element[]> {
+  const elements: Element[] = [];
+  for (const family of families) {
+    const text = await run('nft', ['--json', 'list', 'set', ...TABLE.split(' '), name + family]);
+    const objects: { set?: { elem?: { elem?: Element }[] } }[] = JSON.parse(text).nftables;
+    for (const { elem } of objects.flatMap(({ set }) => set?.elem ?? [])) if (elem) elements.push(elem);
+  }
+  return elements;
+}
+
+function markOf({ val, expires = 0 }: Element): Mark[] {
+  const [first = '', protocol, last = ''] = (typeof val === 'object' && val.concat) || [];
+  const [client, server] = [canonicalIp(first), canonicalIp(last)];
+  if (!client || !server || (protocol !== 'udp' && protocol !== 'tcp')) return [];
+  // nft rounds the seconds down.
+  return [{ client, protocol, server, remainingMs: (expires + 1) * 1000 }];
+}
+
+/** Lists the pods that have asked lately. */
+export async function readClients(run: Run, families: readonly Family[]): Promise<string[]> {
+  const elements = await elementsOf(run, families, 'clients');
+  return elements.flatMap(({ val }) => (typeof val === 'string' && canonicalIp(val)) || []);
+}
+
+export async function readMarks(run: Run, families: readonly Family[]): Promise<Marks> {
+  const read = async (name: SetName) => (await elementsOf(run, families, name)).flatMap(markOf);
+  return { silent: await read('silent'), missed: await read('missed'), clients: await readClients(run, families) };
+}
+
+/** A script that has each path skipped for its remaining time. The next packet that is lost on it marks it again. */
+export function silencingScript(marks: readonly Mark[]): string {
+  const lines = marks.flatMap(({ client, protocol, server, remainingMs }) => {
+    if (canonicalIp(client) !== client || canonicalIp(server) !== server) return [];
+    return Object.entries({ silent: remainingMs, missed: remainingMs + RECENT_MS }).flatMap(([name, timeoutMs]) => {
+      const element = `element ${TABLE} ${name}${familyOf(client)} { ${client} . ${protocol} . ${server}`;
+      // Only an element that exists can be deleted, and only a new one gets a new timeout.
+      return [`add ${element} }`, `delete ${element} }`, `add ${element} timeout ${Math.ceil(timeoutMs)}ms }`];
+    });
+  });
+  return lines.map((line) => `${line}\n`).join('');
+}
+
+/** A script that empties these sets. */
+export function forgettingScript(families: readonly Family[], names: readonly SetName[]): string {
+  return families.flatMap((family) => names.map((name) => `flush set ${TABLE} ${name}${family}\n`)).join('');
+}
