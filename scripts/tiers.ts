@@ -48,7 +48,7 @@ export const TIERS: Record<string, Tier> = {
     prepare: () => RELEASES.map(buildCommit),
     workers: 2,
   },
-  planes: { tools: [...NETNS, 'mmdebstrap'], needsRoot: true, workers: 5 },
+  planes: { tools: [...NETNS, 'mmdebstrap'], needsRoot: true, workers: 7 },
   machine: {
     tools: [...NETWORK, ...SYSTEMD, ...ARM64, 'node24'],
     needsRoot: true,

@@ -1,5 +1,5 @@
 // `npm run fuzz -- [FACTOR] [SEED]`: the property tests, many times over and with a new seed, the add-on under ASan,
-// and generated Corefiles against CoreDNS.
+// generated Corefiles against CoreDNS, and random faults against the real rules.
 
 import { randomInt } from 'node:crypto';
 import { runEnclosed } from '../lab/enclosure.js';
@@ -11,8 +11,16 @@ console.log(
   `Each property runs ${factor} times its usual count. To repeat this run: npm run fuzz -- ${factor} ${seed}`,
 );
 const obstacle = namespaceObstacle() ?? provide(TIERS.netns.tools).join('; ');
-if (obstacle) console.log(`SKIPPED the generated Corefiles: ${obstacle}`);
-const projects = ['unit', 'peers', ...(obstacle ? [] : ['netns'])].map((name) => `--project=${name}`);
-const vitest = ['node_modules/vitest/vitest.mjs', 'run', ...projects, 'property', 'sanitizer', 'differential.netns'];
+if (obstacle) console.log(`SKIPPED the generated Corefiles and faults: ${obstacle}`);
+const projects = ['unit', 'peers', ...(obstacle ? [] : ['netns', 'planes'])].map((name) => `--project=${name}`);
+const vitest = [
+  'node_modules/vitest/vitest.mjs',
+  'run',
+  ...projects,
+  'property',
+  'sanitizer',
+  'differential.netns',
+  'passing-faults',
+];
 Object.assign(process.env, { FUZZ_FACTOR: factor, FUZZ_SEED: seed });
 process.exit(await runEnclosed([process.execPath, ...vitest]));

@@ -1,4 +1,5 @@
-import { formatEndpoint } from '../base/address.js';
+import { type Endpoint, formatEndpoint } from '../base/address.js';
+import { Timer } from '../base/clock.js';
 import { messageOf } from '../base/errors.js';
 import { pauseIfDue } from '../base/slices.js';
 import { recordSources } from '../cluster/open.js';
@@ -63,13 +64,14 @@ export class Applier {
   readonly dnsSockets: Sockets<Service, DnsSocket>;
   readonly httpSockets: Sockets<readonly HttpRoute[], ServingSocket<readonly HttpRoute[]>>;
   private readonly hostRules: HostRules;
+  private readonly reopening = new Timer(this.runtime.clock);
 
   constructor(
     private readonly settings: Settings,
     private readonly platform: Platform,
-    runtime: Runtime,
+    private readonly runtime: Runtime,
   ) {
-    const { metrics, clock, log } = runtime;
+    const { metrics, clock } = runtime;
     const { openTransports, dial, clusterDnsLookup, subscriberSlots } = platform;
     this.store = new CacheStore(settings.cacheBytes);
     this.activity = new Activity(clock);
@@ -85,11 +87,6 @@ export class Applier {
     this.hostRules = new HostRules(platform.host, () => this.upstreams, clock);
     this.dnsSockets = new Sockets(platform.openDns);
     this.httpSockets = new Sockets(platform.openHttp);
-    if (settings.role === 'agent')
-      clock.every(REOPEN_MS, async () => {
-        for (const endpoint of await this.httpSockets.openMissing())
-          log.info(`listening on ${formatEndpoint(endpoint)} now`);
-      });
     exportCacheMetrics(metrics, this.store, () => this.resources.all(zoneCaches).map(({ scope }) => scope));
     exportRecordMetrics(runtime, () => this.sources);
     exportUpstreamMetrics(metrics, () => this.upstreams);
@@ -144,12 +141,18 @@ export class Applier {
       const next = await this.build(plan, tx);
       await this.hostRules.prepare(next.fallbacks, hostModeOf(plan), tx);
       await beforeListening?.(next);
-      // An agent shares its node's ports with every other program there, and DNS matters more than its metrics.
-      const skipHttp = (error: unknown) => tx.log.warn(`${messageOf(error)}. DNS is served meanwhile`);
+      // An agent shares its node's ports with every program there, and DNS matters more than metrics. Only an edit
+      // that names a taken port is refused, because the last plan then goes on serving.
+      const isStarting = !this.serving || this.serving.plan.placeholder !== undefined;
+      const skipHttp = (error: unknown, endpoint: Endpoint): void => {
+        if (this.settings.role !== 'agent' || !(isStarting || this.httpSockets.lacks(endpoint))) throw error;
+        tx.log.warn(`${messageOf(error)}. DNS is served meanwhile`);
+        this.reopening.set(REOPEN_MS, () => void this.reopenHttp());
+      };
       await this.httpSockets.prepare(
         plan.http.map(({ endpoint, routes }) => [endpoint, routes]),
         tx,
-        this.settings.role === 'agent' ? skipHttp : undefined,
+        skipHttp,
       );
       const listening = plan.listeners.flatMap(({ endpoint }) => {
         const service = next.services.get(formatEndpoint(endpoint));
@@ -171,6 +174,12 @@ export class Applier {
       group.probeForLoops();
       await pauseIfDue();
     }
+  }
+
+  private async reopenHttp(): Promise<void> {
+    const { opened, isComplete } = await this.httpSockets.openMissing();
+    for (const endpoint of opened) this.runtime.log.info(`listening on ${formatEndpoint(endpoint)} now`);
+    if (!isComplete) this.reopening.set(REOPEN_MS, () => void this.reopenHttp());
   }
 
   private async build(plan: Plan, tx: Transaction<StageEnv>): Promise<AppliedPlan> {

@@ -73,13 +73,14 @@ export class HostRules {
   /** Removes the addresses and rules that the committed plan has no use for. */
   async retire(): Promise<void> {
     await this.give(this.committed.fallbacks, this.committed.mode);
-    if (this.host) this.loopWatch.repeat(LOOP_WATCH_MS, () => this.refresh());
   }
 
   private async give(fallbacks: Fallbacks, mode: HostMode): Promise<void> {
     if (!this.host) return;
     const listeners = fallbacks();
     this.given = { fallbacks, mode, text: JSON.stringify(listeners) };
+    if (listeners.length > 0) this.loopWatch.repeat(LOOP_WATCH_MS, () => this.refresh());
+    else this.loopWatch.clear();
     await this.host.apply(listeners, mode);
   }
 

@@ -32,12 +32,12 @@ export class Sockets<Content, Socket extends ServingSocket<Content>> {
 
   /**
    * A new socket serves as soon as it is open. The others switch at the commit, or are drained after it.
-   * @param tolerate If given, it is told of each socket that cannot be opened, and the others go on.
+   * @param tolerate If given, it is told of each socket that cannot be opened, and the others go on unless it throws.
    */
   async prepare(
     wanted: readonly (readonly [Endpoint, Content])[],
     tx: Hooks,
-    tolerate?: (error: unknown) => void,
+    tolerate?: (error: unknown, endpoint: Endpoint) => void,
   ): Promise<void> {
     const contents = new Map(wanted.map(([endpoint, content]) => [formatEndpoint(endpoint), content]));
     const unwanted = (): Socket[] => this.all.filter(({ endpoint }) => !contents.has(formatEndpoint(endpoint)));
@@ -50,7 +50,7 @@ export class Sockets<Content, Socket extends ServingSocket<Content>> {
           for (const socket of blocking) this.suspend(socket.endpoint, tx);
           return this.add(endpoint, content);
         })
-        .catch(tolerate);
+        .catch(tolerate && ((error) => tolerate(error, endpoint)));
       tx.onRollback(() => this.take(endpoint)?.socket.close());
     }
     const leaving = unwanted();
@@ -65,8 +65,12 @@ export class Sockets<Content, Socket extends ServingSocket<Content>> {
     tx.onRetire(async () => void (await Promise.all(leaving.map((socket) => socket.drain()))));
   }
 
-  /** Tries again to open the sockets that `prepare` had to leave out. Returns those that are now open. */
-  async openMissing(): Promise<Endpoint[]> {
+  lacks(wanted: Endpoint): boolean {
+    return this.missing.some(([endpoint]) => formatEndpoint(endpoint) === formatEndpoint(wanted));
+  }
+
+  /** Tries again to open the sockets that `prepare` had to leave out. */
+  async openMissing(): Promise<{ opened: Endpoint[]; isComplete: boolean }> {
     const opened: Endpoint[] = [];
     for (const entry of this.missing) {
       const [endpoint, content] = entry;
@@ -79,7 +83,7 @@ export class Sockets<Content, Socket extends ServingSocket<Content>> {
         opened.push(endpoint);
       }
     }
-    return opened;
+    return { opened, isComplete: this.missing.length === 0 };
   }
 
   async drain(): Promise<void> {

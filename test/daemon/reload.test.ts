@@ -34,7 +34,6 @@ async function running(config, flags) {
 
 test.each([
   ['an interface that does not exist', 'bind eth9', /"eth9" is neither/],
-  ['a health port that is in use', 'health :7000', /EADDRINUSE/],
   [
     'a file that is no certificate',
     'forward a.example tls://10.0.0.3 {\ntls HOSTS\n}',
@@ -53,6 +52,19 @@ test.each([
     expect.stringMatching(reason),
   ]);
   expect(server.world.runtime.logged).toContain('SERVING THE LAST GOOD CONFIGURATION');
+});
+
+test('a health port that is in use refuses an edit, but not a start, and is opened once it is free', async () => {
+  const server = await running(GOOD);
+  await server.edit(root('health :7000', 'forward . 10.0.0.2'));
+  expect(server.rejection()).toContain('EADDRINUSE');
+  await server.restart();
+  const { world } = server;
+  await server.edit(root('health :7000', 'forward . 10.0.0.2', 'errors'));
+  expect([await server.data('one.example'), server.rejection()]).toEqual([['192.0.2.2'], undefined]);
+  world.takenPorts = [];
+  await world.clock.advance(4000);
+  expect([...world.sockets.keys()]).toContain(':7000');
 });
 
 test('a refused reload that adds an upstream and a zone leaves neither behind', async () => {

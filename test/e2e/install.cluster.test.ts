@@ -55,9 +55,22 @@ const installStockCache = once(async () => {
   }
 });
 
+const OLD_CACHE = fixture('stock/node-cache-imitation.yaml');
+
+/** Only the imitation of NodeLocal DNSCache knows this name. */
+const oldCacheAnswers = () =>
+  Promise.all(
+    ['on-kube-dns', 'on-old-cache'].map((pod) =>
+      eventually('the old cache', () => exec(pod, 'lookup-glibc', 'old-cache.example.')),
+    ),
+  );
+
 const installChart = once(async () => {
-  await helm(...INSTALL);
+  await helm(...INSTALL, '-f', repoPath('manifests/overlays/nodelocaldns/handover.yaml'));
   await allSettled();
+  await helm('upgrade', ...INSTALL.slice(1));
+  await scene.refreshVolumes(AGENTS);
+  await eventually('the mode Required', async () => (await agentStatus()).configuration.mode === 'Required');
 });
 
 beforeAll(async () => {
@@ -130,7 +143,11 @@ test("the stock NodeLocal DNSCache layout works with only the image changed, and
 });
 
 test('Helm names the steps for replacing NodeLocal DNSCache, and pods on both its addresses resolve through them', async () => {
-  await installStockCache();
+  // The test before may have left our image in that layout, and with it our rules.
+  await kubectl('delete', '-f', fixture('stock/node-local-dns.yaml'), '--ignore-not-found', '--cascade=foreground');
+  await cluster.network.neardns(['teardown']);
+  await kubectl('apply', '-f', OLD_CACHE);
+  await oldCacheAnswers();
   expect((await tryHelm(...INSTALL)).stderr).toContain('follow "From NodeLocal DNSCache"');
   await expectAnswersThroughout('on-kube-dns', () =>
     expectAnswersThroughout('on-old-cache', async () => {
@@ -243,7 +260,7 @@ test('on a full node, an upgrade, a refused upgrade and a rollback preempt nothi
       'dns.corp',
     );
 
-    await helm('rollback', 'neardns', '1', ...SYSTEM);
+    await helm('rollback', 'neardns', '2', ...SYSTEM);
     await allSettled();
     expect(await registry()).not.toBe('192.0.2.32');
   });
@@ -276,18 +293,26 @@ test("the agent follows the resolver's Service to a new address", async () => {
   expect(await uidsOf(AGENTS)).toEqual(before);
 });
 
-test("Helm's teardown lists exactly the pods to recycle, and cleans the node only once they have gone", async () => {
+test("Helm's teardown lists exactly the pods to recycle, and leaves NodeLocal DNSCache its own when that is put back", async () => {
   await installChart();
-  const dependents = ['cluster-first', 'host-network', 'none', 'on-old-cache', 'web-0'];
-  await expectAnswersThroughout('on-kube-dns', async () => {
-    await expectAnswersThroughout('cluster-first', async () => {
+  const dependents = ['cluster-first', 'host-network', 'none', 'web-0'];
+  const listed = (...names) => names.sort().map((name) => `default/${name}`);
+  await expectAnswersThroughout('on-kube-dns', () =>
+    expectAnswersThroughout('on-old-cache', async () => {
       await helm(...UPGRADE, '--set', 'teardown=true');
-      expect(await scene.podsToRecycle()).toEqual(dependents.map((name) => `default/${name}`));
-    });
-    await kubectl('delete', 'statefulset/web', ...dependents.slice(0, -1).map((name) => `pod/${name}`));
-    await scene.nodeIsClean();
-    await helm('uninstall', 'neardns', ...SYSTEM);
-  });
+      expect(await scene.podsToRecycle()).toEqual(listed(...dependents, 'on-old-cache'));
+      await kubectl('apply', '-f', OLD_CACHE);
+      await expect.poll(scene.podsToRecycle, { timeout: PATIENCE_MS, interval: 1500 }).toEqual(listed(...dependents));
+      await kubectl('delete', 'statefulset/web', ...dependents.slice(0, -1).map((name) => `pod/${name}`));
+      await rolledOut('daemonset/node-local-dns-teardown');
+      await helm('uninstall', 'neardns', ...SYSTEM);
+      await oldCacheAnswers();
+    }),
+  );
+  expect(await cluster.node.run(['ip', 'address'])).not.toContain('169.254.10.');
+  expect(await cluster.node.run(['nft', 'list', 'tables'])).not.toContain('neardns');
+  // Deleting these fails if the uninstall has taken any of them.
+  await kubectl('delete', '-f', OLD_CACHE, '--cascade=foreground');
   const kinds = 'daemonset,deployment,service,serviceaccount,pdb,clusterrole,clusterrolebinding,priorityclass';
   expect(await kubectl('get', kinds, '-A', '-l', 'app.kubernetes.io/part-of=neardns', '-o', 'name')).toBe('');
 });

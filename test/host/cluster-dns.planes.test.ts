@@ -95,12 +95,13 @@ describe('where netfilter translates Service addresses', () => {
     const flags = ['--cluster-listen', `${LISTENER},${ADDRESS.kubeDns}`];
     const agent = await net.settledAgent(flags);
     for (const client of [net.pod, net.node]) await answeredBy('agent', client, ADDRESS.kubeDns);
-    expect((await fallbacksOf(agent, ADDRESS.kubeDns))[0]).toBe('10.96.0.10:53');
+    expect(await fallbacksOf(agent, ADDRESS.kubeDns)).toEqual(['10.96.0.10:53']);
     await agent.stop();
     await net.setResolver({ address: undefined, pods: [] });
     await whileGone(net.resolverPods, async () => {
       for (const client of [net.pod, net.node]) {
-        expect(await client.dig(ADDRESS.kubeDns, WITNESS.name, '+time=10')).toEqual([WITNESS.kubeDns]);
+        for (const transport of ['+notcp', '+tcp'])
+          expect(await client.dig(ADDRESS.kubeDns, WITNESS.name, transport, '+time=10')).toEqual([WITNESS.kubeDns]);
         await answeredBy('kube-dns', client, LISTENER);
       }
     });

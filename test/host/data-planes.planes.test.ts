@@ -39,18 +39,17 @@ describe.each(Object.entries(PLANES))('on the %s plane', (name, plane) => {
     }
   });
 
-  // A firewall that drops what the node receives would also keep the pods from the proxy, with or without us.
-  test.skipIf(plane.proxied)(
-    'behind a default-drop firewall pods are diverted and answered, and the agent is ready',
-    async () => {
-      const agent = await net.settledAgent();
-      await plant(net.node, 'input', 'ct state established accept; iif lo accept; meta l4proto icmpv6 accept; drop');
-      await everywhere('resolver', [net.pod]);
-      await until('the count', async () => (await net.node.metric(METRICS, 'neardns_blocked_packets_total')) > 0);
-      await until('the verdict', async () => /keeps some pods from the agent/.test((await agent.ask('status')).stdout));
-      expect((await agent.status()).ready).toBe(true);
-    },
-  );
+  test('behind a default-drop firewall pods are diverted and answered, and the agent is ready', async () => {
+    const agent = await net.settledAgent();
+    // A DNS proxy takes every query in at the input hook, so there the firewall drops only those for the agent.
+    const allowed = 'ct state established accept; iif lo accept; meta l4proto icmpv6 accept';
+    const toAgent = `ip daddr ${CLUSTER_LISTENER[4]} drop; ip6 daddr ${CLUSTER_LISTENER[6]} drop`;
+    await plant(net.node, 'input', `${allowed}; ${plane.proxied ? toAgent : 'drop'}`);
+    await everywhere('resolver', [net.pod]);
+    await until('the count', async () => (await net.node.metric(METRICS, 'neardns_blocked_packets_total')) > 0);
+    await until('the verdict', async () => /keeps some pods from the agent/.test((await agent.ask('status')).stdout));
+    expect((await agent.status()).ready).toBe(true);
+  });
 
   test('a pod that its egress policy bars from DNS stays barred, whether the agent lives or not', async () => {
     const { node, neighbour, pod } = net;

@@ -31,6 +31,12 @@ afterEach(async () => {
   await tearDown();
 });
 const rules = () => net.node.run(['nft', '--stateless', '--terse', 'list', 'table', 'inet', 'neardns']);
+/** The table changes once more after the start, when the agent has tested the pods' source addresses. */
+const settled = () =>
+  until('the test of the sources', async () => {
+    await whoAnswers(net.pod, ADDRESS.clusterListener);
+    return (await rules()).includes('comment "kept ');
+  });
 
 /** Only the agent sends an NSID, which tells who answered. */
 async function whoAnswers(place, server, ...options) {
@@ -107,6 +113,7 @@ test('a dry run changes nothing and prints what nft accepts; teardown removes wh
 
 test('drift is repaired, and a later agent adopts the leftovers and drops addresses that it no longer has', async () => {
   const agent = await net.node.serve(SIMPLE);
+  await settled();
   const intact = await rules();
   const damages = [
     'delete table inet neardns',
@@ -131,7 +138,7 @@ test('an address that appears on the link of IPVS is given up, with no error', a
   onTestFinished(() => net.node.ip('link delete kube-ipvs0'));
   await agent.waitFor(/cannot take over 10.96.0.10/);
   expect(await net.node.run(['ip', 'address', 'show', 'nodelocaldns'])).not.toContain(ADDRESS.kubeDns);
-  expect(await rules()).not.toContain(`daddr ${ADDRESS.kubeDns} udp`);
+  expect(await rules()).not.toContain(`daddr ${ADDRESS.kubeDns} th dport`);
   expect((await agent.status()).whyNotReady).toEqual([expect.stringContaining('IPVS')]);
   expect(agent.output).not.toContain('[ERROR]');
 });
@@ -139,6 +146,7 @@ test('an address that appears on the link of IPVS is given up, with no error', a
 test("overlapping agents keep each other's rules, whichever leaves first", async () => {
   const older = await net.node.serve([...SIMPLE, '--cluster-listen', `${ADDRESS.clusterListener},169.254.20.10`]);
   const newer = await net.node.serve([...SIMPLE, '--client-rate-limit', 777]);
+  await settled();
   const merged = await rules();
   await sleep(5500);
   expect([await rules(), merged]).toEqual([merged, expect.stringContaining('777/second')]);
@@ -149,16 +157,71 @@ test("overlapping agents keep each other's rules, whichever leaves first", async
   await older.stop();
 });
 
-test('a clash on a port is named, and leaves no rules behind', async () => {
-  const squatter = await net.node
-    .start([process.execPath, '-e', "require('net').createServer().listen(9253, () => console.log('bound'))"])
-    .waitFor(/bound/);
-  const agent = net.node.launch(SIMPLE);
-  expect([await agent.exited, agent.stderr]).toEqual([1, expect.stringContaining(':9253')]);
-  expect((await net.node.run(['nft', 'list', 'tables'])) + (await net.node.run(['ip', 'link']))).not.toMatch(
-    /neardns$|nodelocaldns/m,
-  );
+/** The user nobody runs this script, which then says that it has. */
+async function squat(script) {
+  const asNobody = `process.setgid(65534); process.setuid(65534); ${script}; setTimeout(() => console.log('bound'), 100)`;
+  const squatter = await net.node.start([process.execPath, '-e', asNobody]).waitFor(/bound/);
+  onTestFinished(() => squatter.stop());
+  return squatter;
+}
+
+test('a taken metrics port is a warning, and is opened once it is free', async () => {
+  const squatter = await squat("require('net').createServer().listen(9253)");
+  const agent = await net.node.serve(SIMPLE);
+  expect(agent.output).toMatch(/WARNING.*:9253.*DNS is served meanwhile/);
+  await until('the agent', async () => (await whoAnswers(net.pod, ADDRESS.clusterListener)) === 'agent');
   await squatter.stop();
+  await until('the metrics', async () => (await net.node.metric('127.0.0.1:9253', 'neardns_lease_held')) === 1);
+});
+
+test('a taken DNS port ends the start, and leaves a node that fails open', async () => {
+  const script = "require('net').createServer().listen(53, () => console.log('bound'))";
+  const squatter = await net.node.start([process.execPath, '-e', script]).waitFor(/bound/);
+  onTestFinished(() => squatter.stop());
+  const agent = net.node.launch(SIMPLE);
+  expect([await agent.exited, agent.stderr]).toEqual([1, expect.stringContaining('another program holds this port')]);
+  expect(await whoAnswers(net.pod, ADDRESS.clusterListener)).toBe('fallback');
+});
+
+test("an unprivileged process that takes our sockets' names keeps no agent from starting", async () => {
+  const older = await net.node.serve(SIMPLE);
+  const [, name] = /comment "(\w+) /.exec(await rules());
+  const hold = (each) => `require('net').createServer().on('error', () => {}).listen('\\0neardns-${each}')`;
+  await squat(hold('node-service'));
+  const newer = await net.node.serve(SIMPLE);
+  await Promise.all([older.stop(), newer.stop()]);
+  const [, lastName] = /comment "(\w+) /.exec(await rules());
+  await squat([name, lastName].map((each) => hold(`agent-${each}`)).join(';'));
+  for (const flags of [['--node-service'], []])
+    await (await net.node.serve([...SIMPLE, ...flags], { env: { NOTIFY_SOCKET: '/nonexistent' } })).stop();
+});
+
+test("teardown refuses to remove the node's only name server, unless it is forced", async () => {
+  await (await net.node.serve(SIMPLE)).stop();
+  const only = ['teardown', '--resolv-conf', lab.file('only-us', `nameserver ${ADDRESS.nodeListener}\n`)];
+  expect(await net.node.neardns(only)).toMatchObject({ status: 1, stderr: expect.stringContaining('--force') });
+  expect(await whoAnswers(net.node, ADDRESS.nodeListener)).toBe('fallback');
+  expect((await net.node.neardns([...only, '--force'])).status).toBe(0);
+  expect(await net.node.run(['ip', 'link'])).not.toContain('nodelocaldns');
+});
+
+test("teardown leaves another cache its address, link and rules, and takes a dead one's rules with our addresses", async () => {
+  const [theirs, raw] = ['169.254.20.10', ['iptables', '-t', 'raw']];
+  const exempt = (address) => net.node.run([...raw, '-A', 'PREROUTING', '-d', address, '-j', 'NOTRACK']);
+  await (await net.node.serve([...SIMPLE, '--cluster-listen', [theirs, ADDRESS.kubeDns]])).stop();
+  await Promise.all([theirs, ADDRESS.kubeDns].map(exempt));
+  const script = `require('dgram').createSocket('udp4').bind(53, '${theirs}', () => console.log('bound'))`;
+  const cache = await net.node.start([process.execPath, '-e', script]).waitFor(/bound/);
+  await tearDown();
+  expect((await net.node.run(['ip', '-4', 'address', 'show', 'nodelocaldns'])).match(/inet \S+/g)).toEqual([
+    `inet ${theirs}/32`,
+  ]);
+  expect((await net.node.run([...raw, '-S'])).match(/-d \S+/g)).toEqual([`-d ${theirs}/32`]);
+  expect(await net.node.run(['nft', 'list', 'tables'])).not.toContain('neardns');
+  expect(await whoAnswers(net.pod, ADDRESS.kubeDns)).toBe('fallback');
+  await cache.stop();
+  await tearDown();
+  expect((await net.node.run([...raw, '-S'])) + (await net.node.run(['ip', 'link']))).not.toMatch(/NOTRACK|nodelocal/);
 });
 
 test('a signal at any moment of the start ends in a state that resolves', async () => {
@@ -206,20 +269,15 @@ test('a fallback on another port, and an engine without records, which does not 
   await agent.stop();
 });
 
-test('behind a firewall that drops untracked replies pods are diverted, and with --no-notrack the agent answers', async () => {
+test('with --no-notrack the agent answers behind a stateful firewall, on the kube-dns address too', async () => {
   await net.node.nft(
-    'table inet stateful { chain c { type filter hook output priority 0; oifname "pod" meta l4proto udp ct state != established drop; }; }',
+    'table inet stateful { chain c { type filter hook output priority 0; oifname "pod" th sport 53 ct state != established drop; }; }',
   );
   onTestFinished(() => net.node.nft('delete table inet stateful'));
-  for (const [flags, who] of [
-    [[], 'fallback'],
-    [['--no-notrack'], 'agent'],
-  ]) {
-    const agent = await net.node.serve([...SIMPLE, ...flags]);
-    await until(who, async () => (await whoAnswers(net.pod, ADDRESS.clusterListener)) === who);
-    await agent.stop();
-  }
-  expect(await whoAnswers(net.pod, ADDRESS.clusterListener)).toBe('fallback');
+  const agent = await net.node.serve(['agent', '--no-notrack', ...DUAL_STACK]);
+  await expectEverywhere('agent');
+  await agent.stop();
+  await expectEverywhere('fallback');
 });
 
 test('without nft it still serves, and on a full disk it still stops cleanly', async () => {

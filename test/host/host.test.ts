@@ -1,25 +1,29 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { HostKeeper } from '../../src/host/keeper.js';
 import { Lease } from '../../src/host/lease.js';
 import { planLink } from '../../src/host/link.js';
 import { CommandFailed } from '../../src/host/run.js';
-import { formatRuleComments, parseInstalledRules } from '../../src/host/table/installed-rules.js';
-import { PacketWatch } from '../../src/host/table/packet-watch.js';
+import {
+  formatFindings,
+  formatRuleComments,
+  NO_FINDINGS,
+  parseFindings,
+  parseInstalledRules,
+} from '../../src/host/table/installed-rules.js';
 import { renderRuleset } from '../../src/host/table/rules/ruleset.js';
-import { readCounters } from '../../src/host/table/table.js';
 import { testRuntime } from '../support/runtime.js';
 
-const hooksWith = (rulesGeneration) => ({
-  desired: () => [RULE],
-  onRulesApplied() {},
-  onChecked() {},
-  rulesGeneration,
-});
 const RULE = {
   listener: { address: '169.254.10.11', port: 53 },
   fallbacks: ['10.96.0.53', '10.244.1.2'].map((address) => ({ address, port: 53 })),
 };
 const OPTIONS = { link: 'nodelocaldns', manageLink: false, manageRules: true, notrack: true, clientRate: 100 };
+
+function keeperWith(generation, run, runtime) {
+  const keeper = new HostKeeper(OPTIONS, generation, run, runtime);
+  onTestFinished(keeper.close);
+  return Object.assign(keeper, { check: () => keeper.read([RULE]).then(() => keeper.apply([RULE], NO_FINDINGS)) });
+}
 
 test('a link is made, adopted or left alone, and only our own old addresses are removed', () => {
   const plan = (links, obsolete = []) =>
@@ -34,15 +38,18 @@ test('a link is made, adopted or left alone, and only our own old addresses are 
   expect([plan(complete), plan(complete, ['169.254.9.9'])]).toEqual([[], ['address del 169.254.9.9/32 dev l']]);
 });
 
-test('rule comments carry every fallback, and those of earlier releases are read too', () => {
-  const rule = { ...RULE, agent: 'a1' };
+test('rule comments carry every fallback and finding, and those of earlier releases are read too', () => {
+  const rule = { ...RULE, agent: 'a1', differentViews: true };
   const comments = [
     ...formatRuleComments(rule),
     'b2 [fd00::a]:53 >> [fd00::b]:54',
     'b2 [fd00::a]:53 + [fd00::c]:54',
     'b2 169.254.10.10:53 > none',
   ];
-  expect(parseInstalledRules(comments.map((comment) => `return comment "${comment}"`).join('\n'))).toEqual([
+  const findings = { sources: [{ pods: ['10.244.0.2', '10.244.0.3'], result: 'kept' }], trackedFor: ['fd00::2'] };
+  const listing = [...comments, ...formatFindings(findings)].map((comment) => `return comment "${comment}"`).join('\n');
+  expect(parseFindings(listing)).toEqual(findings);
+  expect(parseInstalledRules(listing)).toMatchObject([
     rule,
     {
       agent: 'b2',
@@ -56,6 +63,8 @@ test('rule comments carry every fallback, and those of earlier releases are read
 test('nothing but an address reaches nft', () => {
   const fallbacks = [...RULE.fallbacks, { address: '1.1.1.1; flush ruleset', port: 53 }];
   expect(() => renderRuleset([{ ...RULE, agent: 'a', fallbacks }], OPTIONS)).toThrow();
+  const findings = { sources: [{ pods: ['1.1.1.1; flush ruleset'], result: 'kept' }], trackedFor: [] };
+  expect(() => renderRuleset([{ ...RULE, agent: 'a' }], { ...OPTIONS, findings })).toThrow();
 });
 
 test('a feature that the kernel lacks is left out alone, and taken up when its module appears', async () => {
@@ -67,13 +76,8 @@ test('a feature that the kernel lacks is left out alone, and taken up when its m
     if (!args.includes('--check')) kernel.table = script;
     return '';
   };
-  const keeper = new HostKeeper(
-    OPTIONS,
-    hooksWith(() => undefined),
-    run,
-    runtime,
-  );
-  await keeper.reconcile();
+  const keeper = keeperWith(() => undefined, run, runtime);
+  await keeper.check();
   expect([keeper.table.missing, keeper.table.installed[0].fallbacks, keeper.rulesFault]).toEqual([
     ['socket'],
     RULE.fallbacks,
@@ -82,23 +86,8 @@ test('a feature that the kernel lacks is left out alone, and taken up when its m
   expect(kernel.table).toContain('limit rate');
   kernel.hasSocket = true;
   await runtime.clock.advance(604_000);
-  await keeper.close();
+  await keeper.check();
   expect([keeper.table.missing, kernel.table]).toEqual([[], expect.stringContaining('socket wildcard')]);
-});
-
-test('one barred pod among others is not a node that is cut off, and old counts prove nothing', async () => {
-  const runtime = testRuntime();
-  const watch = new PacketWatch(runtime);
-  const after = async (seconds, blocked, reached) => {
-    await runtime.clock.advance(seconds * 1000);
-    watch.update({ ...readCounters(''), blocked, reached });
-    return [watch.someBlocked, watch.allCutOff];
-  };
-  expect(await after(0, 50, 0)).toEqual([false, false]);
-  expect(await after(15, 60, 9)).toEqual([true, false]);
-  expect(await after(75, 70, 9)).toEqual([true, true]);
-  expect(await after(15, 80, 10)).toEqual([true, false]);
-  expect(await after(300, 80, 10)).toEqual([false, false]);
 });
 
 test('nft is started only after a change to some table, or for counters that someone reads', async () => {
@@ -109,21 +98,18 @@ test('nft is started only after a change to some table, or for counters that som
     else kernel.listings++;
     return kernel.table ?? Promise.reject(new CommandFailed('No such file or directory'));
   };
-  const keeper = new HostKeeper(
-    OPTIONS,
-    hooksWith(() => kernel.generation),
-    run,
-    runtime,
-  );
-  await keeper.reconcile();
+  const keeper = keeperWith(() => kernel.generation, run, runtime);
+  keeper.table.takeChange();
+  await keeper.check();
   kernel.listings = 0;
   await runtime.clock.advance(60_000);
-  expect(kernel.listings).toBe(0);
-  for (let scrape = 0; scrape < 10; scrape++) await keeper.recount();
+  await keeper.check();
+  expect([kernel.listings, keeper.table.takeChange()]).toEqual([0, false]);
+  for (let scrape = 0; scrape < 10; scrape++) if (keeper.table.expire(4000)) await keeper.check();
   expect(kernel.listings).toBe(1);
   Object.assign(kernel, { table: undefined, generation: kernel.generation + 1 });
-  await runtime.clock.advance(4000);
-  await keeper.close();
+  await keeper.check();
+  expect(keeper.table.takeChange()).toBe(true);
   expect(kernel.table).toContain('notrack');
 });
 

@@ -1,7 +1,7 @@
 import { expect, test, vi } from 'vitest';
 import { livingAmong } from '../../src/host/presence.js';
 import { CommandFailed } from '../../src/host/run.js';
-import { parseInstalledRules } from '../../src/host/table/installed-rules.js';
+import { NO_FINDINGS, parseInstalledRules } from '../../src/host/table/installed-rules.js';
 import { TableKeeper } from '../../src/host/table/table-keeper.js';
 import { testRuntime } from '../support/runtime.js';
 import { at } from '../support/world.js';
@@ -20,7 +20,7 @@ test('of two agents only the newer writes the table, for both, and the older tak
   };
   const agentWith = (name, rules) => {
     const keeper = new TableKeeper(name, { notrack: true, clientRate: 0 }, () => undefined, run, testRuntime());
-    return () => keeper.read().then(() => keeper.write(rules, () => {}));
+    return () => keeper.read().then(() => keeper.write(rules, NO_FINDINGS));
   };
   const installed = () =>
     parseInstalledRules(kernel.table).map(({ agent, listener, fallbacks }) => [

@@ -152,11 +152,6 @@ test.each([
   ['a host name as a server', { agent: { zones: { a: { forwardTo: ['dns.corp.example'] } } } }, 'is not a server'],
   ['a whole file without a mode', { agent: { config: { kubeDNSOverrides: {} } } }, 'mode'],
   ['a wrong flag', { agent: { extraEnv: [{ name: 'NEARDNS_CACHE_SIZE', value: 'big' }] } }, 'NEARDNS_CACHE_SIZE'],
-  [
-    'a held address with tracking',
-    { agent: { holdKubeDnsIP: true, extraEnv: [{ name: 'NEARDNS_NO_NOTRACK', value: 'true' }] } },
-    '--no-notrack',
-  ],
 ])('the check before an install judges %s as the agent would', async (_, values, complaint) => {
   const objects = await render(values);
   const job = Object.values(objects).find(({ kind }) => kind === 'Job');

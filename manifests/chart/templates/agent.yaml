@@ -15,11 +15,12 @@ kind: ConfigMap
 data:
   localdnsconfig.json: |
     {{- include "neardns.config" . | nindent 4 }}
+{{- /* A teardown gives up the two names that NodeLocal DNSCache also has, so that an uninstall leaves its objects alone. */}}
+{{- if not .Values.teardown }}
 ---
 apiVersion: v1
 kind: ServiceAccount
 {{ include "neardns.metadata" $object }}
-{{- if not .Values.teardown }}
 ---
 apiVersion: apps/v1
 kind: DaemonSet

@@ -122,7 +122,7 @@ function checkEgress(policies: readonly Policy[], scene: Scene): void {
     report.skip(`${title} on Cilium before 1.17`, 'it allows the agent as the entity host, but not by its address');
 }
 
-/** Agents are on the host network, and a diverted query is masqueraded, so cluster DNS sees only nodes. */
+/** Agents are on the host network, and a diverted query is masqueraded if pods are barred, so nodes must be let in. */
 function checkIngress(policiesOf: (labels: Labels) => Policy[], destination: Destination, scene: Scene): void {
   const { onCilium, kubectl, report } = scene;
   const source: Peer = onCilium ? { kind: 'entity', entity: 'remote-node' } : { kind: 'node' };

@@ -27,7 +27,7 @@ export function sourceChains(words: Vocabulary): Chains {
         (network) => masquerades && `${isDiverted} ${source} ${network.address}/${network.bits} return`,
       ),
       // Until the test has a result, a pod that is lost when masqueraded gets through to the last fallback.
-      isUndecided && !!lastResort && `${isDiverted} ct original ${ip} daddr ${lastResort.address} return`,
+      isUndecided && `${isDiverted} ct original ${ip} daddr ${lastResort.address} return`,
       masquerades && `${isDiverted} oif != lo masquerade fully-random`,
     ],
   };

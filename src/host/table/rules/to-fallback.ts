@@ -61,11 +61,18 @@ function memberChains(words: Vocabulary): Chains {
   const stayAway = `update ${set('silent')} { ${path} ${FOR_GOOD} }`;
   const forget = `delete ${set('silent')} { ${path} } delete ${set('missed')} { ${path} }`;
   const isRetry = `meta l4proto udp ${query} ${set('asked')}`;
+  const hasSpare = lastResort !== choices[0];
+  const toListener = `${destination} set ${address}`;
+  const tryLast = `${destination} set ${lastResort.address} jump ${shared('try_member')}`;
   return {
     [chain('divert')]: [
-      // A C library tries only twice, so its retry goes to the member that answered before we came.
-      !!lastResort && `${isRetry} ${destination} set ${lastResort.address} ${path} != ${set('silent')} ${send}`,
-      `${destination} set ${address} meta l4proto udp update ${set('asked')} { ${query} }`,
+      // A C library tries only twice. So if nothing has answered it, its retry goes to the member that did before we came.
+      hasSpare && `${isRetry} ${path} ${set('missed')} ${tryLast}`,
+      hasSpare &&
+        `${toListener} ${isRetry} ${destination} set ${choices[0].address} ${path} ${set('missed')} ${tryLast}`,
+      hasSpare && `${toListener} meta l4proto udp update ${set('asked')} { ${query} }`,
+      // The queries that come with a retry, such as AAAA with A, stay in its round.
+      hasSpare && `${destination} set ${lastResort.address} meta l4proto udp ${path} ${set('grace')} ${send}`,
       ...choices.flatMap((member, index) => [
         `${destination} set ${member.address} jump ${shared('try_member')}`,
         index > 0 && index < choices.length - 1 && stayAway,

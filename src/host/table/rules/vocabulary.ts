@@ -50,7 +50,8 @@ export function vocabulary(rules: readonly DesiredRule[], index: number, zone: n
     fallbacks,
     /** The fallbacks in the order that the kernel tries them. */
     choices: [...answering, ...fallbacks.filter(isDemoted)],
-    lastResort: answering.at(-1),
+    /** This is the last fallback that is known to answer, which is kube-dns where there is one. */
+    lastResort: answering[answering.length - 1],
     differentViews: rule.differentViews ?? false,
     holdsService: holdsService(rule),
     heldServices: rules.flatMap((it) =>
