@@ -1,34 +1,66 @@
 // What each fault costs a pod, on one data plane and in both address families.
 import { readFileSync } from 'node:fs';
 import type { Family } from '../../src/base/address.js';
-import { CLUSTER_LISTENER, startTwoNodes, vanish, WITNESS } from '../lab/cluster-dns.js';
+import { CLUSTER_LISTENER, KUBE_DNS, startTwoNodes, vanish, WITNESS } from '../lab/cluster-dns.js';
 import { withoutSocketMatch } from '../lab/debian.js';
 import { type Lab, type LaunchOptions, sleep } from '../lab/lab.js';
 import { queryFile, startLoad } from '../lab/load.js';
-import { FAMILIES, type Machine, type PlaneName } from '../lab/planes.js';
+import { type DualStack, FAMILIES, type Machine, type PlaneName } from '../lab/planes.js';
 import { configure, FAULTS, type Fault, failures, ONE_LEASE, RATE, replaceAfter } from './faults.js';
 
 /** Long enough for a new agent to find the resolver's pods and to test each fallback. */
 const SETTLE_MS = 400;
+/** Over TCP each query has a connection of its own, so the rate is lower. */
+const TCP_RATE = 100;
+/** The TCP client is a Node program, which takes this much longer to begin. */
+const TCP_START_MS = 600;
+
+interface Asking {
+  listener?: DualStack;
+  tcp?: boolean;
+}
 
 export async function startPlane(lab: Lab, plane: PlaneName) {
   const cluster = await startTwoNodes(lab, plane);
   const { path, reconfigure } = configure(lab, { 'cluster.local': { forwardDestination: 'ClusterCoreDNS' } });
   const stateDir = lab.directory();
-  const startAgent = (options?: LaunchOptions) => cluster.startAgent(['--config', path], { stateDir, ...options });
+  const flags = ['--config', path];
+  const startAgent = (options?: LaunchOptions) => cluster.startAgent(flags, { stateDir, ...options });
   // One query in ten is new to the cache, so that some are always in flight.
   const file = queryFile(lab, [...Array(9).fill(`${WITNESS.name} 1 -`), 'uuuuuuuu.example 1 u']);
 
+  /** Returns the function that ends the asking, and gives the number of queries that went unanswered. */
+  function startAsking(server: string, tcp: boolean): () => Promise<number> {
+    if (!tcp) {
+      const load = startLoad(cluster.pod, server, file, { rate: RATE, seconds: 60, exact: 0 });
+      return async () => failures(await load.finish());
+    }
+    const stopFile = `${lab.directory()}/stop`;
+    const args = [server, WITNESS.name, TCP_RATE, 60, stopFile];
+    const result = cluster.pod.call<{ asked: number; answered: number }>(
+      'connection.ts',
+      'askOnNewConnections',
+      ...args,
+    );
+    return async () => {
+      lab.file(stopFile, '');
+      const { asked, answered } = await result;
+      if (asked === 0) throw new Error('the TCP client never began');
+      return asked - answered;
+    };
+  }
+
   /** Returns how many queries went unanswered in each of these families while the action ran. */
-  async function lostDuring(families: readonly Family[], action: () => Promise<unknown>): Promise<number[]> {
-    const settings = { rate: RATE, seconds: 60, exact: 0 };
-    const loads = families.map((family) => startLoad(cluster.pod, CLUSTER_LISTENER[family], file, settings));
-    await sleep(SETTLE_MS);
+  async function lostDuring(families: readonly Family[], action: () => Promise<unknown>, asking: Asking = {}) {
+    const { listener = CLUSTER_LISTENER, tcp = false } = asking;
+    await lab.runnerOf('connection.ts');
+    const finishes = families.map((family) => startAsking(listener[family], tcp));
+    await sleep(SETTLE_MS + (tcp ? TCP_START_MS : 0));
     await action();
     await sleep(200);
-    return (await Promise.all(loads.map((load) => load.finish()))).map(failures);
+    return Promise.all(finishes.map((finish) => finish()));
   }
-  return { lab, cluster, reconfigure, startAgent, lostDuring, agent: await startAgent() };
+  return { lab, cluster, flags, reconfigure, startAgent, lostDuring, agent: await startAgent() };
 }
 
 type Plane = Awaited<ReturnType<typeof startPlane>>;
@@ -73,6 +105,25 @@ async function vanishWhileDead(plane: Plane): Promise<number[]> {
   return lost;
 }
 
+/** From here on the agent holds the kube-dns address too. */
+async function holdKubeDns(plane: Plane): Promise<void> {
+  if (plane.flags.includes('--cluster-listen')) return;
+  plane.flags.push('--cluster-listen', [CLUSTER_LISTENER, KUBE_DNS].flatMap((each) => Object.values(each)).join());
+  await replaceAfter(plane, 'SIGTERM');
+}
+
+/** A stop and a kill again, for other ways of asking. */
+const variants = (prefix: string, title: string, asking: Asking): Outage[] =>
+  FAULTS.filter(({ name }) => name === 'stop' || name === 'kill').map(({ act, ...fault }) => ({
+    ...fault,
+    name: `${prefix}-${fault.name}`,
+    title: `${title}: ${fault.title}`,
+    async measure(plane) {
+      if (asking.listener) await holdKubeDns(plane);
+      return plane.lostDuring(FAMILIES, () => act(plane), asking);
+    },
+  }));
+
 export const OUTAGES: Outage[] = [
   ...FAULTS.map(({ act, ...fault }) => ({
     ...fault,
@@ -90,4 +141,7 @@ export const OUTAGES: Outage[] = [
     mostLost: RATE / 2,
     measure: vanishWhileDead,
   },
+  ...variants('tcp', 'TCP', { tcp: true }),
+  ...variants('held', 'The held kube-dns address', { listener: KUBE_DNS }),
+  ...variants('held-tcp', 'The same over TCP', { listener: KUBE_DNS, tcp: true }),
 ];

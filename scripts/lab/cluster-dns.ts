@@ -8,7 +8,7 @@ import { buildPlane, type DualStack, FAMILIES, type Machine, type PlaneName } fr
 export const CLUSTER_LISTENER: DualStack = { 4: ADDRESS.clusterListener, 6: ADDRESS.clusterListener6 };
 export const NODE_LISTENER: DualStack = { 4: ADDRESS.nodeListener, 6: ADDRESS.nodeListener6 };
 export const RESOLVER_SERVICE: DualStack = { 4: ADDRESS.clusterDns, 6: ADDRESS.clusterDns6 };
-const KUBE_DNS: DualStack = { 4: ADDRESS.kubeDns, 6: 'fd00:96::10' };
+export const KUBE_DNS: DualStack = { 4: ADDRESS.kubeDns, 6: 'fd00:96::10' };
 
 /** The resolver and kube-dns give this name different addresses, which tells who answered. */
 export const WITNESS = { name: 'witness.demo.svc.cluster.local', resolver: '10.96.1.1', kubeDns: '10.96.1.2' };

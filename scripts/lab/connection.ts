@@ -20,10 +20,16 @@ export async function askBeforeAndAfter(server: string, name: string, stopFile: 
   return [first, await askOnce()];
 }
 
-/** Asks at a steady rate, each time on a connection of its own. */
-export async function askOnNewConnections(server: string, name: string, perSecond: number, seconds: number) {
+/** Asks at a steady rate, each time on a connection of its own, until the time is up or `stopFile` exists. */
+export async function askOnNewConnections(
+  server: string,
+  name: string,
+  perSecond: number,
+  seconds: number,
+  stopFile = '',
+) {
   const replies: Promise<boolean>[] = [];
-  for (const start = performance.now(); replies.length < perSecond * seconds; await sleep(2)) {
+  for (const start = performance.now(); replies.length < perSecond * seconds && !existsSync(stopFile); await sleep(2)) {
     const due = Math.min(((performance.now() - start) * perSecond) / 1000, perSecond * seconds);
     while (replies.length < due)
       replies.push(

@@ -1,4 +1,4 @@
-import { type Endpoint, formatEndpoint } from '../base/address.js';
+import { formatEndpoint } from '../base/address.js';
 import { Timer } from '../base/clock.js';
 import { messageOf } from '../base/errors.js';
 import { pauseIfDue } from '../base/slices.js';
@@ -14,6 +14,7 @@ import { type PublishedDomain, subscriptionHandler } from '../push/accept.js';
 import { publishers } from '../push/publisher.js';
 import { exportSubscriptionMetrics, type Subscription, subscriptions } from '../push/subscription.js';
 import { Resources, type Transaction } from '../resources/resources.js';
+import { PortTaken } from '../server/bind.js';
 import type { Service } from '../server/listener.js';
 import { exportCacheMetrics } from '../stages/cache/counters.js';
 import { zoneCaches } from '../stages/cache/descriptor.js';
@@ -84,7 +85,7 @@ export class Applier {
       subscriberSlots,
       store: this.store,
     });
-    this.hostRules = new HostRules(platform.host, () => this.upstreams, clock);
+    this.hostRules = new HostRules(platform.host, () => this.upstreams);
     this.dnsSockets = new Sockets(platform.openDns);
     this.httpSockets = new Sockets(platform.openHttp);
     exportCacheMetrics(metrics, this.store, () => this.resources.all(zoneCaches).map(({ scope }) => scope));
@@ -141,11 +142,9 @@ export class Applier {
       const next = await this.build(plan, tx);
       await this.hostRules.prepare(next.fallbacks, hostModeOf(plan), tx);
       await beforeListening?.(next);
-      // An agent shares its node's ports with every program there, and DNS matters more than metrics. Only an edit
-      // that names a taken port is refused, because the last plan then goes on serving.
-      const isStarting = !this.serving || this.serving.plan.placeholder !== undefined;
-      const skipHttp = (error: unknown, endpoint: Endpoint): void => {
-        if (this.settings.role !== 'agent' || !(isStarting || this.httpSockets.lacks(endpoint))) throw error;
+      // An agent shares its node's ports with every program there, and DNS matters more than metrics.
+      const skipHttp = (error: unknown): void => {
+        if (this.settings.role !== 'agent' || !(error instanceof PortTaken)) throw error;
         tx.log.warn(`${messageOf(error)}. DNS is served meanwhile`);
         this.reopening.set(REOPEN_MS, () => void this.reopenHttp());
       };

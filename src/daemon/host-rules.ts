@@ -1,11 +1,11 @@
-import { type Cancel, type Clock, Timer } from '../base/clock.js';
+import type { Cancel } from '../base/clock.js';
 import { type Destination, serverDiscoveries } from '../destinations/destinations.js';
 import type { ServerDiscovery } from '../destinations/server-discovery.js';
 import type { HostMode, PlannedListener } from '../host/decide.js';
 import { sameListener, withoutRepeats } from '../host/table/installed-rules.js';
 import { chooseFallbacks } from '../plan/fallback.js';
 import type { Plan } from '../plan/plan.js';
-import type { Hooks, Transaction } from '../resources/resources.js';
+import type { Hooks, ResourceKind, Transaction } from '../resources/resources.js';
 import type { StageEnv } from '../stages/descriptor.js';
 import { loopingLast, type UpstreamState } from '../upstream/forwarders.js';
 import type { Host } from './platform.js';
@@ -27,21 +27,23 @@ export class HostRules {
   /** What the host was last given, and where that came from. */
   private given = { ...this.committed, text: '' };
   private stopWatching: Cancel | undefined;
-  private readonly loopWatch: Timer;
+  private readonly loopWatches: ResourceKind<object, Cancel> = {
+    name: 'loop watch',
+    open: (_, { clock }) => clock.every(LOOP_WATCH_MS, () => this.refresh()),
+    close: (stop) => stop(),
+  };
 
   constructor(
     private readonly host: Host | undefined,
     private readonly upstreams: () => readonly UpstreamState[],
-    clock: Clock,
-  ) {
-    this.loopWatch = new Timer(clock);
-  }
+  ) {}
 
   /** Opens the lists that a plan's fallbacks come from. The host is told of each change to one. */
   async open(plan: Plan, tx: Transaction<StageEnv>): Promise<Fallbacks> {
     const lists = new Map<Destination, ServerDiscovery>();
     for (const destination of plan.listeners.flatMap(({ fallback }) => fallback?.candidates ?? []))
       lists.set(destination, await tx.use(serverDiscoveries, destination));
+    if (this.host) await tx.use(this.loopWatches, {});
     const stops = [...lists.values()].map((list) => list.watch(() => this.refresh()));
     const stopWatching = (): void => {
       for (const stop of stops) stop();
@@ -79,8 +81,6 @@ export class HostRules {
     if (!this.host) return;
     const listeners = fallbacks();
     this.given = { fallbacks, mode, text: JSON.stringify(listeners) };
-    if (listeners.length > 0) this.loopWatch.repeat(LOOP_WATCH_MS, () => this.refresh());
-    else this.loopWatch.clear();
     await this.host.apply(listeners, mode);
   }
 

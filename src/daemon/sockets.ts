@@ -37,7 +37,7 @@ export class Sockets<Content, Socket extends ServingSocket<Content>> {
   async prepare(
     wanted: readonly (readonly [Endpoint, Content])[],
     tx: Hooks,
-    tolerate?: (error: unknown, endpoint: Endpoint) => void,
+    tolerate?: (error: unknown) => void,
   ): Promise<void> {
     const contents = new Map(wanted.map(([endpoint, content]) => [formatEndpoint(endpoint), content]));
     const unwanted = (): Socket[] => this.all.filter(({ endpoint }) => !contents.has(formatEndpoint(endpoint)));
@@ -50,7 +50,7 @@ export class Sockets<Content, Socket extends ServingSocket<Content>> {
           for (const socket of blocking) this.suspend(socket.endpoint, tx);
           return this.add(endpoint, content);
         })
-        .catch(tolerate && ((error) => tolerate(error, endpoint)));
+        .catch(tolerate);
       tx.onRollback(() => this.take(endpoint)?.socket.close());
     }
     const leaving = unwanted();
@@ -63,10 +63,6 @@ export class Sockets<Content, Socket extends ServingSocket<Content>> {
       }
     });
     tx.onRetire(async () => void (await Promise.all(leaving.map((socket) => socket.drain()))));
-  }
-
-  lacks(wanted: Endpoint): boolean {
-    return this.missing.some(([endpoint]) => formatEndpoint(endpoint) === formatEndpoint(wanted));
   }
 
   /** Tries again to open the sockets that `prepare` had to leave out. */

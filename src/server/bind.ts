@@ -20,9 +20,11 @@ const ADVICE = new Map([
   ['EADDRNOTAVAIL', 'no interface has this address; let the agent set up the host, or choose another address'],
 ]);
 
+export class PortTaken extends OperatorError {}
+
 export function bindFailure(endpoint: Endpoint, protocol: string, error: unknown): OperatorError {
   const code = codeOf(error);
-  return new OperatorError(
+  return new (code === 'EADDRINUSE' ? PortTaken : OperatorError)(
     `cannot listen on ${formatEndpoint(endpoint)} (${protocol}): ${ADVICE.get(code ?? '') ?? messageOf(error)}${code ? ` (${code})` : ''}`,
   );
 }

@@ -7,6 +7,7 @@ import { testLab } from '../support/servers.js';
 import { at, World } from '../support/world.js';
 
 const root = (...lines) => `. {\n${lines.join('\n')}\n}\n`;
+const ON_A_TAKEN_PORT = '.:7000 {\nbind 127.0.0.1\nwhoami\n}\n';
 const GOOD = root('cache', 'forward . 10.0.0.1');
 
 /** `edit` writes the configuration and reloads. `restart` writes any files while the daemon is stopped. */
@@ -54,13 +55,11 @@ test.each([
   expect(server.world.runtime.logged).toContain('SERVING THE LAST GOOD CONFIGURATION');
 });
 
-test('a health port that is in use refuses an edit, but not a start, and is opened once it is free', async () => {
+test('a health port that is in use is only a warning, and is opened once it is free', async () => {
   const server = await running(GOOD);
-  await server.edit(root('health :7000', 'forward . 10.0.0.2'));
-  expect(server.rejection()).toContain('EADDRINUSE');
-  await server.restart();
   const { world } = server;
-  await server.edit(root('health :7000', 'forward . 10.0.0.2', 'errors'));
+  await server.edit(root('health :7000', 'forward . 10.0.0.2'));
+  expect(world.runtime.logged).toMatch(/WARNING.*:7000.*DNS is served meanwhile/);
   expect([await server.data('one.example'), server.rejection()]).toEqual([['192.0.2.2'], undefined]);
   world.takenPorts = [];
   await world.clock.advance(4000);
@@ -71,14 +70,14 @@ test('a refused reload that adds an upstream and a zone leaves neither behind', 
   const server = await running(GOOD);
   const state = async () => [await seriesOf(server.world), server.world.daemon.status().upstreams];
   const before = await state();
-  await server.edit(`${GOOD}a.example {\ncache\nforward . 10.0.0.2\nprometheus :7000\n}`);
+  await server.edit(`${GOOD}a.example:7000 {\ncache\nforward . 10.0.0.2\nprometheus :9154\n}`);
   expect([server.rejection(), await state()]).toEqual([expect.stringContaining('EADDRINUSE'), before]);
 });
 
 test('a refused reload that changes bind never takes the old address from the node', async () => {
   const server = await running(root('bind 169.254.10.11', 'whoami'), { noHostSetup: false });
   server.world.host.history.length = 0;
-  await server.edit(root('bind 169.254.10.12', 'whoami', 'health :7000'));
+  await server.edit(`${root('bind 169.254.10.12', 'whoami')}${ON_A_TAKEN_PORT}`);
   const addresses = server.world.host.history.map((rules) => rules.map(({ listener }) => listener.address).join(' '));
   expect(new Set(addresses)).toEqual(new Set(['169.254.10.11', '169.254.10.11 169.254.10.12']));
   expect(addresses.at(-1)).toBe('169.254.10.11');
@@ -111,7 +110,7 @@ test('a cached hosts file is followed while stopped, while running, and while th
 test('an HTTP endpoint may widen to every address of its port, and comes back if that reload is refused', async () => {
   const server = await running(root('prometheus localhost:9153', 'whoami'));
   const addresses = () => [...server.world.sockets.keys()].filter((address) => address.endsWith(':9153'));
-  await server.edit(root('prometheus :9153', 'ready :7000', 'whoami'));
+  await server.edit(`${root('prometheus :9153', 'whoami')}${ON_A_TAKEN_PORT}`);
   expect([addresses(), server.rejection()]).toEqual([['127.0.0.1:9153'], expect.stringContaining(':7000')]);
   await server.edit(root('prometheus :9153', 'whoami'));
   expect([addresses(), server.rejection()]).toEqual([[':9153'], undefined]);

@@ -32,13 +32,19 @@ const block = (hasRecords) =>
       'forward . 10.0.0.1 {\nnext NXDOMAIN\n}\nforward . 10.0.0.2',
       'forward . NAMESERVERS',
     ),
-    rarely('bind eth9', 'ready :7000', 'nonsense', 'forward c.example tls://10.0.0.3 {\ntls HOSTS\n}'),
+    rarely('bind eth9', 'nonsense', 'forward c.example tls://10.0.0.3 {\ntls HOSTS\n}'),
   );
 
 const corefile = (hasRecords) =>
   fc
     .tuple(
-      fc.constantFrom(['.'], ['.', 'a.example'], ['.', 'cluster.local'], ['a.example b.example', '.']),
+      fc.constantFrom(
+        ['.'],
+        ['.', 'a.example'],
+        ['.', 'cluster.local'],
+        ['a.example b.example', '.'],
+        ['.', 'b.example:7000'],
+      ),
       fc.array(block(hasRecords), { minLength: 2, maxLength: 2 }),
     )
     .map(([keys, blocks]) => keys.map((key, index) => `${key} {\n${blocks[index].join('\n')}\n}\n`).join(''));

@@ -2,6 +2,7 @@ import dnsPacket from 'dns-packet';
 import { formatEndpoint, isWildcard } from '../../src/base/address.js';
 import { OperatorError } from '../../src/base/errors.js';
 import { FairShare } from '../../src/base/fair-share.js';
+import { PortTaken } from '../../src/server/bind.js';
 import { connector } from '../../src/transport/connect.js';
 import { ConnectionLost } from '../../src/transport/transport.js';
 import { readReply } from '../../src/wire/reply.js';
@@ -62,7 +63,7 @@ export class FakePlatform {
       port === endpoint.port && (address === endpoint.address || isWildcard(address) || isWildcard(endpoint.address));
     const key = formatEndpoint(endpoint);
     if (this.takenPorts.includes(endpoint.port) || [...this.sockets.values()].some(blocks))
-      throw new OperatorError(`cannot listen on ${key} (EADDRINUSE)`);
+      throw new PortTaken(`cannot listen on ${key} (EADDRINUSE)`);
     const untrack = this.track(`socket ${key}`);
     const close = () => {
       if (this.sockets.get(key) === socket) this.sockets.delete(key);
