@@ -64,7 +64,7 @@ agent:
   mode: ""
   # Merged into the defaults, which are larger when clusterDNS is embedded. null removes one.
   resources: {}
-  # Any flag, as a variable, such as {name: NEARDNS_NO_NOTRACK, value: "true"}. It replaces the chart's of that name.
+  # Any flag, as a variable, such as {name: NEARDNS_LOG_FORMAT, value: json}. It replaces the chart's of that name.
   extraEnv: []
   extraVolumes: []
   extraVolumeMounts: []

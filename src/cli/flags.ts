@@ -105,7 +105,7 @@ export const SERVER_FLAGS = {
 };
 
 export const HOST_FLAGS = {
-  noNotrack: toggle('--no-notrack', 'keep connection tracking on, for CNIs whose policies need it'),
+  noNotrack: toggle('--no-notrack', 'keep connection tracking on, even where no firewall needs it'),
   clientRateLimit: value(
     '--client-rate-limit <N>',
     read.whole(0, 10_000_000),

@@ -5,7 +5,6 @@ import { pauseIfDue } from '../base/slices.js';
 import { recordSources } from '../cluster/open.js';
 import { exportRecordMetrics, type RecordSource } from '../cluster/source.js';
 import type { HttpRoute, Server } from '../config/model.js';
-import { ClusterDnsList } from '../destinations/cluster-dns-list.js';
 import { type Destination, serverDiscoveries } from '../destinations/destinations.js';
 import type { ServerDiscovery } from '../destinations/server-discovery.js';
 import type { ListenerPlan, Plan, ZonePlan } from '../plan/plan.js';
@@ -45,6 +44,8 @@ interface AppliedPlan {
   readonly services: ReadonlyMap<string, PublishingService>;
   readonly savedZones: () => SavedZone[];
   readonly fallbacks: Fallbacks;
+  /** The members of cluster DNS, if it is a Service. */
+  readonly clusterDns: ServerDiscovery | undefined;
 }
 
 /** Outside `Required` a listener with rules relays to its fallback. With no fallback, only its own zones can answer. */
@@ -110,7 +111,7 @@ export class Applier {
   }
 
   get clusterDns(): readonly Server[] | undefined {
-    return this.resources.all(serverDiscoveries).find((list) => list instanceof ClusterDnsList)?.servers;
+    return this.serving?.clusterDns?.servers;
   }
 
   get subscription(): Subscription | undefined {
@@ -203,9 +204,11 @@ export class Applier {
     // Cluster DNS gives the same answers wherever it is, so saved entries go by the addresses that were given for it.
     const serversOf = (destination: Destination) =>
       destination.kind === 'clusterDns' ? destination.given : (lists.get(destination)?.servers ?? []);
+    const given = plan.clusterDns?.destination;
     return {
       plan,
       services,
+      clusterDns: given?.kind === 'clusterDns' ? await tx.use(serverDiscoveries, given) : undefined,
       savedZones: () =>
         Array.from(scopes, ([{ config, destinations, formerCacheIds }, scope]) => ({
           scope,

@@ -76,8 +76,7 @@ export class ClusterDnsList extends ServerDiscovery {
     return membersOf(this.spec, this.known);
   }
 
-  /** The names whose records decide this list. */
-  get serviceNames(): Name[] {
+  override get serviceNames(): Name[] {
     return this.known.flatMap(({ name }) => [name, podsNameOf(name)]);
   }
 
@@ -93,7 +92,7 @@ export class ClusterDnsList extends ServerDiscovery {
     this.expectChange();
   }
 
-  expectChange(): void {
+  override expectChange(): void {
     this.pauses.reset();
     void this.refresh();
   }

@@ -1,6 +1,7 @@
 import type { Endpoint } from '../base/address.js';
 import type { Server } from '../config/model.js';
 import type { ResourceKind } from '../resources/resources.js';
+import type { Name } from '../wire/name.js';
 import { ClusterDnsList, type ClusterDnsLookup, type ClusterDnsSpec, membersOf } from './cluster-dns-list.js';
 import { ResolvConfServers, readNameservers, ServerDiscovery } from './server-discovery.js';
 
@@ -10,6 +11,14 @@ export type Destination =
   | ({ readonly kind: 'clusterDns' } & ClusterDnsSpec)
   /** `listeners` are our own addresses, which are never upstreams. */
   | { readonly kind: 'resolvConf'; readonly path: string; readonly listeners: readonly Endpoint[] };
+
+/** Where the names of the cluster domain are answered. */
+export interface ClusterDns {
+  readonly domain: Name;
+  readonly servers: readonly Endpoint[];
+  /** The destination says where those addresses lead now. */
+  readonly destination: Destination;
+}
 
 export interface DiscoveryNetwork {
   /** Tests and short commands have no lookup, and use the given addresses of cluster DNS as they are. */

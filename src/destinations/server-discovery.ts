@@ -7,6 +7,7 @@ import type { Server } from '../config/model.js';
 import { parseResolvConf, RESOLVED_RESOLV_CONF, RESOLVED_STUBS } from '../config/resolv-conf.js';
 import { realSources } from '../config/sources.js';
 import type { Runtime } from '../telemetry/runtime.js';
+import type { Name } from '../wire/name.js';
 
 /** A destination's servers, which may change while we run. */
 export class ServerDiscovery {
@@ -18,6 +19,14 @@ export class ServerDiscovery {
   get members(): readonly Server[] {
     return this.servers;
   }
+
+  /** The names whose records decide the list. */
+  get serviceNames(): Name[] {
+    return [];
+  }
+
+  /** Says that one of those records has changed. */
+  expectChange(): void {}
 
   watch(onChange: () => void): Cancel {
     this.watchers.add(onChange);

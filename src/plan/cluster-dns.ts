@@ -1,8 +1,7 @@
 import { type Endpoint, formatEndpoint, isLoopback } from '../base/address.js';
 import { dataDigest } from '../base/digest.js';
 import type { ForwardConfig, Target, ZoneConfig } from '../config/model.js';
-import type { Destination } from '../destinations/destinations.js';
-import type { ClusterDns } from '../push/subscription.js';
+import type { ClusterDns, Destination } from '../destinations/destinations.js';
 import { isWithin, isWithinAny, longestZone, type Name, overlapsAny, REVERSE_ZONES } from '../wire/name.js';
 import type { Settings } from './settings.js';
 

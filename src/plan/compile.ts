@@ -4,9 +4,8 @@ import { mapInSlices } from '../base/slices.js';
 import type { Files } from '../config/files.js';
 import type { Config, ForwardConfig, Target, ZoneConfig } from '../config/model.js';
 import type { SourceItem } from '../config/sources.js';
-import type { Destination } from '../destinations/destinations.js';
+import type { ClusterDns, Destination } from '../destinations/destinations.js';
 import { isOwn } from '../destinations/server-discovery.js';
-import type { ClusterDns } from '../push/subscription.js';
 import type { Facts, PlanContext } from '../stages/descriptor.js';
 import type { ClusterDnsUse } from '../upstream/forwarders.js';
 import {

@@ -4,9 +4,8 @@ import type { RecordSourceSpec } from '../cluster/open.js';
 import type { Survey } from '../config/corefile/survey.js';
 import type { Config, HttpRoute, ListenerRole, ZoneConfig } from '../config/model.js';
 import type { SourceItem } from '../config/sources.js';
-import type { Destination } from '../destinations/destinations.js';
+import type { ClusterDns, Destination } from '../destinations/destinations.js';
 import type { DenialPolicy } from '../push/publisher.js';
-import type { ClusterDns } from '../push/subscription.js';
 import type { Name } from '../wire/name.js';
 
 // A plan is plain data. Health, records and the node's nameservers change at run time, so they are not part of it.

@@ -4,7 +4,7 @@ import { type Cancel, Timer } from '../base/clock.js';
 import type { FairShare } from '../base/fair-share.js';
 import { unpredictable16 } from '../base/random.js';
 import { nextEpoch, type StampTable } from '../cluster/subjects.js';
-import { type Destination, type DiscoveryNetwork, serverDiscoveries } from '../destinations/destinations.js';
+import { type ClusterDns, type DiscoveryNetwork, serverDiscoveries } from '../destinations/destinations.js';
 import type { ResourceKind } from '../resources/resources.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import type { Runtime } from '../telemetry/runtime.js';
@@ -171,14 +171,6 @@ export class Subscription implements StampTable {
     this.state = state;
     if (notable) this.runtime.log.limited('INFO', 'subscription', () => EXPLANATIONS[state]);
   }
-}
-
-/** Where the names of the cluster domain are answered. */
-export interface ClusterDns {
-  readonly domain: Name;
-  readonly servers: readonly Endpoint[];
-  /** The destination says where those addresses lead now. */
-  readonly destination: Destination;
 }
 
 /** The way out to cluster DNS for a subscription, and the room for subscribers. Tests replace both. */

@@ -1,6 +1,5 @@
 import type { Cancel, Clock } from '../base/clock.js';
 import { type StampTable, serviceKey, subjectOf } from '../cluster/subjects.js';
-import { ClusterDnsList } from '../destinations/cluster-dns-list.js';
 import type { ServerDiscovery } from '../destinations/server-discovery.js';
 import { labelsOf } from '../wire/name.js';
 
@@ -8,7 +7,6 @@ const CHECK_MS = 1000;
 
 /** Looks cluster DNS up again when a push says that its Service or its pods have changed. */
 export function watchClusterDns(list: ServerDiscovery, table: StampTable, clock: Clock): Cancel {
-  if (!(list instanceof ClusterDnsList)) return () => undefined;
   let seen = '';
   return clock.every(CHECK_MS, () => {
     const subjects = list.serviceNames.map(labelsOf).map(([name, namespace]) => subjectOf(serviceKey(namespace, name)));

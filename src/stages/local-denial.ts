@@ -1,6 +1,7 @@
 import { clusterSoa } from '../cluster/soa.js';
 import { prerequisitesOf, subjectOf } from '../cluster/subjects.js';
-import { type ClusterDns, type Subscription, subscriptions } from '../push/subscription.js';
+import type { ClusterDns } from '../destinations/destinations.js';
+import { type Subscription, subscriptions } from '../push/subscription.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import { makeAnswer } from '../wire/answer.js';
 import { isWithin, overlaps, overlapsAny } from '../wire/name.js';

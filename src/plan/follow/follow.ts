@@ -3,7 +3,7 @@ import { type Objection, type Survey, surveyCorefile, withClaims } from '../../c
 import { Files } from '../../config/files.js';
 import type { ZoneConfig } from '../../config/model.js';
 import type { SourceItem } from '../../config/sources.js';
-import type { ClusterDns } from '../../push/subscription.js';
+import type { ClusterDns } from '../../destinations/destinations.js';
 import type { Facts } from '../../stages/descriptor.js';
 import type { RouteOrigin } from '../plan.js';
 import type { Settings } from '../settings.js';

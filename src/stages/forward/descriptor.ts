@@ -1,7 +1,7 @@
 import type { Files } from '../../config/files.js';
 import { type ForwardConfig, namesNetworks, type TlsFiles } from '../../config/model.js';
-import type { Destination } from '../../destinations/destinations.js';
-import { type ClusterDns, subscriptions } from '../../push/subscription.js';
+import type { ClusterDns, Destination } from '../../destinations/destinations.js';
+import { subscriptions } from '../../push/subscription.js';
 import type { TlsSnapshots } from '../../transport/connect.js';
 import { type ClusterDnsUse, type ForwarderSpec, forwarders } from '../../upstream/forwarders.js';
 import type { Name } from '../../wire/name.js';
