@@ -170,7 +170,7 @@ export class FailOpen implements UdpWatcher {
       selfTest.makeDue();
     }
     void this.updateLease();
-    selfTest.runIfDue(keeper.table.installed);
+    selfTest.runIfDue(keeper.table.installed, this.mode !== 'serve' || this.judge.blocked.paths.length > 0);
     // Until a socket is open the start is under way, and the plan may be only a guess.
     if (this.sockets.length > 0) await this.judge.look(selfTest.results);
     if (options.manageRules && (this.mode !== 'unconfigured' || this.sockets.length > 0)) this.announce();

@@ -8,6 +8,8 @@ import type { DesiredRule } from '../table/installed-rules.js';
 export type AskFallback = (listener: Endpoint, index: string, timeoutMs: number) => Promise<boolean>;
 
 const PERIOD_MS = 30_000;
+/** While the fallbacks are in use, the test must see any outage that makes clients stay away from one for long. */
+const IN_USE_PERIOD_MS = 15_000;
 const TIMEOUT_MS = 1500;
 /** Members of cluster DNS reply within milliseconds, so one that has not by now goes last until it does. */
 const PROMPT_MS = 100;
@@ -26,7 +28,7 @@ export class SelfTest {
   /** How loudly each broken listener has been reported. */
   private readonly reported = new Map<string, 'WARNING' | 'ERROR'>();
   private readonly startedAt: number;
-  private dueAt = 0;
+  private testedAt = Number.NEGATIVE_INFINITY;
 
   /** @param onChange Is told whether a fallback that was not known to answer now does. */
   constructor(
@@ -43,7 +45,7 @@ export class SelfTest {
   }
 
   makeDue(): void {
-    this.dueAt = 0;
+    this.testedAt = Number.NEGATIVE_INFINITY;
   }
 
   /** Tests the rules that an earlier agent left, so that ours can begin with a member that answers. */
@@ -57,14 +59,14 @@ export class SelfTest {
   }
 
   /** Tests each path once in a period, and one that has stopped working or is all that is left at every call. */
-  runIfDue(rules: readonly DesiredRule[]): void {
-    this.startDue(rules);
+  runIfDue(rules: readonly DesiredRule[], isInUse = false): void {
+    this.startDue(rules, isInUse ? IN_USE_PERIOD_MS : PERIOD_MS);
   }
 
-  private startDue(rules: readonly DesiredRule[]): Promise<void>[][] {
+  private startDue(rules: readonly DesiredRule[], periodMs = PERIOD_MS): Promise<void>[][] {
     const now = this.runtime.clock.now();
-    const isDue = now >= this.dueAt;
-    if (isDue) this.dueAt = now + PERIOD_MS;
+    const isDue = now - this.testedAt >= periodMs;
+    if (isDue) this.testedAt = now;
     const testable = rules.filter(({ fallbacks }) => fallbacks.length > 0);
     this.keepOnly(testable);
     return testable.map((rule) =>

@@ -25,9 +25,9 @@ export const IS_SELF_TEST = `@th,${NAME_OFFSET},128 0x${LABEL.toString('hex', 0,
 
 /** A name server is left after two such rounds without a reply, which is nearly the 5 s that a C library waits. */
 const SERVER_GRACE = '2s';
-/** Each retry of a dead member costs the client a query, so they end after this many. The self-test looks sooner. */
-const MEMBER_RETRIES = 8;
-const FOR_GOOD = 'timeout 1d';
+/** Each retry of the first member may cost the client a query, so they pause after this many, which take 20 s. */
+const MEMBER_RETRIES = 4;
+const LONG = 'timeout 1h';
 
 /** Name servers may have different views, so a client leaves one only for a retry, or after two silent rounds. */
 function serverChains(words: Vocabulary): Chains {
@@ -54,44 +54,46 @@ function serverChains(words: Vocabulary): Chains {
   };
 }
 
-/** Members of cluster DNS have one view, so a client skips one after a single silent round, and returns only to the first. */
+/** Members of cluster DNS have one view, so a client skips one after a single silent round, and soon returns only to the first. */
 function memberChains(words: Vocabulary): Chains {
   const { address, destination, connection, path, query, choices, lastResort, chain, shared, set, has } = words;
   const send = `goto ${shared('send')}`;
-  const stayAway = `update ${set('silent')} { ${path} ${FOR_GOOD} }`;
-  const forget = `delete ${set('silent')} { ${path} } delete ${set('missed')} { ${path} }`;
+  const to = (server: { address: string }): string => `${destination} set ${server.address}`;
   const isRetry = `meta l4proto udp ${query} ${set('asked')}`;
-  const hasSpare = lastResort !== choices[0];
-  const toListener = `${destination} set ${address}`;
-  const tryLast = `${destination} set ${lastResort.address} jump ${shared('try_member')}`;
+  const tryLast = `${to(lastResort)} jump ${shared('try_spare')}`;
+  const retryRules = [
+    // A C library tries only twice. So if nothing has answered it, its retry goes to the member that did before we came.
+    `${isRetry} ${path} ${set('missed')} ${tryLast}`,
+    `${to({ address })} ${isRetry} ${to(choices[0])} ${path} ${set('missed')} ${tryLast}`,
+    `${to({ address })} meta l4proto udp update ${set('asked')} { ${query} }`,
+    // The queries that come with a retry, such as AAAA with A, stay in its round.
+    `${to(lastResort)} meta l4proto udp ${path} ${set('grace')} ${send}`,
+  ];
+  const skip = `delete ${set('held')} { ${connection} } ${isSilent(words)} return`;
+  // A packet in mid-connection may get no reply, so it must not begin a round.
+  const inRound = [`${path} ${set('grace')} ${send}`, `${MID_CONNECTION} ${send}`];
+  const beginRound = `update ${set('grace')} { ${path} }`;
+  const stayAway = `update ${set('silent')} { ${path} ${LONG} }`;
+  const isOutOfRetries = `update ${set('missed')} { ${path} timeout 1d limit rate over 1/day burst ${MEMBER_RETRIES} packets }`;
   return {
     [chain('divert')]: [
-      // A C library tries only twice. So if nothing has answered it, its retry goes to the member that did before we came.
-      hasSpare && `${isRetry} ${path} ${set('missed')} ${tryLast}`,
-      hasSpare &&
-        `${toListener} ${isRetry} ${destination} set ${choices[0].address} ${path} ${set('missed')} ${tryLast}`,
-      hasSpare && `${toListener} meta l4proto udp update ${set('asked')} { ${query} }`,
-      // The queries that come with a retry, such as AAAA with A, stay in its round.
-      hasSpare && `${destination} set ${lastResort.address} meta l4proto udp ${path} ${set('grace')} ${send}`,
-      ...choices.flatMap((member, index) => [
-        `${destination} set ${member.address} jump ${shared('try_member')}`,
-        index > 0 && index < choices.length - 1 && stayAway,
-      ]),
+      ...(lastResort === choices[0] ? [] : retryRules),
+      ...choices.map((member, index) => `${to(member)} jump ${shared(index === 0 ? 'try_member' : 'try_spare')}`),
       // Every member is silent by now, so each gets another turn.
-      ...choices.toReversed().map((member) => `${destination} set ${member.address} ${forget}`),
+      ...choices
+        .toReversed()
+        .map((member) => `${to(member)} delete ${set('silent')} { ${path} } delete ${set('missed')} { ${path} }`),
       `goto ${shared('try_member')}`,
     ],
-    // This chain returns if the member is to be skipped.
+    // These chains return if the member is to be skipped.
     [shared('try_member')]: [
-      `delete ${set('held')} { ${connection} } ${isSilent(words)} return`,
-      `${path} ${set('grace')} ${send}`,
-      // A packet in mid-connection may get no reply, so it must not begin a round.
-      `${MID_CONNECTION} ${send}`,
-      `update ${set('grace')} { ${path} } update ${set('silent')} { ${path} timeout ${SILENT_MS}ms }`,
-      has('limit') &&
-        `update ${set('missed')} { ${path} ${FOR_GOOD} limit rate over 1/day burst ${MEMBER_RETRIES} packets } ${stayAway}`,
+      skip,
+      ...inRound,
+      `${beginRound} update ${set('silent')} { ${path} timeout ${SILENT_MS}ms }`,
+      has('limit') ? `${isOutOfRetries} ${stayAway}` : `update ${set('missed')} { ${path} }`,
       send,
     ],
+    [shared('try_spare')]: [skip, ...inRound, `${beginRound} ${stayAway}`, send],
   };
 }
 
