@@ -19,7 +19,7 @@ export type TestResult = 'ok' | 'broken' | 'untested';
 export interface SelfTestResults {
   /** Whether each path's last test got a reply, by `pathName`. */
   readonly answered: ReadonlyMap<string, boolean>;
-  /** The addresses of the fallbacks that have been asked, and have never replied. */
+  /** The paths that have been tested, and have never had a reply. */
   readonly neverAnswered: readonly string[];
 }
 
@@ -58,7 +58,9 @@ export function installedFor({ listener }: DesiredRule, installed: readonly Desi
  * merely stopped answering keeps its place, since the order outlives the agent and the outage may not.
  */
 function withOrder(rule: DesiredRule, { neverAnswered }: SelfTestResults): DesiredRule {
-  const demoted = rule.fallbacks.map(({ address }) => address).filter((address) => neverAnswered.includes(address));
+  const demoted = rule.fallbacks.flatMap((it) =>
+    neverAnswered.includes(pathName(rule.listener, it)) ? it.address : [],
+  );
   const isTelling = demoted.length > 0 && demoted.length < rule.fallbacks.length;
   return isTelling && !rule.differentViews ? { ...rule, demoted } : rule;
 }

@@ -10,13 +10,14 @@ const node = rule(NODE, [FIRST, SECOND], { differentViews: true });
 
 /** A rule is shown as its listener and fallbacks. A fallback that the kernel tries last is in brackets. */
 function decide({ answered = {}, neverAnswered = [], ...facts }) {
-  const paths = Object.entries(answered).map(([path, result]) => [pathName(...path.split('>').flatMap(at)), result]);
+  const named = (path) => pathName(...path.split('>').flatMap(at));
+  const paths = Object.entries(answered).map(([path, result]) => [named(path), result]);
   const { rules, leased } = decideHost({
     planned: [cluster, node],
     installed: [cluster, node],
     mode: 'serve',
     ipvs: [],
-    selfTests: { answered: new Map(paths), neverAnswered },
+    selfTests: { answered: new Map(paths), neverAnswered: neverAnswered.map(named) },
     ...facts,
   });
   const show = ({ listener, fallbacks, demoted = [] }) =>
@@ -45,12 +46,17 @@ test.each([
   ['an address that IPVS holds gets no rule and no lease', { ipvs: [CLUSTER] }, { rules: [NODE_RULE], leased: [NODE] }],
   [
     'a member that has never answered goes last',
-    { neverAnswered: [SERVICE] },
+    { neverAnswered: [`${CLUSTER}>${SERVICE}`] },
     { ...BOTH, rules: [`${CLUSTER} (${SERVICE}) ${POD}`, NODE_RULE] },
   ],
   ['a member that has stopped answering keeps its place', { answered: { [`${CLUSTER}>${SERVICE}`]: false } }, BOTH],
-  ['members keep their order if none has answered', { neverAnswered: [SERVICE, POD] }, BOTH],
-  ["the node's name servers always keep their order", { neverAnswered: [FIRST] }, BOTH],
+  [
+    'members keep their order if none has answered',
+    { neverAnswered: [`${CLUSTER}>${SERVICE}`, `${CLUSTER}>${POD}`] },
+    BOTH,
+  ],
+  ["one listener's path says nothing about another's", { neverAnswered: [`${OLD}>${SERVICE}`] }, BOTH],
+  ["the node's name servers always keep their order", { neverAnswered: [`${NODE}>${FIRST}`] }, BOTH],
   [
     "without a configuration, an earlier agent's listeners stay",
     { mode: 'unconfigured', installed: [rule(OLD, [POD]), rule(CLUSTER, [POD])] },

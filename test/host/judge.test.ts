@@ -130,11 +130,11 @@ test('the self-test soon knows who has never answered, and asks again at once on
   };
   selfTest.runIfDue([RULE]);
   await runtime.clock.advance(100);
-  expect(selfTest.results.neverAnswered).toEqual(['10.96.0.53']);
+  expect(selfTest.results.neverAnswered).toEqual([pathName(RULE.listener, RULE.fallbacks[0])]);
   expect(await askedAfter(4, ['1'])).toEqual(['', 'ok']);
   expect(await askedAfter(30, [])).toEqual(['0011', 'broken']);
   expect(await askedAfter(1, ['1'])).toEqual(['001', 'ok']);
-  expect([selfTest.results.neverAnswered, state.recoveries]).toEqual([['10.96.0.53'], 2]);
+  expect([selfTest.results.neverAnswered, state.recoveries]).toEqual([[pathName(RULE.listener, RULE.fallbacks[0])], 2]);
 });
 
 test("the node's pods are its neighbours on veth pairs and their bridges, but not those beside a gateway", async () => {

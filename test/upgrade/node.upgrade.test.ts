@@ -2,12 +2,13 @@
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { startTwoNodes } from '../../scripts/lab/cluster-dns.js';
 import { until } from '../../scripts/lab/lab.js';
 import { ADDRESS, buildNode, startNsd } from '../../scripts/lab/netns.js';
 import { BIN } from '../../scripts/setup.mjs';
 import { CLUSTER_FILE, HELLO, OUTSIDE_ZONE } from '../support/fixtures.js';
 import { testLab } from '../support/servers.js';
-import { ALL_RELEASED, DIRECTIONS } from './builds.js';
+import { ALL_RELEASED, DIRECTIONS, RELEASED } from './builds.js';
 
 const AGENT = ['agent', '--cluster-dns', ADDRESS.clusterDns, '--upstream-timeout', '20s'];
 
@@ -99,3 +100,21 @@ describe.each([...DIRECTIONS, ["from the first release to today's build", FIRST_
     });
   },
 );
+
+test("where only sockets translate Service addresses, today's rules skip the Service from their first packet", async () => {
+  const lab = testLab();
+  const network = { lab, ...(await startTwoNodes(lab, 'socket-direct')) };
+  const old = await network.startAgent([], { bin: RELEASED });
+  await until('the old agent to find its Service silent', async () => {
+    const { fallbacks } = (await old.status()).host.listeners.find(({ fallback }) => fallback === '10.96.0.53:53');
+    return fallbacks[0].selfTest === 'broken' && fallbacks[1].selfTest === 'ok';
+  });
+  let next = {};
+  await expectAnswersThroughout(network, [
+    () => old.stop(),
+    async () => {
+      next = await network.startAgent([], { stateDir: old.stateDir });
+    },
+    () => next.stop(),
+  ]);
+});

@@ -22,7 +22,7 @@ export class SelfTest {
   /** The fallbacks of each listener that is being tested. */
   private lists = new Map<string, string>();
   private answered = new Map<string, boolean>();
-  /** Whether each fallback that has had time to reply has ever done so, by its address. */
+  /** Whether each path that has had time to get a reply has ever had one. */
   private hasAnswered = new Map<string, boolean>();
   private readonly running = new Set<string>();
   /** How loudly each broken listener has been reported. */
@@ -40,7 +40,7 @@ export class SelfTest {
   }
 
   get results(): SelfTestResults {
-    const neverAnswered = [...this.hasAnswered].flatMap(([address, has]) => (has ? [] : address));
+    const neverAnswered = [...this.hasAnswered].flatMap(([path, has]) => (has ? [] : path));
     return { answered: this.answered, neverAnswered };
   }
 
@@ -71,8 +71,9 @@ export class SelfTest {
     this.keepOnly(testable);
     return testable.map((rule) =>
       rule.fallbacks.map(async (fallback, index) => {
-        const last = this.answered.get(pathName(rule.listener, fallback));
-        const isHopeless = !this.hasAnswered.get(fallback.address) && resultOf(rule, this.results) === 'ok';
+        const path = pathName(rule.listener, fallback);
+        const last = this.answered.get(path);
+        const isHopeless = !this.hasAnswered.get(path) && resultOf(rule, this.results) === 'ok';
         if (isDue || last === undefined || (!last && !isHopeless)) await this.test(rule, index);
       }),
     );
@@ -81,21 +82,20 @@ export class SelfTest {
   /** A changed list keeps the results of the servers that stay in it. */
   private keepOnly(rules: readonly DesiredRule[]): void {
     const paths = rules.flatMap(({ listener, fallbacks }) => fallbacks.map((it) => pathName(listener, it)));
-    const addresses = rules.flatMap(({ fallbacks }) => fallbacks.map(({ address }) => address));
     this.lists = new Map(rules.map((rule) => [formatEndpoint(rule.listener), listOf(rule)]));
     this.answered = new Map([...this.answered].filter(([path]) => paths.includes(path)));
-    this.hasAnswered = new Map([...this.hasAnswered].filter(([address]) => addresses.includes(address)));
+    this.hasAnswered = new Map([...this.hasAnswered].filter(([path]) => paths.includes(path)));
   }
 
   private async test(rule: DesiredRule, index: number): Promise<void> {
     const { listener, fallbacks } = rule;
-    const { address } = fallbacks[index];
+    const path = pathName(listener, fallbacks[index]);
     const name = `${formatEndpoint(listener)} ${listOf(rule)} ${index}`;
     if (this.running.has(name)) return;
     this.running.add(name);
     const stopWaiting = this.runtime.clock.after(PROMPT_MS, () => {
-      if (this.hasAnswered.has(address)) return;
-      this.hasAnswered.set(address, false);
+      if (this.hasAnswered.has(path)) return;
+      this.hasAnswered.set(path, false);
       this.onChange(false);
     });
     const ask = () => this.ask(listener, String(index), TIMEOUT_MS);
@@ -105,10 +105,9 @@ export class SelfTest {
     this.running.delete(name);
     // If the list has changed meanwhile, the index may have led to another server.
     if (this.lists.get(formatEndpoint(listener)) !== listOf(rule)) return;
-    const path = pathName(listener, fallbacks[index]);
     const isChange = this.answered.get(path) !== isAnswered;
     this.answered.set(path, isAnswered);
-    this.hasAnswered.set(address, isAnswered || (this.hasAnswered.get(address) ?? false));
+    this.hasAnswered.set(path, isAnswered || (this.hasAnswered.get(path) ?? false));
     this.report(rule);
     if (isChange) this.onChange(isAnswered);
   }
@@ -118,7 +117,7 @@ export class SelfTest {
     const listener = formatEndpoint(rule.listener);
     const result = resultOf(rule, this.results);
     if (result === 'ok' && this.reported.delete(listener)) log.info(`the fallback path from ${listener} works`);
-    const hasWorked = rule.fallbacks.some(({ address }) => this.hasAnswered.get(address));
+    const hasWorked = rule.fallbacks.some((fallback) => this.hasAnswered.get(pathName(rule.listener, fallback)));
     const mayBeStarting = !hasWorked && clock.now() - this.startedAt < PATIENCE_MS;
     const level = mayBeStarting ? 'WARNING' : 'ERROR';
     if (result !== 'broken' || this.reported.get(listener) === level) return;
