@@ -193,6 +193,9 @@ test('the diagnostic commands run beside the agent, and find nothing wrong with 
     .toMatchObject({ findings: [], passed: expect.arrayContaining([expect.stringContaining('iptables')]) });
   expect((await inAgent('neardns', 'explain', 'hello')).stdout).toContain('10.96.7.7');
   expect((await agentStatus()).io.path).toBe('batched');
+  await eventually('pods to keep their addresses', async () =>
+    (await agentStatus()).host.listeners.every(({ sources }) => sources === 'kept'),
+  );
   const fromOutside = await cluster.network.neardns([
     'doctor',
     '--only',

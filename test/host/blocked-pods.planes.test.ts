@@ -100,6 +100,13 @@ describe('behind a stateful firewall', () => {
     await until('untracked queries', async () => (await hostOf(agent)).notrack);
   });
 
+  test('it also does where the firewall drops untracked queries', async () => {
+    await net.settledAgent();
+    await plant(net.node, 'input', `${FROM_POD} ct state untracked drop`);
+    await plant(net.node, 'output', STATEFUL);
+    await answeredBy('agent', net.pod, LISTENER);
+  });
+
   test('the next agent begins with tracking, and a socket that was in use fails open', async () => {
     const first = await net.settledAgent(HOLDING);
     await plant(net.node, 'output', STATEFUL);

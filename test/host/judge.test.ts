@@ -46,14 +46,17 @@ describe('blocked pods', () => {
   test('the first change to the rules brings a retry at once, and a stream of them only a few', async () => {
     const { pods, look, clock } = watch();
     await look(0);
-    expect([pods.retriesAfter(false), pods.retriesAfter(true)]).toEqual([false, true]);
+    expect([pods.retriesAfter(false), pods.retriesAfter(true)]).toMatchObject([[], [{ client: PODS[0] }]]);
     let retries = 0;
     for (let second = 0; second < 600; second++) {
       await clock.advance(1000);
-      retries += Number(pods.retriesAfter(true));
+      retries += pods.retriesAfter(true).length;
     }
     expect(retries).toBeGreaterThan(5);
     expect(retries).toBeLessThan(12);
+    // Another pod's wait is its own.
+    await look(0, { marks: PODS.slice(0, 2).map((pod) => markOf(pod)) });
+    expect(pods.retriesAfter(true).map(({ client }) => client)).toContain(PODS[1]);
   });
 
   test.each([
@@ -73,13 +76,17 @@ describe('blocked pods', () => {
 test('tracking lasts while any recent pod needs it, and while there is no socket to try', async () => {
   let refusing = [PODS[0], PODS[2]];
   const tracking = new Tracking([PODS[0]], async (pod) => refusing?.includes(pod), testRuntime());
-  const podsAfter = async (next) => {
+  const podsAfter = async (next, barred = []) => {
     refusing = next;
-    await tracking.retest(async () => PODS);
+    await tracking.retest(
+      (pod) => barred.includes(pod),
+      async () => PODS,
+    );
     return tracking.pods;
   };
   expect(await podsAfter(undefined)).toEqual([PODS[0]]);
   expect(await podsAfter([PODS[2]])).toEqual([PODS[2]]);
+  expect(await podsAfter(PODS.slice(1), [PODS[2]])).toEqual([PODS[1]]);
   expect(await podsAfter([])).toEqual([]);
 });
 

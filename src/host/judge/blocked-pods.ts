@@ -12,11 +12,15 @@ interface Verdict {
   readonly until: number;
   /** A firewall refuses the replies. The kernel's marks show only queries that do not arrive. */
   readonly isRefused: boolean;
+  /** kube-proxy may change its rules every second, so retries after a change have a back-off of their own. */
+  readonly afterChange: { isPending: boolean; allowedAt: number; readonly pauses: Backoff };
 }
 
 /** Each new attempt to reach the agent costs a blocked pod a retry, so the pauses between them grow to this. */
 const MAX_PAUSE_MS = 300_000;
 const PAUSE_FACTOR = 3;
+/** A mark is ended by giving it the shortest time that every kernel can count. */
+const ENDING_MS = 10;
 const MAX_VERDICTS = 4096;
 /** Blocked pods count as cut off once they have gone on asking for this long without a reply. */
 const UNANSWERED_MS = 3000;
@@ -33,10 +37,6 @@ export class BlockedPods {
   private counts: PacketCounts | undefined;
   private unansweredSince: number | undefined;
   private isUnanswered = false;
-  /** kube-proxy may change its rules every second, so retries after a change have a back-off of their own. */
-  private readonly changePauses = new Backoff(2000, MAX_PAUSE_MS);
-  private mayRetryAt = 0;
-  private hasChanged = false;
 
   constructor(private readonly runtime: Runtime) {}
 
@@ -62,7 +62,6 @@ export class BlockedPods {
       if (isRefused ? now > until + RECENT_MS : !stillMissed.has(name)) this.verdicts.delete(name);
     const failed = silent.filter((mark) => listeners.includes(mark.server) && stillMissed.has(nameOf(mark)));
     const longer = failed.flatMap((mark) => this.strike(mark, false)).filter((mark) => this.strikesOf(mark) > 1);
-    if (this.verdicts.size === 0) this.changePauses.reset();
     this.clients = clients;
     this.count(counts);
     return longer;
@@ -73,17 +72,21 @@ export class BlockedPods {
     return this.strike({ ...path, remainingMs: SILENT_MS }, true);
   }
 
-  /** A change to the node's rules may have ended the fault. Tells whether every pod is now to try the agent again. */
-  retriesAfter(hasChanged: boolean): boolean {
+  /** A change to the node's rules may have ended the fault. Returns the marks that are to end now. */
+  retriesAfter(hasChanged: boolean): Mark[] {
     const now = this.runtime.clock.now();
-    this.hasChanged ||= hasChanged;
-    if (!this.hasChanged || now < this.mayRetryAt) return false;
-    this.hasChanged = false;
-    this.mayRetryAt = now + this.changePauses.next();
-    for (const [name, verdict] of this.verdicts) this.verdicts.set(name, { ...verdict, until: now });
-    this.unansweredSince = undefined;
-    this.isUnanswered = false;
-    return true;
+    const ending: Mark[] = [];
+    for (const [name, verdict] of this.verdicts) {
+      const { afterChange } = verdict;
+      afterChange.isPending ||= hasChanged;
+      if (!afterChange.isPending || now < afterChange.allowedAt) continue;
+      afterChange.isPending = false;
+      afterChange.allowedAt = now + afterChange.pauses.next();
+      this.verdicts.set(name, { ...verdict, until: now });
+      ending.push({ ...verdict.path, remainingMs: ENDING_MS });
+    }
+    if (ending.length > 0) this.assumeAnswers();
+    return ending;
   }
 
   private strike({ remainingMs, ...path }: Mark, isRefused: boolean): Mark[] {
@@ -92,7 +95,12 @@ export class BlockedPods {
     if (before ? clock.now() < before.until : this.verdicts.size >= MAX_VERDICTS) return [];
     const strikes = (before?.strikes ?? 0) + 1;
     const pauseMs = strikes > 1 ? Math.min(SILENT_MS * PAUSE_FACTOR ** (strikes - 1), MAX_PAUSE_MS) : remainingMs;
-    this.verdicts.set(nameOf(path), { path, strikes, until: clock.now() + pauseMs, isRefused });
+    const afterChange = before?.afterChange ?? {
+      isPending: false,
+      allowedAt: 0,
+      pauses: new Backoff(2000, MAX_PAUSE_MS),
+    };
+    this.verdicts.set(nameOf(path), { path, strikes, until: clock.now() + pauseMs, isRefused, afterChange });
     if (!before)
       log.limited(
         'WARNING',
@@ -108,12 +116,15 @@ export class BlockedPods {
     const now = this.runtime.clock.now();
     const before = this.counts ?? counts;
     this.counts = counts;
-    if (counts.rescued > before.rescued || this.verdicts.size === 0) {
-      this.unansweredSince = undefined;
-      this.isUnanswered = false;
-    } else if (counts.blocked > before.blocked) {
+    if (counts.rescued > before.rescued || this.verdicts.size === 0) this.assumeAnswers();
+    else if (counts.blocked > before.blocked) {
       this.unansweredSince ??= now;
       this.isUnanswered = now - this.unansweredSince >= UNANSWERED_MS;
     }
+  }
+
+  private assumeAnswers(): void {
+    this.unansweredSince = undefined;
+    this.isUnanswered = false;
   }
 }

@@ -94,17 +94,22 @@ export class Judge {
     return [...new Set(addressesOf(this.table.installed).map(familyOf))];
   }
 
+  private get isUntracked(): boolean {
+    return this.table.options.notrack && this.tracking.pods.length === 0;
+  }
+
   private async weighEvidence(): Promise<void> {
     const { table, blocked, families, isCalled, mustForget } = this;
     this.isCalled = false;
     this.mustForget = false;
     if (families.length === 0) return;
-    if (mustForget) await table.edit(forgettingScript(families, ['silent', 'missed']));
+    if (mustForget) await table.edit(forgettingScript(families));
     await this.weighRefusals();
-    await this.tracking.retest(async () => {
-      const barred = blocked.paths.map(({ client }) => client);
-      return (await readClients(this.run, families)).filter((client) => !barred.includes(client));
-    });
+    const barred = blocked.paths.filter((path) => path.protocol === 'udp' && blocked.strikesOf(path) > 1);
+    await this.tracking.retest(
+      (pod) => barred.some(({ client }) => client === pod),
+      () => readClients(this.run, families),
+    );
     for (const test of this.sources) {
       if (!families.includes(test.family) || !(test.wantsPods || (isCalled && !test.finding))) continue;
       const pods = [...(await readClients(this.run, [test.family])), ...(await findLocalPods(this.run, test.family))];
@@ -121,14 +126,11 @@ export class Judge {
     const refusals = await Promise.all(paths.map(({ client }) => this.probes.isRefused(client)));
     const marks = paths.flatMap((path, index) => {
       if (!refusals[index]) return [];
-      const isUntracked = table.options.notrack && tracking.pods.length === 0;
-      if (blocked.strikesOf(path) === 0 && (isUntracked || tracking.hasJustChanged)) {
+      if (blocked.strikesOf(path) === 0 && (this.isUntracked || tracking.hasJustChanged)) {
         tracking.add(path.client);
         return [];
       }
-      const mark = blocked.refuse(path);
-      if (blocked.strikesOf(path) > 1) tracking.remove(path.client);
-      return mark;
+      return blocked.refuse(path);
     });
     await table.edit(silencingScript(marks));
   }
@@ -143,14 +145,17 @@ export class Judge {
     await table.edit(silencingScript(blocked.update(marks, table.listing.packets, addressesOf(table.installed))));
     // The kernel's own mark ends soon enough for a change that came before it.
     if (wasCalm) table.takeChange();
-    // The refusal of a TCP handshake is reported to nobody, so its pod is tried with a byte.
-    for (const { client, protocol } of table.options.notrack && tracking.pods.length === 0 ? blocked.paths : [])
-      if (protocol === 'tcp' && (await this.probes.isRefused(client))) tracking.add(client);
+    // A firewall that drops untracked queries, or a TCP handshake, tells no sender. A byte shows if it is a stateful one.
+    for (const path of blocked.paths)
+      if (this.isUntracked && blocked.strikesOf(path) === 1 && (await this.probes.isRefused(path.client)))
+        tracking.add(path.client);
   }
 
   private async retryAfterChange(): Promise<void> {
-    if (!this.blocked.retriesAfter(this.table.takeChange())) return;
-    await this.table.edit(forgettingScript(this.families, ['silent'])).catch(() => undefined);
+    const ending = this.blocked.retriesAfter(this.table.takeChange());
+    if (ending.length === 0) return;
+    // A table that has gone has no marks to end.
+    await this.table.edit(silencingScript(ending)).catch(() => undefined);
     this.onChange();
   }
 }

@@ -30,17 +30,17 @@ export class Tracking {
     if (!this.pods.includes(pod)) this.replace([...this.pods, pod].slice(-MAX_PODS));
   }
 
-  /** Takes a pod that tracking has not helped. */
-  remove(pod: string): void {
-    this.replace(this.pods.filter((other) => other !== pod));
-  }
-
-  /** @param recentPods Gives other pods to try before tracking ends, since the ones that we know may simply have gone. */
-  async retest(recentPods: () => Promise<readonly string[]>): Promise<void> {
+  /**
+   * @param isBarred Tells whether a pod is blocked in spite of tracking, and so is no reason for it.
+   * @param recentPods Gives other pods to try before tracking ends, since the ones that we know may simply have gone.
+   */
+  async retest(isBarred: (pod: string) => boolean, recentPods: () => Promise<readonly string[]>): Promise<void> {
     const tested = this.pods;
     if (tested.length === 0) return;
-    let refused = await this.refusedAmong(tested);
-    if (refused.length === 0) refused = await this.refusedAmong((await recentPods()).slice(0, MAX_PODS));
+    const tryPods = (pods: readonly string[]) =>
+      this.refusedAmong(pods.filter((pod) => !isBarred(pod)).slice(0, MAX_PODS));
+    let refused = await tryPods(tested);
+    if (refused.length === 0) refused = await tryPods(await recentPods());
     if (this.pods === tested) this.replace(refused);
   }
 

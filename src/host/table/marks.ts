@@ -70,7 +70,7 @@ export function silencingScript(marks: readonly Mark[]): string {
   return lines.map((line) => `${line}\n`).join('');
 }
 
-/** A script that empties these sets. */
-export function forgettingScript(families: readonly Family[], names: readonly SetName[]): string {
-  return families.flatMap((family) => names.map((name) => `flush set ${TABLE} ${name}${family}\n`)).join('');
+/** A script that has every client try every path again. */
+export function forgettingScript(families: readonly Family[]): string {
+  return families.map((family) => `flush set ${TABLE} silent${family}\nflush set ${TABLE} missed${family}\n`).join('');
 }

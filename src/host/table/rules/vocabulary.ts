@@ -68,9 +68,12 @@ export function vocabulary(rules: readonly DesiredRule[], index: number, zone: n
     /** The keys of a query's path, and of the query itself. */
     path: `${source} . meta l4proto . ${destination}`,
     query: `${source} . th sport . @th,64,16 . ${destination}`,
+    /** After SERVFAIL or REFUSED, glibc asks its next server from a new port, so this key has the server's port. */
+    refusedQuery: `${source} . th dport . @th,64,16 . ${destination}`,
     /** The same keys, as a reply has them. */
     pathBack: `${destination} . meta l4proto . ${source}`,
     queryBack: `${destination} . th dport . @th,64,16 . ${source}`,
+    refusedQueryBack: `${destination} . th sport . @th,64,16 . ${source}`,
     /** A listener's own chain ends in its number. */
     chain: (name: string): string => `${name}_${index}`,
     /** A chain or a set that all listeners of one family share ends in that family. */
