@@ -43,6 +43,7 @@ export interface Status {
     localDenials: boolean;
   };
   subscribers: number;
+  takenPorts: string[];
   host?: {
     leaseHeld: boolean;
     notrack: boolean;

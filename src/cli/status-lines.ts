@@ -79,6 +79,7 @@ export function statusLines(status: Status): string[] {
         .map(({ address, role }) => (status.role === 'agent' ? `${address} (${role})` : address))
         .join(', ') || 'none',
     ],
+    ...status.takenPorts.map((address) => ['Metrics', `${address} is held by another program, and is tried again`]),
     ['I/O path', io.path === 'batched' ? 'batched add-on' : `node:dgram (no add-on: ${io.reason})`],
     [
       'Cache',

@@ -177,9 +177,9 @@ export class Applier {
   }
 
   private async reopenHttp(): Promise<void> {
-    const { opened, isComplete } = await this.httpSockets.openMissing();
+    const opened = await this.httpSockets.openMissing();
     for (const endpoint of opened) this.runtime.log.info(`listening on ${formatEndpoint(endpoint)} now`);
-    if (!isComplete) this.reopening.set(REOPEN_MS, () => void this.reopenHttp());
+    if (this.httpSockets.unopened.length > 0) this.reopening.set(REOPEN_MS, () => void this.reopenHttp());
   }
 
   private async build(plan: Plan, tx: Transaction<StageEnv>): Promise<AppliedPlan> {

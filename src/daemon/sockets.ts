@@ -30,6 +30,10 @@ export class Sockets<Content, Socket extends ServingSocket<Content>> {
     return Array.from(this.open.values(), ({ socket }) => socket);
   }
 
+  get unopened(): Endpoint[] {
+    return this.missing.map(([endpoint]) => endpoint);
+  }
+
   /**
    * A new socket serves as soon as it is open. The others switch at the commit, or are drained after it.
    * @param tolerate If given, it is told of each socket that cannot be opened, and the others go on unless it throws.
@@ -65,8 +69,8 @@ export class Sockets<Content, Socket extends ServingSocket<Content>> {
     tx.onRetire(async () => void (await Promise.all(leaving.map((socket) => socket.drain()))));
   }
 
-  /** Tries again to open the sockets that `prepare` had to leave out. */
-  async openMissing(): Promise<{ opened: Endpoint[]; isComplete: boolean }> {
+  /** Tries again to open the sockets that `prepare` had to leave out. Returns those that are now open. */
+  async openMissing(): Promise<Endpoint[]> {
     const opened: Endpoint[] = [];
     for (const entry of this.missing) {
       const [endpoint, content] = entry;
@@ -79,7 +83,7 @@ export class Sockets<Content, Socket extends ServingSocket<Content>> {
         opened.push(endpoint);
       }
     }
-    return { opened, isComplete: this.missing.length === 0 };
+    return opened;
   }
 
   async drain(): Promise<void> {

@@ -132,6 +132,7 @@ export function statusOf({ settings, platform, applier }: Parts, reloader: Reloa
       localDenials: subscription.mayDeny,
     },
     subscribers: applier.subscriberCount,
+    takenPorts: applier.httpSockets.unopened.map(formatEndpoint),
     host: host && hostStatus(host),
   };
 }

@@ -123,7 +123,7 @@ test.concurrent('the second of the service and the DaemonSet is refused by name'
   const lab = testLab(onTestFinished);
   const machine = await bootNode(lab, nodeEtc(lab, RESOLV_CONF));
   const { net, sh, systemctl, property, expectResolving, pointed, logged } = machine;
-  const owners = () => sh("nft list chain inet neardns listeners | grep -oP 'comment \"\\K\\w+' | sort -u");
+  const owners = () => sh("nft list chain inet neardns listeners | grep -oP 'comment \"\\K\\w+(?= \\S+ >)' | sort -u");
   await machine.install();
 
   const pod = await net.node.serve(DAEMON_SET);

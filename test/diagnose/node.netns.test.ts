@@ -83,6 +83,8 @@ test('a port clash, and an address that IPVS holds', async () => {
   ]);
   expect([refused.status, refused.stderr]).toEqual([1, expect.stringContaining('IPVS mode')]);
   net.node.ip('link delete kube-ipvs0');
+  // The failed start has left the node failing open.
+  expect((await net.node.neardns(['teardown'])).stdout).toContain('Removed');
 });
 
 test('a clash on the metrics port goes with the flag that its fix names', async () => {

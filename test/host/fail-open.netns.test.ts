@@ -170,6 +170,8 @@ test('a taken metrics port is a warning, and is opened once it is free', async (
   const agent = await net.node.serve(SIMPLE);
   expect(agent.output).toMatch(/WARNING.*:9253.*DNS is served meanwhile/);
   await until('the agent', async () => (await whoAnswers(net.pod, ADDRESS.clusterListener)) === 'agent');
+  expect((await agent.ask('status')).stdout).toMatch(/:9253 is held by another program/);
+  expect((await agent.ask('doctor', '--only', 'node')).stdout).toContain('port clash');
   await squatter.stop();
   await until('the metrics', async () => (await net.node.metric('127.0.0.1:9253', 'neardns_lease_held')) === 1);
 });

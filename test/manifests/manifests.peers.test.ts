@@ -82,7 +82,11 @@ test('a stopped resolver answers until well after its readiness probe has failed
 });
 
 test("the chart's teardown is the uninstall job, in place of the agent", async () => {
-  const { 'DaemonSet node-local-dns': _, ...staying } = await kustomized('manifests');
+  const {
+    'DaemonSet node-local-dns': _,
+    'ServiceAccount node-local-dns': __,
+    ...staying
+  } = await kustomized('manifests');
   expect(await templated('--set', 'teardown=true')).toEqual({
     ...staying,
     ...(await kustomized('manifests/uninstall')),

@@ -1,5 +1,5 @@
 import type { Status } from '../../../admin/status.js';
-import { isLoopback, isWildcard } from '../../../base/address.js';
+import { formatEndpoint, isLoopback, isWildcard } from '../../../base/address.js';
 import type { Config } from '../../../config/model.js';
 import { readFacts } from '../../../daemon/facts.js';
 import { readIptables } from '../../../host/iptables/iptables.js';
@@ -117,9 +117,10 @@ export async function checkNode(
   const facts = settings.host && (await checkHost(settings.host, plan, agent, report));
   const agentLives = agentExists(agent) || facts?.agentLives;
   const holdsDnsPorts = agentLives && (config.mode === 'Required' || settings.host !== undefined);
-  await report.attempt('port clashes', () =>
-    checkPorts(holdsDnsPorts ? [] : own, agentLives ? [] : plan.http.map(({ endpoint }) => endpoint), report),
-  );
+  const unheld = plan.http
+    .map(({ endpoint }) => endpoint)
+    .filter((endpoint) => !agentLives || agent.status?.takenPorts.includes(formatEndpoint(endpoint)));
+  await report.attempt('port clashes', () => checkPorts(holdsDnsPorts ? [] : own, unheld, report));
 
   const upstreams =
     (await report.attempt("the node's nameservers", () => checkResolvConf(settings, own, report))) ?? [];
