@@ -122,7 +122,8 @@ describe('behind a stateful firewall', () => {
   test('a pod that tracking does not help is diverted, and the others are untracked again', async () => {
     const agent = await net.settledAgent();
     await plant(net.node, 'output', 'oifname "pod" meta l4proto udp drop');
-    keepAsking(net.pod);
+    // At this rate the pod is always in the middle of a round.
+    keepAsking(net.pod, 500);
     await answeredBy('resolver', net.pod, LISTENER);
     await until('the verdict', async () => {
       const { notrack, podsBlocked } = await hostOf(agent);

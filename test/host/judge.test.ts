@@ -37,6 +37,16 @@ describe('blocked pods', () => {
     expect([pods.paths, await look(1)]).toEqual([[], []]);
   });
 
+  test('refused replies are one strike until its pause has ended, and keep the mark in place meanwhile', async () => {
+    const { pods, clock } = watch();
+    const pauses = [];
+    for (const ms of [0, 1050, 4000]) {
+      await clock.advance(ms);
+      pauses.push(pods.refuse(markOf(PODS[0]))[0].remainingMs);
+    }
+    expect(pauses).toEqual([5050, 4000, 15_150]);
+  });
+
   test("a silent fallback is no verdict about the pod's path to the agent", async () => {
     const { pods, look } = watch();
     await look(0, { marks: [{ ...markOf(PODS[0]), server: '10.96.0.53' }] });

@@ -1,7 +1,7 @@
 import { Backoff } from '../../base/backoff.js';
 import type { Runtime } from '../../telemetry/runtime.js';
 import type { Mark, Marks, Path } from '../table/marks.js';
-import { RECENT_MS, SILENT_MS } from '../table/rules/state.js';
+import { SILENT_MS } from '../table/rules/state.js';
 import type { PacketCounts } from '../table/table.js';
 
 interface Verdict {
@@ -10,8 +10,6 @@ interface Verdict {
   readonly strikes: number;
   /** The client is diverted until then, and its next query tries the agent again. */
   readonly until: number;
-  /** A firewall refuses the replies. The kernel's marks show only queries that do not arrive. */
-  readonly isRefused: boolean;
   /** kube-proxy may change its rules every second, so retries after a change have a back-off of their own. */
   readonly afterChange: { isPending: boolean; allowedAt: number; readonly pauses: Backoff };
 }
@@ -56,20 +54,21 @@ export class BlockedPods {
 
   /** Takes what the kernel has seen of these listeners. Returns the marks that are to be lengthened. */
   update({ clients, missed, silent }: Marks, counts: PacketCounts, listeners: readonly string[]): Mark[] {
-    const now = this.runtime.clock.now();
     const stillMissed = new Set(missed.map(nameOf));
-    for (const [name, { isRefused, until }] of this.verdicts)
-      if (isRefused ? now > until + RECENT_MS : !stillMissed.has(name)) this.verdicts.delete(name);
+    // A packet that arrives clears its path's marks. If its reply is refused, `refuse` has set them again by now.
+    for (const name of this.verdicts.keys()) if (!stillMissed.has(name)) this.verdicts.delete(name);
     const failed = silent.filter((mark) => listeners.includes(mark.server) && stillMissed.has(nameOf(mark)));
-    const longer = failed.flatMap((mark) => this.strike(mark, false)).filter((mark) => this.strikesOf(mark) > 1);
+    const longer = failed.flatMap((mark) => this.strike(mark)).filter((mark) => this.strikesOf(mark) > 1);
     this.clients = clients;
     this.count(counts);
     return longer;
   }
 
-  /** Takes a reply that a firewall has refused. Returns the mark that is to be set, unless there is one. */
+  /** Takes a reply that a firewall has refused. Returns the mark that the path is to have. */
   refuse(path: Path): Mark[] {
-    return this.strike({ ...path, remainingMs: SILENT_MS }, true);
+    const remainingMs = (this.verdicts.get(nameOf(path))?.until ?? 0) - this.runtime.clock.now();
+    // A query that was on its way may have cleared the mark of a verdict that still stands.
+    return remainingMs > 0 ? [{ ...path, remainingMs }] : this.strike({ ...path, remainingMs: SILENT_MS });
   }
 
   /** A change to the node's rules may have ended the fault. Returns the marks that are to end now. */
@@ -89,7 +88,7 @@ export class BlockedPods {
     return ending;
   }
 
-  private strike({ remainingMs, ...path }: Mark, isRefused: boolean): Mark[] {
+  private strike({ remainingMs, ...path }: Mark): Mark[] {
     const { clock, log } = this.runtime;
     const before = this.verdicts.get(nameOf(path));
     if (before ? clock.now() < before.until : this.verdicts.size >= MAX_VERDICTS) return [];
@@ -100,7 +99,7 @@ export class BlockedPods {
       allowedAt: 0,
       pauses: new Backoff(2000, MAX_PAUSE_MS),
     };
-    this.verdicts.set(nameOf(path), { path, strikes, until: clock.now() + pauseMs, isRefused, afterChange });
+    this.verdicts.set(nameOf(path), { path, strikes, until: clock.now() + pauseMs, afterChange });
     if (!before)
       log.limited(
         'WARNING',

@@ -61,11 +61,16 @@ export async function readMarks(run: Run, families: readonly Family[]): Promise<
 export function silencingScript(marks: readonly Mark[]): string {
   const lines = marks.flatMap(({ client, protocol, server, remainingMs }) => {
     if (canonicalIp(client) !== client || canonicalIp(server) !== server) return [];
-    return Object.entries({ silent: remainingMs, missed: remainingMs + RECENT_MS }).flatMap(([name, timeoutMs]) => {
-      const element = `element ${TABLE} ${name}${familyOf(client)} { ${client} . ${protocol} . ${server}`;
-      // Only an element that exists can be deleted, and only a new one gets a new timeout.
-      return [`add ${element} }`, `delete ${element} }`, `add ${element} timeout ${Math.ceil(timeoutMs)}ms }`];
-    });
+    const element = (name: SetName): string =>
+      `element ${TABLE} ${name}${familyOf(client)} { ${client} . ${protocol} . ${server}`;
+    // Only an element that exists can be deleted, and only a new one gets a new timeout.
+    const remove = (name: SetName): string[] => [`add ${element(name)} }`, `delete ${element(name)} }`];
+    const renew = (name: SetName, timeoutMs: number): string[] => [
+      ...remove(name),
+      `add ${element(name)} timeout ${Math.ceil(timeoutMs)}ms }`,
+    ];
+    // The round ends too, or its next packet would arrive and clear the marks.
+    return [...remove('grace'), ...renew('silent', remainingMs), ...renew('missed', remainingMs + RECENT_MS)];
   });
   return lines.map((line) => `${line}\n`).join('');
 }
