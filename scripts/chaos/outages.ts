@@ -25,7 +25,12 @@ export async function startPlane(lab: Lab, plane: PlaneName) {
   const { path, reconfigure } = configure(lab, { 'cluster.local': { forwardDestination: 'ClusterCoreDNS' } });
   const stateDir = lab.directory();
   const flags = ['--config', path];
-  const startAgent = (options?: LaunchOptions) => cluster.startAgent(flags, { stateDir, ...options });
+  async function startAgent(options?: LaunchOptions) {
+    const agent = await cluster.startAgent(flags, { stateDir, ...options });
+    // An agent that only fails open would lose nothing, and prove nothing.
+    if (!agent.output.includes('serving DNS on')) throw new Error(`the agent does not serve:\n${agent.output}`);
+    return agent;
+  }
   // One query in ten is new to the cache, so that some are always in flight.
   const file = queryFile(lab, [...Array(9).fill(`${WITNESS.name} 1 -`), 'uuuuuuuu.example 1 u']);
 

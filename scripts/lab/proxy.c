@@ -25,6 +25,7 @@ static int transparent_socket(int type, int protocol) {
   if (family == AF_INET6 && type != SOCK_RAW) setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof on);
   if (family == AF_INET) setsockopt(fd, IPPROTO_IP, IP_TRANSPARENT, &on, sizeof on);
   else setsockopt(fd, IPPROTO_IPV6, IPV6_TRANSPARENT, &on, sizeof on);
+  setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   if (setsockopt(fd, SOL_SOCKET, SO_MARK, &mark, sizeof mark)) die("mark");
   return fd;
 }

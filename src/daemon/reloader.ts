@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import { within } from '../base/clock.js';
+import { Backoff } from '../base/backoff.js';
+import { Timer, within } from '../base/clock.js';
 import { digestInSlices } from '../base/digest.js';
 import { messageOf, OperatorError } from '../base/errors.js';
 import { FileWatch } from '../base/file-watch.js';
@@ -15,6 +16,7 @@ import { realSources, replayedSources, type SourceItem, type Sources, withCopies
 import { compile } from '../plan/compile.js';
 import { type Plan, requireServable } from '../plan/plan.js';
 import { type FollowSettings, type Settings, SUBSTITUTES } from '../plan/settings.js';
+import { PortTaken } from '../server/bind.js';
 import type { MetricValue } from '../telemetry/metrics.js';
 import { type Runtime, reportPanic } from '../telemetry/runtime.js';
 import { readFacts } from './facts.js';
@@ -49,6 +51,9 @@ export class Reloader {
   private planDigest = '';
   private lastGood: readonly SourceItem[] = [];
   private readonly watch: FileWatch;
+  /** A port that is taken may be freed without any file changing, so such a refusal is tried again. */
+  private readonly retry = new Timer(this.runtime.clock);
+  private readonly retryPauses = new Backoff(1000, 30_000);
   private closed = false;
   private started: Promise<void> | undefined;
   private readonly failures: MetricValue;
@@ -105,6 +110,7 @@ export class Reloader {
   close(): Promise<void> {
     this.closed = true;
     this.watch.close();
+    this.retry.clear();
     this.saver.close();
     return this.reload();
   }
@@ -143,6 +149,7 @@ export class Reloader {
   /** Serves what is on disk, or returns why it cannot. */
   private async serveFiles(): Promise<{ faults: string[]; mode?: Mode | undefined } | undefined> {
     this.watch.clear();
+    this.retry.clear();
     const files = this.watched(realSources);
     this.attempted = files;
     try {
@@ -156,8 +163,10 @@ export class Reloader {
       await this.serve({ config, items: files.items }, files);
     } catch (error) {
       if (!(error instanceof OperatorError)) reportPanic(this.runtime, error);
+      if (error instanceof PortTaken && !this.closed) this.retry.set(this.retryPauses.next(), () => void this.reload());
       return { faults: [messageOf(error)] };
     }
+    this.retryPauses.reset();
     this.judged = files.items;
     this.rejection = undefined;
     this.usingSaved = false;

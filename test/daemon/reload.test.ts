@@ -66,6 +66,15 @@ test('a health port that is in use is only a warning, and is opened once it is f
   expect([...world.sockets.keys()]).toContain(':7000');
 });
 
+test('a file that is refused for a taken DNS port is served once the port is free, with no edit', async () => {
+  const server = await running(GOOD);
+  await server.edit(`${GOOD}${ON_A_TAKEN_PORT}`);
+  await server.world.clock.advance(2000);
+  expect(server.rejection()).toContain('EADDRINUSE');
+  server.world.takenPorts = [];
+  await expect.poll(() => server.world.clock.advance(1000).then(server.rejection), { timeout: 60_000 }).toBeUndefined();
+});
+
 test('a refused reload that adds an upstream and a zone leaves neither behind', async () => {
   const server = await running(GOOD);
   const state = async () => [await seriesOf(server.world), server.world.daemon.status().upstreams];

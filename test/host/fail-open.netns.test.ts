@@ -185,6 +185,17 @@ test('a taken DNS port ends the start, and leaves a node that fails open', async
   expect(await whoAnswers(net.pod, ADDRESS.clusterListener)).toBe('fallback');
 });
 
+test('with a file, the agent fails open while its DNS port is taken, and serves once it is free', async () => {
+  const script = "require('net').createServer().listen(53, () => console.log('bound'))";
+  const squatter = await net.node.start([process.execPath, '-e', script]).waitFor(/bound/);
+  onTestFinished(() => squatter.stop());
+  const config = lab.file('required.json', { mode: 'Required' });
+  await net.node.launch([...SIMPLE, '--config', config]).waitFor(/configuration is refused/);
+  expect(await whoAnswers(net.pod, ADDRESS.clusterListener)).toBe('fallback');
+  await squatter.stop();
+  await until('the agent', async () => (await whoAnswers(net.pod, ADDRESS.clusterListener)) === 'agent');
+});
+
 test("an unprivileged process that takes our sockets' names keeps no agent from starting", async () => {
   const older = await net.node.serve(SIMPLE);
   const [, name] = /comment "(\w+) /.exec(await rules());
