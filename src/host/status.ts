@@ -4,7 +4,7 @@ import type { Metrics, Reading } from '../telemetry/metrics.js';
 import { installedFor, type PlannedListener, resultOf, type SelfTestResults, type TestResult } from './decide.js';
 import { describeIpvsClash, IPVS_ADVICE } from './ipvs.js';
 import type { HostKeeper } from './keeper.js';
-import { type Findings, holdsService, type SourceFinding } from './table/installed-rules.js';
+import { type Findings, holdsService, type SourceFinding, sourcesIn } from './table/installed-rules.js';
 import { describeMissing } from './table/rules/features.js';
 import { readCounters } from './table/table.js';
 
@@ -56,7 +56,7 @@ function obstacleOf({ listener, obstacle }: PlannedListener, { ipvs, table, rule
 function protectionOf(planned: PlannedListener, keeper: HostKeeper, state: AgentState): ListenerProtection {
   const rule = installedFor(planned, keeper.table.installed);
   const { listener, fallbacks } = rule;
-  const found = state.findings.sources.find(({ pods }) => familyOf(pods[0]) === familyOf(listener.address));
+  const found = sourcesIn(state.findings, familyOf(listener.address));
   return {
     listener: formatEndpoint(listener),
     fallback: fallbacks.map(formatEndpoint).at(0),

@@ -4,7 +4,7 @@ import { messageOf } from '../../base/errors.js';
 import type { Runtime } from '../../telemetry/runtime.js';
 import type { SelfTestResults } from '../decide.js';
 import type { Run } from '../run.js';
-import { addressesOf, type Findings, parseFindings } from '../table/installed-rules.js';
+import { addressesOf, type Findings, parseFindings, sourcesIn } from '../table/installed-rules.js';
 import { forgettingScript, type Path, readClients, readMarks, silencingScript } from '../table/marks.js';
 import type { TableKeeper } from '../table/table-keeper.js';
 import { BlockedPods } from './blocked-pods.js';
@@ -42,11 +42,12 @@ export class Judge {
     private readonly run: Run,
     private readonly runtime: Runtime,
   ) {
-    const { sources, trackedFor } = parseFindings(table.listing?.rules ?? '');
-    const findingFor = (family: Family) => sources.find(({ pods }) => familyOf(pods[0]) === family);
+    const earlier = parseFindings(table.listing?.rules ?? '');
     this.blocked = new BlockedPods(runtime);
-    this.tracking = new Tracking(trackedFor, probes.isRefused, runtime);
-    this.sources = ([4, 6] as const).map((family) => new SourceTest(family, findingFor(family), probes.ask, runtime));
+    this.tracking = new Tracking(earlier.trackedFor, probes.isRefused, runtime);
+    this.sources = ([4, 6] as const).map(
+      (family) => new SourceTest(family, sourcesIn(earlier, family), probes.ask, runtime),
+    );
   }
 
   get findings(): Findings {

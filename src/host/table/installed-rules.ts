@@ -1,6 +1,7 @@
 import {
   canonicalIp,
   type Endpoint,
+  type Family,
   familyOf,
   formatEndpoint,
   type Network,
@@ -44,6 +45,10 @@ export interface Findings {
 }
 
 export const NO_FINDINGS: Findings = { sources: [], trackedFor: [] };
+
+export function sourcesIn({ sources }: Findings, family: Family): SourceFinding | undefined {
+  return sources.find(({ pods }) => familyOf(pods[0]) === family);
+}
 
 // Rules and findings are written into the table as comments, from which an agent learns what another left or needs.
 

@@ -1,5 +1,12 @@
 import { canonicalIp, type Endpoint, familyOf, type Network } from '../../../base/address.js';
-import { type DesiredRule, type Findings, holdsService, NO_FINDINGS, sameListener } from '../installed-rules.js';
+import {
+  type DesiredRule,
+  type Findings,
+  holdsService,
+  NO_FINDINGS,
+  sameListener,
+  sourcesIn,
+} from '../installed-rules.js';
 import type { Feature } from './features.js';
 import { type Counter, ipOf, type SetName } from './state.js';
 
@@ -60,7 +67,7 @@ export function vocabulary(rules: readonly DesiredRule[], index: number, zone: n
     /** The fallbacks that are also our listeners, as the kube-dns address can be. */
     ownFallbacks: fallbacks.filter((listener) => rules.some((other) => sameListener(other, { listener }))),
     aclNetworks: (rule.aclNetworks ?? []).map(checked).filter((network) => familyOf(network.address) === family),
-    sources: findings.sources.find(({ pods }) => familyOf(pods[0]) === family),
+    sources: sourcesIn(findings, family),
     clientRate: has('limit') ? options.clientRate : 0,
     untracked: options.notrack && has('notrack') && findings.trackedFor.length === 0,
     /** The key of a query's TCP connection. */
