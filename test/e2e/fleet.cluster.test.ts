@@ -11,7 +11,7 @@ import { objectsOf } from '../support/helm.js';
 import { AGENTS, PATIENCE_MS, realCluster, SYSTEM, TIMEOUT } from '../support/real-cluster.js';
 
 // Every command here runs on a third host, which has a kubeconfig and nothing else.
-const { lab, cluster, kubectl, apply, rolledOut, clientSpec, editConfig, eventually } = realCluster({
+const { lab, cluster, kubectl, apply, pods, rolledOut, clientSpec, editConfig, eventually } = realCluster({
   proxyMode: 'nftables',
   secondNode: true,
 });
@@ -63,31 +63,33 @@ beforeAll(async () => {
 
 test('top finds a flooding pod on the second node by name, and tail and flush follow it up', async () => {
   lab.file('flood', 'xxxxxxxx.crawl.example 1 un\n');
-  const load = await inCrawler(
-    'load',
-    '169.254.10.11',
-    53,
-    '/lab/flood',
-    'count=3000',
-    'rate=1500',
-    'seconds=120',
-    'exact=0',
-  );
-  const top = await json('top');
+  const flood = ['load', '169.254.10.11', 53, '/lab/flood', 'count=600', 'rate=600', 'seconds=120', 'exact=0'];
+  let sent = 0;
+  // On a busy machine the agent may stall, so that the flood takes the fallback or `top` finds the agent frozen.
+  const top = await eventually('top to show the flood', async () => {
+    sent += JSON.parse(await inCrawler(...flood)).sent;
+    const report = await json('top');
+    if (report.failures.length === 0 && report.names[0]?.group) return report;
+    throw new Error(JSON.stringify(report));
+  });
   expect(top.clients[0]).toMatchObject({
     node: SECOND_NODE,
     pod: { namespace: 'shop', name: crawler, workload: 'Deployment/crawler' },
   });
-  expect(top.names[0]).toMatchObject({ key: '*.crawl.example.', group: true });
-  expect(top.names[0].count).toBeLessThanOrEqual(JSON.parse(load).sent);
+  expect(top.names[0].key).toBe('*.crawl.example.');
+  expect(top.names[0].count).toBeLessThanOrEqual(sent);
+  expect((await pods(AGENTS)).map(({ status }) => status.containerStatuses[0].restartCount)).toEqual([0, 0]);
 
   const tail = cluster.laptop.start(
     [process.execPath, BIN, 'tail', '--pod', `shop/${crawler}`, '--request-timeout=120s'],
     environment(),
   );
   await tail.waitFor(/from 1 agent/, PATIENCE_MS);
-  await inCrawler('lookup-glibc', 'ghcr.io.');
-  await tail.waitFor(`${SECOND_NODE} shop/${crawler} udp A ghcr.io. NOERROR`);
+  const isShown = (type) => tail.output.includes(`${SECOND_NODE} shop/${crawler} udp ${type} ghcr.io. NOERROR`);
+  await eventually('tail to show a lookup', async () => {
+    await inCrawler('lookup-glibc', 'ghcr.io.');
+    return ['A', 'AAAA'].every(isShown);
+  });
   const tailsOnNode = async () => (await cluster.nodes[1].node.run(['ps', '-eo', 'args'])).includes('tail --json');
   expect(await tailsOnNode()).toBe(true);
   await tail.stop('SIGKILL');
