@@ -63,12 +63,12 @@ function acceptRules({ address, port }: Endpoint): string[][] {
 
 async function removeRules(
   run: Run,
-  family: Family,
+  listings: readonly IptablesListing[],
   table: string,
   test: (rule: readonly string[]) => boolean,
 ): Promise<number> {
   let removed = 0;
-  for (const { program, rules } of await readIptables(run, family, table)) {
+  for (const { program, rules } of listings) {
     for (const rule of rules.filter(test)) {
       await run(program, [...WAIT_FOR_LOCK, '-t', table, '-D', ...rule]);
       removed++;
@@ -89,7 +89,7 @@ export async function syncIptables(run: Run, listeners: readonly Endpoint[]): Pr
       const missing = wanted.filter((rule) => !present.has(signature(rule)));
       for (const rule of missing) await run(program, [...WAIT_FOR_LOCK, '-t', 'filter', '-I', ...rule]);
     }
-    removed += await removeRules(run, family, 'raw', isLeftover);
+    removed += await removeRules(run, await readIptables(run, family, 'raw'), 'raw', isLeftover);
   }
   return removed;
 }
@@ -107,10 +107,8 @@ export async function removeIptablesRules(
   for (const family of [4, 6] as const) {
     for (const [table, test] of Object.entries(tests)) {
       // Where iptables is missing or cannot list, it cannot have added anything either.
-      removed += await readIptables(run, family, table).then(
-        (listings) => (listings.some(({ rules }) => rules.some(test)) ? removeRules(run, family, table, test) : 0),
-        () => 0,
-      );
+      const listings = await readIptables(run, family, table).catch(() => []);
+      removed += await removeRules(run, listings, table, test);
     }
   }
   return removed;
