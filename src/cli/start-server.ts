@@ -1,13 +1,12 @@
 import { systemClock } from '../base/clock.js';
 import { OperatorError, UsageError } from '../base/errors.js';
 import { Log } from '../base/log.js';
-import type { ServeOptions } from '../daemon/serve.js';
 import type { Settings } from '../plan/settings.js';
 
 /** The server's code is loaded only now, so that a dry run or `-help` does without it. */
-export async function startServer(settings: Settings, options: ServeOptions = {}): Promise<number> {
+export async function startServer(settings: Settings): Promise<number> {
   try {
-    await (await import('../daemon/serve.js')).serve(settings, options);
+    await (await import('../daemon/serve.js')).serve(settings);
     return 0;
   } catch (error) {
     if (settings.logFormat === 'text' || !(error instanceof OperatorError)) throw error;

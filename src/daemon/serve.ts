@@ -24,13 +24,9 @@ function deferred(): { promise: Promise<void>; resolve(): void } {
   return { promise, resolve };
 }
 
-export interface ServeOptions {
-  /** The process is neardns.service: it reports to systemd, and shares the node with no other agent. */
-  readonly nodeService?: boolean | undefined;
-}
-
 /** Serves until a signal asks it to stop. Signals may come in any order and at any time, even during the start. */
-export async function serve(settings: Settings, { nodeService }: ServeOptions): Promise<void> {
+export async function serve(settings: Settings): Promise<void> {
+  const { nodeService } = settings;
   if (nodeService) await claimForNodeService(runCommand);
   else if (settings.host) await refuseBesideNodeService(runCommand);
   const clock = systemClock;

@@ -5,21 +5,20 @@ import type { NativeSockets } from '../base/native.js';
 import { serial } from '../base/serial.js';
 import type { UdpListener, UdpWatcher } from '../server/udp-listener.js';
 import type { Runtime } from '../telemetry/runtime.js';
-import { askOnce } from '../transport/ask-once.js';
-import { type Name, under } from '../wire/name.js';
-import { CLASS_IN, Type } from '../wire/protocol.js';
+import type { Name } from '../wire/name.js';
 import { type DesiredHost, decideHost, type HostMode, type PlannedListener } from './decide.js';
 import { iptablesKeeper } from './iptables/iptables-keeper.js';
 import { describeIpvsClash, IPVS_ADVICE } from './ipvs.js';
+import { fallbackAsker } from './judge/ask-fallback.js';
 import { Judge, type Probes } from './judge/judge.js';
 import { SelfTest } from './judge/self-test.js';
 import { HostKeeper, type HostOptions } from './keeper.js';
 import { Lease } from './lease.js';
+import { newAgentName } from './presence.js';
 import { runCommand } from './run.js';
 import { exportHostMetrics, factsOf, type HostFault, type HostStatus, statusOfHost } from './status.js';
 import { addressesOf, type DesiredRule, NO_FINDINGS, sameListener } from './table/installed-rules.js';
 import { PROBE_PORT } from './table/rules/to-agent.js';
-import { SELF_TEST_LABEL } from './table/rules/to-fallback.js';
 
 export interface HostSocket {
   readonly endpoint: Endpoint;
@@ -28,6 +27,7 @@ export interface HostSocket {
 
 interface FailOpenSettings {
   readonly clusterDomain: Name;
+  readonly nodeService?: boolean | undefined;
   /** How often to look after NodeLocal DNSCache's iptables rules, if at all. */
   readonly iptables?: { readonly periodMs: number } | undefined;
 }
@@ -59,7 +59,7 @@ export class FailOpen implements UdpWatcher {
 
   constructor(
     private readonly options: HostOptions,
-    { clusterDomain, iptables }: FailOpenSettings,
+    { clusterDomain, nodeService = false, iptables }: FailOpenSettings,
     canAnswer: () => boolean,
     native: NativeSockets | undefined,
     private readonly runtime: Runtime,
@@ -69,10 +69,7 @@ export class FailOpen implements UdpWatcher {
       return result < 0 ? undefined : result;
     };
     this.probes = {
-      async ask(server, index, timeoutMs) {
-        const question = { name: under(clusterDomain, `${SELF_TEST_LABEL}.${index}`), type: Type.A, class: CLASS_IN };
-        return !((await askOnce({ server, question, protocol: 'udp', timeoutMs }, runtime.clock)) instanceof Error);
-      },
+      ask: fallbackAsker(clusterDomain, runtime.clock),
       isRefused: async (address) => {
         const socket = this.sockets.find(
           (it) => familyOf(it.endpoint.address) === familyOf(address) && this.isPlanned(it),
@@ -80,7 +77,8 @@ export class FailOpen implements UdpWatcher {
         return socket?.udp.isRefused({ address, port: PROBE_PORT });
       },
     };
-    this.keeper = new HostKeeper(options, generation, runCommand, runtime);
+    const agent = newAgentName(runtime.clock.wallNow(), nodeService);
+    this.keeper = new HostKeeper(agent, options, generation, runCommand, runtime);
     this.lease = new Lease(canAnswer, () => void this.check(), runtime);
     this.selfTest = new SelfTest(this.probes.ask, (hasRecovered) => this.onSelfTest(hasRecovered), runtime);
     this.syncIptables = iptables && iptablesKeeper(() => this.planned.map(({ listener }) => listener), runtime);

@@ -3,7 +3,7 @@ import { messageOf } from '../base/errors.js';
 import type { Runtime } from '../telemetry/runtime.js';
 import { IpvsWatch } from './ipvs.js';
 import { applyLinkPlan, areLocal, isUp, planLink, readLinks } from './link.js';
-import { announce, newAgentName } from './presence.js';
+import { announce } from './presence.js';
 import type { Run } from './run.js';
 import { addressesOf, type DesiredRule, type Findings } from './table/installed-rules.js';
 import type { RuleOptions } from './table/rules/vocabulary.js';
@@ -13,8 +13,6 @@ export interface HostOptions extends RuleOptions {
   readonly link: string;
   readonly manageLink: boolean;
   readonly manageRules: boolean;
-  /** The agent is neardns.service, and shares the node with no other. */
-  readonly nodeService?: boolean | undefined;
 }
 
 /** A link that is down still serves its IPv4 addresses, so this check, which starts a process, can be rare. */
@@ -38,12 +36,12 @@ export class HostKeeper {
 
   /** @param generation Differs after any change to any table. It is undefined if that cannot be told. */
   constructor(
+    agent: string,
     private readonly options: HostOptions,
     generation: () => number | undefined,
     private readonly run: Run,
     private readonly runtime: Runtime,
   ) {
-    const agent = newAgentName(runtime.clock.wallNow(), options.nodeService ?? false);
     this.table = new TableKeeper(agent, options, generation, run, runtime);
     this.ipvs = new IpvsWatch(run, runtime.clock);
     this.close = announce(agent);

@@ -67,6 +67,8 @@ export interface Settings {
   readonly useAddon: boolean;
   /** Without these options, no interface and no rule is touched. */
   readonly host: HostOptions | undefined;
+  /** The process is neardns.service: it reports to systemd, and shares the node with no other agent. */
+  readonly nodeService?: boolean | undefined;
   readonly iptables?: { readonly periodMs: number } | undefined;
   readonly pidFile?: string | undefined;
   readonly notices: readonly string[];

@@ -20,7 +20,7 @@ const RULE = {
 const OPTIONS = { link: 'nodelocaldns', manageLink: false, manageRules: true, notrack: true, clientRate: 100 };
 
 function keeperWith(generation, run, runtime) {
-  const keeper = new HostKeeper(OPTIONS, generation, run, runtime);
+  const keeper = new HostKeeper('agent', OPTIONS, generation, run, runtime);
   onTestFinished(keeper.close);
   return Object.assign(keeper, { check: () => keeper.read([RULE]).then(() => keeper.apply([RULE], NO_FINDINGS)) });
 }

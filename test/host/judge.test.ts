@@ -149,8 +149,8 @@ test('the self-test soon knows who has never answered, and asks again at once on
   await runtime.clock.advance(100);
   expect(selfTest.results.neverAnswered).toEqual([pathName(RULE.listener, RULE.fallbacks[0])]);
   expect(await askedAfter(4, ['1'])).toEqual(['', 'ok']);
-  expect(await askedAfter(30, [])).toEqual(['0011', 'broken']);
-  expect(await askedAfter(1, ['1'])).toEqual(['001', 'ok']);
+  expect(await askedAfter(30, [])).toEqual(['01', 'broken']);
+  expect(await askedAfter(1, ['1'])).toEqual(['01', 'ok']);
   expect([selfTest.results.neverAnswered, state.recoveries]).toEqual([[pathName(RULE.listener, RULE.fallbacks[0])], 2]);
 });
 

@@ -10,8 +10,7 @@ export async function run(flags: FlagsOf<'agent'>): Promise<number> {
     throw new UsageError(
       '--node-service is for a systemd unit with Type=notify: start neardns.service, or leave it out',
     );
-  if (!dryRun)
-    return startServer({ ...settings, host: settings.host && { ...settings.host, nodeService } }, { nodeService });
+  if (!dryRun) return startServer({ ...settings, nodeService });
   process.stdout.write(await (await import('../../daemon/dry-run.js')).describeHostSetup(settings));
   return 0;
 }

@@ -7,9 +7,9 @@ import type { Run } from '../run.js';
 import { addressesOf, type Findings, parseFindings, sourcesIn } from '../table/installed-rules.js';
 import { forgettingScript, type Path, readClients, readMarks, silencingScript } from '../table/marks.js';
 import type { TableKeeper } from '../table/table-keeper.js';
+import type { AskFallback } from './ask-fallback.js';
 import { BlockedPods } from './blocked-pods.js';
 import { findLocalPods } from './local-pods.js';
-import type { AskFallback } from './self-test.js';
 import { SourceTest } from './source-test.js';
 import { type IsRefused, Tracking } from './tracking.js';
 

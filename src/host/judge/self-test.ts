@@ -1,11 +1,9 @@
-import { type Endpoint, formatEndpoint } from '../../base/address.js';
+import { formatEndpoint } from '../../base/address.js';
 import { sleep, within } from '../../base/clock.js';
 import type { Runtime } from '../../telemetry/runtime.js';
 import { pathName, resultOf, type SelfTestResults } from '../decide.js';
 import type { DesiredRule } from '../table/installed-rules.js';
-
-/** Sends one query to a listener's fallback by the kernel's path, and tells whether any reply came. */
-export type AskFallback = (listener: Endpoint, index: string, timeoutMs: number) => Promise<boolean>;
+import type { AskFallback } from './ask-fallback.js';
 
 const PERIOD_MS = 30_000;
 /** While the fallbacks are in use, the test must see any outage that makes clients stay away from one for long. */
@@ -98,9 +96,7 @@ export class SelfTest {
       this.hasAnswered.set(path, false);
       this.onChange(false);
     });
-    const ask = () => this.ask(listener, String(index), TIMEOUT_MS);
-    // Any reply proves the path. One lost datagram proves nothing.
-    const isAnswered = (await ask()) || (await ask());
+    const isAnswered = await this.ask(listener, String(index), TIMEOUT_MS);
     stopWaiting();
     this.running.delete(name);
     // If the list has changed meanwhile, the index may have led to another server.

@@ -4,7 +4,7 @@ import type { Runtime } from '../../telemetry/runtime.js';
 import { pathName, type SelfTestResults } from '../decide.js';
 import { type DesiredRule, holdsService, type SourceFinding } from '../table/installed-rules.js';
 import { AS_POD } from '../table/rules/sources.js';
-import type { AskFallback } from './self-test.js';
+import type { AskFallback } from './ask-fallback.js';
 
 const TIMEOUT_MS = 500;
 /** A data plane rarely changes, and each test is a few queries in pods' names. */
@@ -61,10 +61,10 @@ export class SourceTest {
     const working = rule.fallbacks.flatMap((it, index) => (answered.get(pathName(rule.listener, it)) ? index : []));
     if (working.length === 0) return false;
 
-    const isAnswered = async (index: string): Promise<boolean> =>
-      (await this.ask(rule.listener, index, TIMEOUT_MS)) || this.ask(rule.listener, index, TIMEOUT_MS);
     const allAnswer = async (letter: string): Promise<boolean> =>
-      (await Promise.all(working.map((index) => isAnswered(`${index}${letter}`)))).every(Boolean);
+      (await Promise.all(working.map((index) => this.ask(rule.listener, `${index}${letter}`, TIMEOUT_MS)))).every(
+        Boolean,
+      );
     this.isRunning = true;
     const outcomes = await Promise.all(finding.pods.map((_, index) => allAnswer(AS_POD[index])));
     const hasPassed = 2 * outcomes.filter(Boolean).length >= outcomes.length;
