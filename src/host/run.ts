@@ -1,8 +1,9 @@
 import { codeOf, OperatorError } from '../base/errors.js';
 
-/** Runs a program without a shell, and returns what it printed. Throws CommandFailed. */
+/** Runs a program without a shell, and returns what it printed. Throws an OperatorError. */
 export type Run = (program: string, args: readonly string[], input?: string) => Promise<string>;
 
+/** The program has refused, or is not installed. A program that was cut short has said nothing about the host. */
 export class CommandFailed extends OperatorError {
   constructor(
     message: string,
@@ -10,6 +11,11 @@ export class CommandFailed extends OperatorError {
   ) {
     super(message);
   }
+}
+
+/** Suits a `catch` that draws a conclusion from a refusal. */
+export function rethrowUnlessRefused(error: unknown): void {
+  if (!(error instanceof CommandFailed)) throw error;
 }
 
 const TIMEOUT_MS = 10_000;
@@ -38,5 +44,6 @@ export const runCommand: Run = async (program, args, input) => {
   }
   const [reason] = (result.stderr || result.shortMessage || 'it failed').split('\n');
   const advice = /not permitted|permission denied/i.test(reason) ? ' (this needs root or CAP_NET_ADMIN)' : '';
-  throw new CommandFailed(`${[program, ...args].join(' ')}: ${reason}${advice}`);
+  const message = `${[program, ...args].join(' ')}: ${reason}${advice}`;
+  throw result.exitCode === undefined ? new OperatorError(message) : new CommandFailed(message);
 };

@@ -2,7 +2,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { HostKeeper } from '../../src/host/keeper.js';
 import { Lease } from '../../src/host/lease.js';
 import { planLink } from '../../src/host/link.js';
-import { CommandFailed } from '../../src/host/run.js';
+import { CommandFailed, runCommand } from '../../src/host/run.js';
 import {
   formatFindings,
   formatRuleComments,
@@ -88,6 +88,25 @@ test('a feature that the kernel lacks is left out alone, and taken up when its m
   await runtime.clock.advance(604_000);
   await keeper.check();
   expect([keeper.table.missing, kernel.table]).toEqual([[], expect.stringContaining('socket wildcard')]);
+});
+
+test.each([
+  ['the writes and one probe', (args, script) => script.includes('socket') || !args.includes('--check')],
+  ['the writes that keep the sets', (args, script) => !args.includes('--check') && !script.includes('delete table')],
+])('an nft that is killed in %s costs no feature and no set', async (_, isKilled) => {
+  const kernel = { table: undefined, kills: 2 };
+  const run = async (_program, args, script) => {
+    if (args.includes('list')) return kernel.table ?? Promise.reject(new CommandFailed('No such file or directory'));
+    if (isKilled(args, script) && kernel.kills-- > 0) return runCommand('sh', ['-c', 'kill -KILL $$']);
+    if (!args.includes('--check')) kernel.table = script;
+    return '';
+  };
+  const keeper = keeperWith(() => undefined, run, testRuntime());
+  await keeper.check();
+  expect([kernel.table, keeper.rulesFault]).toEqual([undefined, expect.stringContaining('SIGKILL')]);
+  await keeper.check();
+  expect([keeper.table.missing, keeper.rulesFault]).toEqual([[], undefined]);
+  expect(kernel.table).toContain('socket wildcard');
 });
 
 test('nft is started only after a change to some table, or for counters that someone reads', async () => {

@@ -1,6 +1,6 @@
 import type { Runtime } from '../../telemetry/runtime.js';
 import { livingAmong } from '../presence.js';
-import type { Run } from '../run.js';
+import { type Run, rethrowUnlessRefused } from '../run.js';
 import {
   type DesiredRule,
   type Findings,
@@ -119,7 +119,10 @@ export class TableKeeper {
     } catch {
       const missing = await findMissingFeatures(this.run);
       // If the table holds a set of another shape, it must be made anew.
-      await applyWithout(missing, emptying).catch(() => applyWithout(missing, 'recreate'));
+      await applyWithout(missing, emptying).catch((error) => {
+        rethrowUnlessRefused(error);
+        return applyWithout(missing, 'recreate');
+      });
       // An nft that fails at everything says nothing about the kernel, so this is noted only after a success.
       this.missing = missing;
     }

@@ -1,4 +1,4 @@
-import { CommandFailed, type Run } from '../run.js';
+import { CommandFailed, type Run, rethrowUnlessRefused } from '../run.js';
 import { FEATURES, type Feature, probeScript } from './rules/features.js';
 import { TABLE } from './rules/ruleset.js';
 import { COUNTERS, type Counter } from './rules/state.js';
@@ -31,12 +31,15 @@ export async function applyScript(run: Run, script: string): Promise<void> {
   await run('nft', ['-f', '-'], script);
 }
 
-/** Asks the kernel about each feature in turn. Throws if nft cannot write even an empty table. */
+/** Asks the kernel about each feature in turn. Throws if nft is cut short, or cannot write even an empty table. */
 export async function findMissingFeatures(run: Run): Promise<Feature[]> {
   const check = (script: string) => run('nft', ['--check', '-f', '-'], script);
   await check(`table ${TABLE}\n`);
   const missing: Feature[] = [];
   for (const feature of Object.keys(FEATURES) as Feature[])
-    await check(probeScript(feature)).catch(() => missing.push(feature));
+    await check(probeScript(feature)).catch((error) => {
+      rethrowUnlessRefused(error);
+      missing.push(feature);
+    });
   return missing;
 }
