@@ -64,6 +64,8 @@ beforeAll(async () => {
 test('top finds a flooding pod on the second node by name, and tail and flush follow it up', async () => {
   lab.file('flood', 'xxxxxxxx.crawl.example 1 un\n');
   const flood = ['load', '169.254.10.11', 53, '/lab/flood', 'count=600', 'rate=600', 'seconds=120', 'exact=0'];
+  const restarts = async () => (await pods(AGENTS)).map(({ status }) => status.containerStatuses[0].restartCount);
+  const restartsBefore = await restarts();
   let sent = 0;
   // On a busy machine the agent may stall, so that the flood takes the fallback or `top` finds the agent frozen.
   const top = await eventually('top to show the flood', async () => {
@@ -78,7 +80,7 @@ test('top finds a flooding pod on the second node by name, and tail and flush fo
   });
   expect(top.names[0].key).toBe('*.crawl.example.');
   expect(top.names[0].count).toBeLessThanOrEqual(sent);
-  expect((await pods(AGENTS)).map(({ status }) => status.containerStatuses[0].restartCount)).toEqual([0, 0]);
+  expect(await restarts()).toEqual(restartsBefore);
 
   const tail = cluster.laptop.start(
     [process.execPath, BIN, 'tail', '--pod', `shop/${crawler}`, '--request-timeout=120s'],
