@@ -61,10 +61,9 @@ export class SourceTest {
     const working = rule.fallbacks.flatMap((it, index) => (answered.get(pathName(rule.listener, it)) ? index : []));
     if (working.length === 0) return false;
 
+    const ask = (index: string): Promise<boolean> => this.ask(rule.listener, index, TIMEOUT_MS);
     const allAnswer = async (letter: string): Promise<boolean> =>
-      (await Promise.all(working.map((index) => this.ask(rule.listener, `${index}${letter}`, TIMEOUT_MS)))).every(
-        Boolean,
-      );
+      (await Promise.all(working.map((index) => ask(`${index}${letter}`)))).every(Boolean);
     this.isRunning = true;
     const outcomes = await Promise.all(finding.pods.map((_, index) => allAnswer(AS_POD[index])));
     const hasPassed = 2 * outcomes.filter(Boolean).length >= outcomes.length;
