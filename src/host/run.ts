@@ -19,6 +19,8 @@ export function rethrowUnlessRefused(error: unknown): void {
 }
 
 const TIMEOUT_MS = 10_000;
+/** An older nft may crash on what it does not know, and does so every time. */
+const CRASHES = ['SIGSEGV', 'SIGABRT'];
 const PACKAGES: Record<string, string> = {
   ip: 'iproute2',
   nft: 'nftables',
@@ -45,5 +47,6 @@ export const runCommand: Run = async (program, args, input) => {
   const [reason] = (result.stderr || result.shortMessage || 'it failed').split('\n');
   const advice = /not permitted|permission denied/i.test(reason) ? ' (this needs root or CAP_NET_ADMIN)' : '';
   const message = `${[program, ...args].join(' ')}: ${reason}${advice}`;
-  throw result.exitCode === undefined ? new OperatorError(message) : new CommandFailed(message);
+  const isRefusal = result.exitCode !== undefined || CRASHES.includes(result.signal ?? '');
+  throw isRefusal ? new CommandFailed(message) : new OperatorError(message);
 };

@@ -109,6 +109,15 @@ test.each([
   expect(kernel.table).toContain('socket wildcard');
 });
 
+test.each([
+  ['exit 1', true],
+  ['ulimit -c 0; kill -ABRT $$', true],
+  ['kill -KILL $$', false],
+])('whether a program that ends with "%s" has refused', async (script, expected) => {
+  const error = await runCommand('sh', ['-c', script]).catch((thrown) => thrown);
+  expect([error instanceof Error, error instanceof CommandFailed]).toEqual([true, expected]);
+});
+
 test('nft is started only after a change to some table, or for counters that someone reads', async () => {
   const runtime = testRuntime();
   const kernel = { generation: 1, table: undefined, listings: 0 };
