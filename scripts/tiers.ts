@@ -40,7 +40,7 @@ export const TIERS: Record<string, Tier> = {
   unit: { tools: [], workers: 2 },
   process: { tools: [], workers: 3 },
   peers: { tools: [...API, 'coredns', 'cc', 'kubectl', 'helm', 'git', 'node24'], workers: 2 },
-  netns: { tools: NETNS, needsRoot: true, workers: 1 },
+  netns: { tools: [...NETNS, 'delv', 'dnssec-signzone', 'unbound', 'java'], needsRoot: true, workers: 1 },
   upgrade: {
     tools: [...API, ...NETWORK, 'git'],
     needsRoot: true,

@@ -17,6 +17,8 @@ const DEBIAN: Record<string, string> = {
   nft: 'nftables',
   conntrack: 'conntrack',
   dig: 'bind9-dnsutils',
+  delv: 'bind9-dnsutils',
+  'dnssec-signzone': 'bind9-utils',
   nsd: 'nsd',
   iptables: 'iptables',
   cc: 'gcc',
@@ -58,6 +60,7 @@ const CONDA_FORGE: Record<string, string> = {
   etcd: 'etcd',
   coredns: 'coredns',
   helm: 'kubernetes-helm',
+  java: 'openjdk',
 };
 
 const path = (process.env.PATH ?? '').split(delimiter);

@@ -116,6 +116,8 @@ function dataText({ type, data }: DataRecord): string {
     return `${absolute(data.mname)} ${absolute(data.rname)} 0 ${data.refresh} ${data.retry} ${data.expire} ${data.minimum}`;
   if (type === 'SRV') return `${data.priority} ${data.weight} ${data.port} ${absolute(data.target)}`;
   if (type === 'MX') return `${data.preference} ${absolute(data.exchange)}`;
+  if (type === 'RRSIG') return `${data.typeCovered} ${data.signersName} ${data.signature.toString('base64')}`;
+  if (type === 'NSEC') return `${absolute(data.nextDomain)} ${data.rrtypes.join(' ')}`;
   if (type === 'TXT')
     return [data]
       .flat()

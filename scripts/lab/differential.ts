@@ -71,6 +71,8 @@ function answerOf(server: string, name: string, type: string): { rcode: number; 
   const alias = (data: string): Answer => ({ type: 'CNAME', name, ttl: 300, data });
   if (name.startsWith('nope.') || name.includes('cluster.local')) return { rcode: 3, answers: [] };
   if (name.startsWith('dangling.')) return { rcode: 3, answers: [alias('web.demo.svc.cluster.local')] };
+  if (name.startsWith('astray.')) return { rcode: 0, answers: [alias('db.example'), ...addresses('other.example')] };
+  if (type === 'SOA') return { rcode: 0, answers: [SOA] };
   if (type === 'PTR') return { rcode: 0, answers: [{ type, name, ttl: 300, data: `at-${server}.example` }] };
   if (type !== 'A') return { rcode: 0, answers: [] };
   return {
@@ -79,12 +81,23 @@ function answerOf(server: string, name: string, type: string): { rcode: number; 
   };
 }
 
+/** The servers act as validating resolvers do. Nothing checks these signatures, so they need not be real. */
+function signed(records: Answer[]): Answer[] {
+  const sets = new Map(records.map((record) => [`${record.name} ${record.type}`, record]));
+  const signatures = [...sets].map(([set, { name, type }]): Answer => {
+    const times = { originalTTL: 300, inception: 0, expiration: 2 ** 31 - 1 };
+    const key = { algorithm: 13, keyTag: 1, signersName: 'example', signature: Buffer.from(set.toLowerCase()) };
+    return { type: 'RRSIG', name, ttl: 300, data: { typeCovered: type, labels: 2, ...times, ...key } };
+  });
+  return [...records, ...signatures];
+}
+
 /** Starts the servers, and returns the set in which they note each server and name that is asked. */
 async function startServers(): Promise<Set<string>> {
   const reached = new Set<string>();
   for (const server of Object.values(SERVERS)) {
     const respond = (bytes: Buffer): Buffer => {
-      const { id, questions = [] } = dnsPacket.decode(bytes);
+      const { id, flags = 0, flag_ad, questions = [], additionals = [] } = dnsPacket.decode(bytes);
       const [{ name, type }] = questions;
       // Health checks, probes for loops and an agent's search for cluster DNS are no client's queries.
       const isOwn = type === 'NS' || type === 'HINFO' || /^(\d+\.0\.96|2\.1\.244)\.10\./.test(name);
@@ -93,13 +106,15 @@ async function startServers(): Promise<Set<string>> {
       if (!isOwn && !isRecheck) reached.add(`${server} for ${name.toLowerCase()}`);
       const { rcode, answers } = answerOf(server, name, type);
       const authorities = rcode !== 0 || answers.length === 0 ? [SOA] : [];
+      const isDnssec = additionals.some((record) => record.type === 'OPT' && record.flag_do);
+      const validated = isDnssec || flag_ad ? dnsPacket.AUTHENTIC_DATA : 0;
       return dnsPacket.encode({
         type: 'response',
         id,
-        flags: dnsPacket.RECURSION_AVAILABLE | rcode,
+        flags: dnsPacket.RECURSION_AVAILABLE | (flags & dnsPacket.RECURSION_DESIRED) | validated | rcode,
         questions,
-        answers,
-        authorities,
+        answers: isDnssec ? signed(answers) : answers,
+        authorities: isDnssec ? signed(authorities) : authorities,
       });
     };
     const udp = createSocket('udp4').on('message', (bytes, from) => udp.send(respond(bytes), from.port, from.address));
@@ -115,8 +130,12 @@ async function startServers(): Promise<Set<string>> {
 }
 
 async function askAs(pod: string, server: string, question: string): Promise<Reply> {
-  const [name, type = 'A'] = question.split(' ');
-  const query = encodeQuery(name, type as RecordType, { edns: pod === PODS[0] ? 1232 : undefined });
+  const [name, type = 'A', extra] = question.split(' ');
+  const query = encodeQuery(name, type as RecordType, {
+    edns: pod === PODS[0] ? 1232 : undefined,
+    dnssecOk: extra === '+do',
+    flags: extra === '+ad' ? dnsPacket.AUTHENTIC_DATA : 0,
+  });
   return describe(await exchange(server, query, { from: pod, timeoutMs: 20_000 }));
 }
 
@@ -130,15 +149,35 @@ function longestTtl({ answer, authority = [] }: Reply): number {
   return Math.max(0, ...ttls);
 }
 
+/** The rcode, the flags, each answer record with its owner, and every signature. */
+function summaryOf(
+  { rcode, flags = [], answer, authority = [] }: Reply,
+  isOrdered: boolean,
+  ignored: string[],
+): string {
+  const isSignature = (record: string): boolean => record.includes(' in rrsig ');
+  const records = answer.map((record) => record.replace(/ \d+ /, ' ').toLowerCase());
+  const proofs = authority.map((record) => record.replace(/ \d+ /, ' ').toLowerCase());
+  const data = records.filter((record) => !isSignature(record));
+  const signatures = [...records, ...proofs].filter(isSignature).sort();
+  const compared = flags.filter((flag) => !ignored.includes(flag));
+  return [rcode, ...compared, ...(isOrdered ? data : data.toSorted()), ...signatures].join(', ');
+}
+
+interface Traits {
+  rotates: boolean;
+  caches: boolean;
+}
+
 /** Says how a reply differs from CoreDNS's, leaving out what docs/differences.md lists. */
-function differenceOf(question: string, theirs: Reply, ours: Reply, rotates: boolean): string | undefined {
-  const addresses = ({ data }: Reply) => data.filter((each) => !each.endsWith('.'));
+function differenceOf(question: string, theirs: Reply, ours: Reply, { rotates, caches }: Traits): string | undefined {
+  const addresses = ({ answer }: Reply) => answer.filter((record) => record.includes(' IN A '));
   // An ExternalName whose target has no address keeps the target's rcode.
   if (question.startsWith('ext.') && addresses(theirs).length + addresses(ours).length === 0) return undefined;
   const isOrdered = !rotates && !question.includes('cluster.local');
-  const [wanted, got] = [theirs, ours].map(({ rcode, data }) =>
-    [rcode, ...(isOrdered ? data : data.toSorted())].join(' '),
-  );
+  // Without DO, the cache of CoreDNS 1.8.4 sets AD on every miss and on no hit.
+  const ignored = ['aa', 'ra', ...(caches && !question.endsWith('+do') ? ['ad'] : [])];
+  const [wanted, got] = [theirs, ours].map((reply) => summaryOf(reply, isOrdered, ignored));
   if (wanted !== got) return `${got}, not ${wanted}`;
   return longestTtl(ours) > longestTtl(theirs) ? `a TTL of ${longestTtl(ours)}, not ${longestTtl(theirs)}` : undefined;
 }
@@ -164,7 +203,8 @@ class Bench {
     const text = Object.values(cluster.shared).join();
     const isBlind = cluster.layout === 'another ConfigMap';
     const hasUnseenBlocks = isBlind || /private\/\*\.server|^\{\$|^view /m.test(text);
-    const rotates = isBlind || text.includes('loadbalance');
+    const caches = [text, ...Object.values(cluster.private ?? {})].join().includes('cache');
+    const traits = { rotates: isBlind || text.includes('loadbalance'), caches };
     // The acls with networks bar the second pod. CoreDNS judges neither `local`'s names nor a cached alias's target.
     const isComparable = (pod: string, question: string): boolean =>
       pod === PODS[0] || !text.includes(' net ') || !(hasUnseenBlocks || /^(ext\.|localhost)/.test(question));
@@ -183,7 +223,7 @@ class Bench {
     for (const [state, server] of Object.entries(paths)) {
       const { replies, reached } = await askAll(server);
       for (const [index, { pod, question }] of asked.entries()) {
-        const difference = differenceOf(question, theirs.replies[index], replies[index], rotates);
+        const difference = differenceOf(question, theirs.replies[index], replies[index], traits);
         if (difference) differences.push(`${state}: ${question} gives ${pod} ${difference}`);
       }
       differences.push(

@@ -53,6 +53,14 @@ export class Lookup {
     return this.type === type || this.type === Type.ANY;
   }
 
+  /**
+   * A name with no address that CoreDNS denies must be denied to those who ask for one, although it has other records
+   * or names below it. An empty NOERROR would end musl's walk through the search list.
+   */
+  get seesVacantNames(): boolean {
+    return this.type !== Type.A && this.type !== Type.AAAA;
+  }
+
   /** Returns the candidates from the start on, up to one more than a message of such records can hold. */
   select<T>(candidates: readonly T[], minRecordBytes: number): readonly T[] {
     const limit = Math.ceil(MAX_MESSAGE_BYTES / minRecordBytes);
@@ -158,11 +166,11 @@ export class RecordEngine {
       else if (kind === 'pod') this.pod(lookup, namespace, labels);
       else this.service(lookup, namespace, labels);
     } else if (kind === 'dns-version' && labels.length === 0) {
-      lookup.exists = true;
+      lookup.exists = lookup.seesVacantNames;
       if (lookup.wants(Type.TXT))
         lookup.answers.push(record(lookup.name, Type.TXT, SCHEMA_VERSION_TTL, recordData(Type.TXT, SCHEMA_VERSION)));
     } else if (kind === 'dns') {
-      lookup.exists = labels.length === 0 || labels.join('.') === 'ns';
+      lookup.exists = labels.length === 0 ? lookup.seesVacantNames : labels.join('.') === 'ns';
       if (labels.length > 0 && lookup.exists) addAddresses(lookup, [...this.nameservers(lookup.zone).values()].flat());
     }
   }
@@ -194,7 +202,8 @@ export class RecordEngine {
     }
     const all = targetsOf(this.store, this.config, service, prefix);
     const targets = all.some(({ address }) => isAlias(address)) ? all.filter(({ address }) => !isAlias(address)) : all;
-    lookup.exists = all.length > 0 || (prefix.length === 1 && hasPortsOf(this.store, this.config, service, prefix[0]));
+    const mayBeProtocol = prefix.length === 1 && lookup.seesVacantNames;
+    lookup.exists = all.length > 0 || (mayBeProtocol && hasPortsOf(this.store, this.config, service, prefix[0]));
     // A name can be an alias for only one other, and then for nothing else.
     if (targets.length === 0) lookup.alias = all.map(({ address }) => address).sort()[0];
     else if (lookup.type === Type.SRV)

@@ -14,8 +14,8 @@ import {
 export const COMMON_LOG_FORMAT =
   '{remote}:{port} - {>id} "{type} {class} {name} {proto} {size} {>do} {>bufsize}" {rcode} {>rflags} {rsize} {duration}';
 
-/** The stale modes differ only in how long clients wait for a fresh answer. RFC 8767 recommends the longest wait. */
-export const STALE_WAIT_MS = { Immediate: 0, IfSlow: 100, Verify: 1800 } as const;
+/** A client waits this long for a fresh answer before it gets a stale one, as RFC 8767 recommends. */
+export const STALE_WAIT_MS = 1800;
 export const DEFAULT_PREFETCH = { hits: 3, percent: 10 } as const;
 /** The stock Corefiles of CoreDNS and NodeLocal DNSCache hold an answer for this long at most. */
 const STOCK_CACHE_SECONDS = 30;
@@ -128,7 +128,7 @@ export function builtInResolverConfig(domain: Name, pods: PodMode, ttl: number):
     rotate: true,
     kubernetes: defaultKubernetes(domain, pods, ttl),
   };
-  const stale = { windowSeconds: 3600, waitMs: STALE_WAIT_MS.IfSlow, followsRoundTrip: true };
+  const stale = { windowSeconds: 3600, waitMs: STALE_WAIT_MS };
   const outside: ZoneConfig = {
     ...base,
     cache: { ...defaultCache(STOCK_CACHE_SECONDS, STOCK_CACHE_SECONDS), stale, prefetch: DEFAULT_PREFETCH },

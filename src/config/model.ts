@@ -225,12 +225,7 @@ export interface CacheConfig {
   /** How long an upstream's SERVFAIL is remembered. */
   readonly failureSeconds: number;
   /** An expired answer is served within the window, if no good reply comes within the wait. */
-  readonly stale?: {
-    readonly windowSeconds: number;
-    readonly waitMs: number;
-    /** The wait grows with the time that the upstreams have been taking. */
-    readonly followsRoundTrip?: boolean;
-  };
+  readonly stale?: { readonly windowSeconds: number; readonly waitMs: number };
   /** An entry with this many hits is refreshed when only this share of its life is left. */
   readonly prefetch?: { readonly hits: number; readonly percent: number };
   /** Every record gets the lowest TTL of its message, as in CoreDNS. */

@@ -60,7 +60,7 @@ export async function buildRouter(
   for (const plan of zones) {
     await pauseIfDue();
     const { config, cacheId } = plan;
-    const zone: ZoneContext = { name: config.name, cacheId };
+    const zone: ZoneContext = { name: config.name, cacheId, upstreams: [] };
     const firstServer = serverLabel(plan.firstEndpoint);
     const context = { tx, zone, endpoint, role, server, firstServer, lookUp };
     const route = {

@@ -3,6 +3,7 @@ import { behindAlias, lookUpTarget } from '../stages/alias.js';
 import type { Resolver } from '../stages/stage.js';
 import { Answer, mapAnswer } from '../wire/answer.js';
 import { type Bytes, read16 } from '../wire/bytes.js';
+import { followChain, isProof, recordsOf, signedType } from '../wire/chain.js';
 import { type Name, nameToBytes } from '../wire/name.js';
 import { Flag, HEADER_BYTES, QUESTION_TAIL_BYTES, Rcode, RECORD_FIELDS_BYTES, Type } from '../wire/protocol.js';
 import type { Query } from '../wire/query.js';
@@ -87,22 +88,26 @@ export class ForwardedAliases {
 
   private follow(query: Query, answer: Answer, complete: boolean): MaybeAsync<Answer> {
     const { route, lookUp } = this.zones;
-    const { answers } = answer.decode();
-    const aliases = answers.filter(({ type }) => type === Type.CNAME);
+    const { flags, answers, authority } = answer.decode();
+    const links = followChain(query.spelledQuestion, answers);
+    const targets = links.flatMap(({ alias }) => (alias ? targetOf(alias) : []));
     // The root zone is only a default, so it does not overrule an upstream that had the answer.
     const from = route(query);
     const known = [undefined, '.', from.zone];
-    const leaving = aliases.find((alias) => {
-      const to = route(query.derive(targetOf(alias)));
+    const leaving = targets.findIndex((target) => {
+      const to = route(query.derive(target));
       return !known.includes(to.zone) && !(from.isFollowed && to.isFollowed);
     });
-    const last = leaving ?? (complete || from.isFollowed ? undefined : aliases.at(-1));
-    const isLoop = last && aliases.some(({ name }) => name.toLowerCase() === targetOf(last).toLowerCase());
-    if (!last || (isLoop && !leaving)) return answer;
-    return mapAnswer(lookUpTarget(query, targetOf(last), lookUp), (target) => {
+    const isLoop = targets.length === links.length;
+    const last = leaving >= 0 || complete || from.isFollowed || isLoop ? leaving : targets.length - 1;
+    if (last < 0) return answer;
+    const proofs = authority.filter((record) => isProof(record) && signedType(record) !== Type.SOA);
+    const aliases = { answers: recordsOf(links.slice(0, last + 1)), proofs, flags: flags & Flag.AD };
+    return mapAnswer(lookUpTarget(query, targets[last], lookUp), (target) => {
       if (target.rcode !== Rcode.NOERROR) return answer;
-      const joined = behindAlias(query, answers.slice(0, answers.indexOf(last) + 1), target, answer.source, 0);
+      const joined = behindAlias(query, aliases, target, answer.source);
       joined.stale ||= answer.stale;
+      joined.weakened ||= answer.weakened;
       joined.stamps = joinStamps(answer.stamps, target.stamps);
       return joined;
     });

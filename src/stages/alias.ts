@@ -1,5 +1,6 @@
 import { andThen, type MaybeAsync } from '../base/maybe-async.js';
 import { type Answer, failure, makeAnswer, mapAnswer, remakeAnswer, type Source } from '../wire/answer.js';
+import { isProof } from '../wire/chain.js';
 import type { ResourceRecord } from '../wire/message.js';
 import type { Name } from '../wire/name.js';
 import { Flag, Rcode, Type } from '../wire/protocol.js';
@@ -11,27 +12,31 @@ import type { Resolver } from './stage.js';
 const MAX_ALIAS_DEPTH = 10;
 const LOOP = 'the aliases form a loop';
 
-/** The question as the client wrote it, for an answer that is made for this client alone. */
-export function spelledQuestion(query: Query): Query['question'] {
-  return { name: query.spelledName, type: query.type, class: query.class };
+/** The aliases that lead to a target. */
+interface Aliases {
+  readonly answers: readonly ResourceRecord[];
+  /** A wildcard's alias comes with the proof that no closer name exists. */
+  readonly proofs?: readonly ResourceRecord[];
+  /** AD holds for the whole answer only if the target's has it too. */
+  readonly flags: number;
 }
 
+const isSameRecord = (left: ResourceRecord, right: ResourceRecord): boolean =>
+  left.type === right.type && left.data === right.data && left.name.toLowerCase() === right.name.toLowerCase();
+
 /** A chain of CNAMEs followed by its target's answer, whose rcode and SOA stand (RFC 6604). */
-export function behindAlias(
-  query: Query,
-  chain: readonly ResourceRecord[],
-  target: Answer,
-  source: Source,
-  flags: number = Flag.AA,
-): Answer {
+export function behindAlias(query: Query, aliases: Aliases, target: Answer, source: Source): Answer {
+  const { answers, proofs = [] } = aliases;
   const records = target.decode();
+  const authority = records.authority.filter(isProof);
   const sections = {
-    answers: [...chain, ...records.answers],
-    authority: records.authority.filter(({ type }) => type === Type.SOA),
+    answers: [...answers, ...records.answers],
+    authority: [...authority, ...proofs.filter((proof) => !authority.some((other) => isSameRecord(proof, other)))],
     additional: query.type === Type.SRV ? records.additional : [],
   };
+  const flags = (aliases.flags & Flag.AA) | (aliases.flags & records.flags & Flag.AD) | (records.flags & Flag.TC);
   const rcode = target.conclusive ? target.rcode : Rcode.SERVFAIL;
-  return remakeAnswer(target, spelledQuestion(query), flags | (records.flags & Flag.TC) | rcode, sections, source);
+  return remakeAnswer(target, query.spelledQuestion, flags | rcode, sections, source);
 }
 
 /**
@@ -43,7 +48,7 @@ export function lookUpTarget(query: Query, name: Name, lookUp: Resolver): MaybeA
   const derived = query.derive(name);
   return mapAnswer(lookUp(derived), (target) => {
     const isRefusedType = query.type === Type.AAAA && !target.conclusive && target.error === undefined;
-    const isDoubtful = target.rcode === Rcode.NXDOMAIN || isRefusedType;
+    const isDoubtful = (target.rcode === Rcode.NXDOMAIN && !(target.flags & Flag.AD)) || isRefusedType;
     const isForwarded = target.source === 'forward' || target.source === 'cache';
     // An answer with records is a chain, whose own end has been checked.
     if (!isDoubtful || !isForwarded || target.answerCount > 0) return target;
@@ -58,12 +63,12 @@ export function lookUpTarget(query: Query, name: Name, lookUp: Resolver): MaybeA
 
 /** Answers with a CNAME, and follows it through the whole server, so that its zones and cache apply. */
 export function followAlias(query: Query, cname: ResourceRecord, lookUp: Resolver, source: Source): MaybeAsync<Answer> {
-  const alone = (): Answer => makeAnswer(spelledQuestion(query), Flag.AA, { answers: [cname] }, source);
+  const alone = (): Answer => makeAnswer(query.spelledQuestion, Flag.AA, { answers: [cname] }, source);
   if (query.type === Type.CNAME || query.type === Type.ANY) return alone();
   return mapAnswer(lookUpTarget(query, targetOf(cname), lookUp), (target) => {
     // This server has nowhere to ask; the client may have.
     if (target.source === 'server') return alone();
     if (target.error === LOOP) return failure(Rcode.SERVFAIL, source, LOOP);
-    return behindAlias(query, [cname], target, source);
+    return behindAlias(query, { answers: [cname], flags: Flag.AA }, target, source);
   });
 }

@@ -1,7 +1,6 @@
 import { makeAnswer } from '../wire/answer.js';
 import { Rcode, Type } from '../wire/protocol.js';
 import { characterStrings, record } from '../wire/records.js';
-import { spelledQuestion } from './alias.js';
 import type { StageDescriptor } from './descriptor.js';
 
 const TTL = 8482;
@@ -15,6 +14,6 @@ export const any: StageDescriptor<object> = {
   build: () => (next) => (query) => {
     if (query.type !== Type.ANY) return next(query);
     const answers = [record(query.spelledName, Type.HINFO, TTL, HINFO)];
-    return makeAnswer(spelledQuestion(query), Rcode.NOERROR, { answers }, 'any');
+    return makeAnswer(query.spelledQuestion, Rcode.NOERROR, { answers }, 'any');
   },
 };

@@ -3,7 +3,7 @@ import type { AutopathConfig } from '../config/model.js';
 import { searchListOf } from '../config/resolv-conf.js';
 import { type Answer, failure, mapAnswer } from '../wire/answer.js';
 import { isValidName, isWithin, isWithinAny, labelsBelow, type Name, overlapsAny, under } from '../wire/name.js';
-import { Rcode, Type } from '../wire/protocol.js';
+import { Flag, Rcode, Type } from '../wire/protocol.js';
 import type { Query } from '../wire/query.js';
 import { nameRecord } from '../wire/records.js';
 import { behindAlias } from './alias.js';
@@ -31,7 +31,7 @@ function autopathStage({ zones, search, nodeSearch }: AutopathSpec, { tx, zone, 
   return (next) => (query) => {
     const [first, ...rest] = isWithinAny(query.name, zones) ? searchOf(query) : [];
     if (first === undefined || query.name === first || !isWithin(query.name, first)) return next(query);
-    const base = labelsBelow(query.name, first).join('.');
+    const base = labelsBelow(query.spelledName, first).join('.');
     const candidates = [...rest, '.'].map((suffix) => under(suffix, base)).filter(isValidName);
 
     const tryFrom = (index: number, denial: Answer): MaybeAsync<Answer> => {
@@ -43,12 +43,8 @@ function autopathStage({ zones, search, nodeSearch }: AutopathSpec, { tx, zone, 
         successes.value++;
         const { answers, authority } = answer.decode();
         const ttl = (answers[0] ?? authority[0])?.ttl ?? 0;
-        return behindAlias(
-          query,
-          [nameRecord(query.spelledName, Type.CNAME, ttl, candidates[index])],
-          answer,
-          'autopath',
-        );
+        const alias = nameRecord(query.spelledName, Type.CNAME, ttl, candidates[index]);
+        return behindAlias(query, { answers: [alias], flags: Flag.AA }, answer, 'autopath');
       });
     };
     return mapAnswer(next(query), (answer) => (answer.rcode === Rcode.NXDOMAIN ? tryFrom(0, answer) : answer));

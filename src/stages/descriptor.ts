@@ -10,6 +10,7 @@ import type { ClusterDns, Destination } from '../destinations/destinations.js';
 import type { PushNetwork } from '../push/subscription.js';
 import type { Transaction } from '../resources/resources.js';
 import type { ClusterDnsUse } from '../upstream/forwarders.js';
+import type { UpstreamGroup } from '../upstream/group.js';
 import type { UpstreamNetwork } from '../upstream/open-upstreams.js';
 import type { Name } from '../wire/name.js';
 import type { CacheScope, CacheStore } from './cache/store.js';
@@ -49,6 +50,7 @@ export interface ZoneContext {
   readonly cacheId: string;
   /** What the stamps of the zone's answers are checked against. */
   stampTable?: StampTable;
+  readonly upstreams: UpstreamGroup[];
   engine?: RecordEngine;
   scope?: CacheScope;
 }

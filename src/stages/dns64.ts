@@ -5,7 +5,6 @@ import type { Bytes } from '../wire/bytes.js';
 import { Flag, Rcode, Type } from '../wire/protocol.js';
 import type { Query } from '../wire/query.js';
 import { joinStamps } from '../wire/stamps.js';
-import { spelledQuestion } from './alias.js';
 import type { StageDescriptor } from './descriptor.js';
 
 /** RFC 6147 section 5.1.7 allows this long when no SOA record says how long the name lacks AAAA records. */
@@ -26,7 +25,7 @@ function synthesize(query: Query, prefix: Bytes, original: Answer, ipv4: Answer)
   });
   // The name has not been denied, whatever the second lookup says.
   const flags = (message.flags & Flag.TC) | (ipv4.conclusive ? Rcode.NOERROR : ipv4.rcode);
-  const answer = remakeAnswer(ipv4, spelledQuestion(query), flags, { ...message, answers }, 'dns64');
+  const answer = remakeAnswer(ipv4, query.spelledQuestion, flags, { ...message, answers }, 'dns64');
   answer.stamps = joinStamps(original.stamps, ipv4.stamps);
   return answer;
 }

@@ -4,7 +4,7 @@ import { failure, makeAnswer } from '../wire/answer.js';
 import { isWithinAny, longestZone, overlapsAny } from '../wire/name.js';
 import { Flag, Rcode, Type } from '../wire/protocol.js';
 import { nameRecord } from '../wire/records.js';
-import { followAlias, spelledQuestion } from './alias.js';
+import { followAlias } from './alias.js';
 import type { StageDescriptor } from './descriptor.js';
 import { passOn } from './stage.js';
 
@@ -28,7 +28,7 @@ export const k8sExternal: StageDescriptor<ExternalConfig> = {
       if (!exists && isWithinAny(query.name, config.fallthrough)) return next(query);
       const authority = answers.length > 0 ? [] : [records.soa(zone)];
       const flags = Flag.AA | (exists ? Rcode.NOERROR : Rcode.NXDOMAIN);
-      return makeAnswer(spelledQuestion(query), flags, { answers, authority, additional }, 'k8s_external');
+      return makeAnswer(query.spelledQuestion, flags, { answers, authority, additional }, 'k8s_external');
     };
   },
 };

@@ -7,7 +7,6 @@ import { makeAnswer } from '../wire/answer.js';
 import { isWithin, overlaps, overlapsAny } from '../wire/name.js';
 import { Flag, Rcode } from '../wire/protocol.js';
 import type { Stamp } from '../wire/stamps.js';
-import { spelledQuestion } from './alias.js';
 import type { StageDescriptor } from './descriptor.js';
 import type { Stage } from './stage.js';
 
@@ -33,7 +32,7 @@ function localDenialStage(subscription: Subscription, metrics: Metrics): Stage {
     if (!stamps || !resolverState) return next(query);
     denials.value++;
     const authority = [clusterSoa(domain, resolverState.ttl, resolverState.serial)];
-    const answer = makeAnswer(spelledQuestion(query), Flag.AA | Rcode.NXDOMAIN, { authority }, 'push');
+    const answer = makeAnswer(query.spelledQuestion, Flag.AA | Rcode.NXDOMAIN, { authority }, 'push');
     answer.stamps = stamps;
     return answer;
   };

@@ -5,7 +5,6 @@ import { longestZone, type Name, nameToBytes } from '../wire/name.js';
 import { Rcode, Type } from '../wire/protocol.js';
 import type { Query } from '../wire/query.js';
 import { addressRecord, nameRecord, record } from '../wire/records.js';
-import { spelledQuestion } from './alias.js';
 import type { StageDescriptor } from './descriptor.js';
 
 const TTL = 604_800;
@@ -27,7 +26,7 @@ function respond(query: Query, zone: Name, records: readonly ResourceRecord[]): 
   const answers = records.filter(({ type }) => type === query.type);
   const authority = answers.length > 0 ? [] : [soaOf(zone)];
   const rcode = records.length > 0 ? Rcode.NOERROR : Rcode.NXDOMAIN;
-  return makeAnswer(spelledQuestion(query), rcode, { answers, authority }, 'local');
+  return makeAnswer(query.spelledQuestion, rcode, { answers, authority }, 'local');
 }
 
 /** Answers for `localhost`, for names that start with it, and for the reverse zones that no upstream should see. */

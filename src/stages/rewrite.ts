@@ -7,7 +7,7 @@ import { isValidName, isWithin, type Name, overlaps } from '../wire/name.js';
 import { Flag, RCODE_MASK, Rcode, Type } from '../wire/protocol.js';
 import type { Query } from '../wire/query.js';
 import { mapTarget, nameRecord, targetOf } from '../wire/records.js';
-import { behindAlias, lookUpTarget, spelledQuestion } from './alias.js';
+import { behindAlias, lookUpTarget } from './alias.js';
 import type { StageDescriptor } from './descriptor.js';
 import type { Resolver, Stage } from './stage.js';
 
@@ -122,7 +122,7 @@ function redirect(query: Query, answer: Answer, replacers: readonly Replacer[], 
     if (query.type === Type.CNAME)
       return remakeAnswer(answer, query.question, flags & ~Flag.AD, { answers: chain, authority: [], additional: [] });
     return mapAnswer(lookUpTarget(query, target, lookUp), (found) =>
-      behindAlias(query, chain, found, 'rewrite', flags & Flag.AA),
+      behindAlias(query, { answers: chain, flags: flags & ~Flag.AD }, found, 'rewrite'),
     );
   }
   return answer;
@@ -130,11 +130,13 @@ function redirect(query: Query, answer: Answer, replacers: readonly Replacer[], 
 
 function restore(query: Query, answer: Answer, { name, type, edits, rcodes }: Rewriting): Answer {
   const rcode = rcodes.reduce((present, { from, to }) => (present === from ? to : present), answer.rcode);
-  if (name === query.name && type === query.type && edits.length === 0 && rcode === answer.rcode) return answer;
+  const isSame = name === query.name && type === query.type && rcode === answer.rcode;
+  if (isSame && edits.length === 0) return answer;
   const message = answer.decode();
   const sections = mapSections(message, (record) => edits.reduce((edited, edit) => edit(edited), record));
-  // The upstream validated another answer than this one.
-  return remakeAnswer(answer, spelledQuestion(query), (message.flags & ~Flag.AD & ~RCODE_MASK) | rcode, sections);
+  // The upstream's validation survives a change of TTLs, and no other.
+  const flags = isSame ? message.flags : (message.flags & ~Flag.AD & ~RCODE_MASK) | rcode;
+  return remakeAnswer(answer, query.spelledQuestion, flags, sections);
 }
 
 function rewriteStage(rules: readonly RewriteRule[], lookUp: Resolver): Stage {

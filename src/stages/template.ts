@@ -10,7 +10,7 @@ import { isWithinAny, longestZone, type Name, overlapsAny } from '../wire/name.j
 import { Class, classes, Flag, Rcode, Type, types } from '../wire/protocol.js';
 import type { Query } from '../wire/query.js';
 import { parseRecordText } from '../wire/record-text.js';
-import { followAlias, spelledQuestion } from './alias.js';
+import { followAlias } from './alias.js';
 import type { StageDescriptor } from './descriptor.js';
 import type { Resolver, Stage } from './stage.js';
 
@@ -84,7 +84,7 @@ function templateStage({ config, server, metrics, lookUp }: TemplateOptions): St
     }
     const [first, second] = records.answers;
     const wantsAddress = query.type === Type.A || query.type === Type.AAAA;
-    const question = spelledQuestion(query);
+    const question = query.spelledQuestion;
     const flags = Flag.AA | config.rcode;
     if (first?.type !== Type.CNAME || second || !wantsAddress) return makeAnswer(question, flags, records, 'template');
     // As in CoreDNS, the target adds its records, and the template's rcode and other sections stand.
@@ -97,7 +97,7 @@ function templateStage({ config, server, metrics, lookUp }: TemplateOptions): St
   };
 
   return (next) => (query) => {
-    const classFits = config.class === Class.ANY || config.class === query.class;
+    const classFits = config.class === Class.ANY || query.class === Class.ANY || config.class === query.class;
     const typeFits = config.type === Type.ANY || query.type === Type.ANY || config.type === query.type;
     const zone = classFits && typeFits ? longestZone(query.name, config.zones) : undefined;
     if (zone === undefined) return next(query);

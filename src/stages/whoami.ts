@@ -2,7 +2,6 @@ import { makeAnswer } from '../wire/answer.js';
 import { isValidName, under } from '../wire/name.js';
 import { Flag } from '../wire/protocol.js';
 import { addressRecord, srvRecord } from '../wire/records.js';
-import { spelledQuestion } from './alias.js';
 import type { StageDescriptor } from './descriptor.js';
 import type { Stage } from './stage.js';
 
@@ -12,7 +11,7 @@ const whoamiStage: Stage = () => (query) => {
   const additional = [addressRecord(query.spelledName, 0, address)];
   const srvName = under(query.spelledName, `_${protocol}`);
   if (isValidName(srvName)) additional.push(srvRecord(srvName, 0, { weight: 0, port, target: '.' }));
-  return makeAnswer(spelledQuestion(query), Flag.AA, { additional }, 'whoami');
+  return makeAnswer(query.spelledQuestion, Flag.AA, { additional }, 'whoami');
 };
 
 export const whoami: StageDescriptor<object> = {

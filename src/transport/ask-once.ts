@@ -42,7 +42,7 @@ export async function askOnce(query: OneQuery, clock: Clock): Promise<Outcome> {
   const { server, question, protocol, timeoutMs } = query;
   const overStream = protocol === 'tcp' || server.tls;
   const transport = overStream ? streamTo(server, clock) : new UdpPool(nodeDatagrams(server), clock, new MetricValue());
-  const request = { question, edns: true };
+  const request = { question, edns: true, authenticData: true };
   const outcome = await new Promise<Outcome>((resolve) => {
     const finish = (result: Outcome): void => {
       cancelQuery();

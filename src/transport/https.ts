@@ -27,6 +27,8 @@ interface Connection {
   wanted: number;
   /** The first query since the connection's last reply was sent at this time. */
   silentSince: number | undefined;
+  /** The server's GOAWAY named this stream as the last that it took. Later ones are safe to send again (RFC 9113). */
+  lastStreamId: number;
   readonly idleTimer: Timer;
 }
 
@@ -62,13 +64,21 @@ export class HttpsTransport implements Transport {
   }
 
   send(request: Request, done: (outcome: Outcome) => void): Cancel {
-    const before = this.current;
-    const connection = this.usableConnection();
-    let cancel = this.exchange(connection, request, (outcome, wasHeard) => {
-      // A server may close a connection just as it is used again.
-      if (wasHeard || connection !== before) done(outcome);
-      else cancel = this.exchange(this.usableConnection(), request, (second) => done(second));
-    });
+    let cancel: Cancel;
+    const attempt = (isFirst: boolean): void => {
+      const before = this.current;
+      const connection = this.usableConnection();
+      cancel = this.exchange(connection, request, (outcome, unheard) => {
+        const { lastStreamId } = connection;
+        // A server that has taken other queries before it went away makes progress, however often that happens.
+        const isLeftOver = lastStreamId > 0 && (unheard?.id ?? Number.POSITIVE_INFINITY) > lastStreamId;
+        // A server may close a connection just as it is used again.
+        const isUnlucky = connection === before || unheard?.rstCode === this.http2.constants.NGHTTP2_REFUSED_STREAM;
+        if (unheard && (isLeftOver || (isFirst && isUnlucky))) attempt(false);
+        else done(outcome);
+      });
+    };
+    attempt(true);
     return () => cancel();
   }
 
@@ -93,15 +103,20 @@ export class HttpsTransport implements Transport {
     const session = this.http2.connect(this.origin, { createConnection: () => socket, settings });
     // Each query learns of a failure through its own stream.
     session.on('error', () => undefined);
-    this.current = {
+    const connection: Connection = {
       session,
       socket,
       openedAt: now,
       wanted: 0,
       silentSince: undefined,
+      lastStreamId: 0,
       idleTimer: new Timer(this.clock),
     };
-    return this.current;
+    session.on('goaway', (_code, lastStreamId: number) => {
+      connection.lastStreamId = lastStreamId;
+    });
+    this.current = connection;
+    return connection;
   }
 
   private retire(): void {
@@ -131,10 +146,11 @@ export class HttpsTransport implements Transport {
     return session.request({ ':method': 'POST', ':path': path, accept: MEDIA_TYPE, ...content }).end(message);
   }
 
+  /** `done` is given the stream if the server sent nothing on it. */
   private exchange(
     connection: Connection,
     request: Request,
-    done: (outcome: Outcome, wasHeard: boolean) => void,
+    done: (outcome: Outcome, unheard: Http2.ClientHttp2Stream | undefined) => void,
   ): Cancel {
     const stream = this.openStream(connection, request);
     let headers: Http2.IncomingHttpHeaders | undefined;
@@ -149,7 +165,7 @@ export class HttpsTransport implements Transport {
       connection.wanted--;
       stream.close(this.http2.constants.NGHTTP2_CANCEL);
       this.closeIfUnused(connection);
-      if (outcome) done(outcome, headers !== undefined);
+      if (outcome) done(outcome, headers ? undefined : stream);
     };
     stream.on('response', (received) => {
       headers = received;

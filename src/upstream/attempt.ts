@@ -3,7 +3,7 @@ import type { Outcome, SendBudget, Transports } from '../transport/transport.js'
 import type { Message } from '../wire/message.js';
 import { Flag, OWN_UDP_BYTES } from '../wire/protocol.js';
 import type { Protocol } from '../wire/query.js';
-import type { Request } from '../wire/request.js';
+import { type Request, withoutEdns } from '../wire/request.js';
 import type { EdnsSupport } from './edns.js';
 
 export interface AttemptPlan {
@@ -74,7 +74,7 @@ export class Attempt {
     const { protocol, request, plan } = this;
     const { edns } = this.context;
     this.cancel();
-    const blamesEdns = request.edns && edns.suspects(outcome);
+    const blamesEdns = request.edns && edns.suspects(request, outcome);
     if (!request.edns && plan.request.edns) edns.onFallback(outcome);
     if (outcome instanceof Error) {
       this.fallBack(outcome, blamesEdns);
@@ -88,7 +88,7 @@ export class Attempt {
       return;
     }
     if (isWhole ? !this.kept : outcome.answers.length > (this.kept?.message.answers.length ?? 0)) this.kept = received;
-    if (isWhole) this.send(protocol, { ...request, edns: false });
+    if (isWhole) this.send(protocol, withoutEdns(request));
     else if (protocol === 'udp' && !this.triedTcp) this.send('tcp', request);
     else this.fallBack(TRUNCATED, true);
   };
@@ -98,9 +98,9 @@ export class Attempt {
     const udpSize = this.triedTcp && this.largerSize();
     const wasTruncated = this.triedTcp && plan.protocol === 'udp';
     if (udpSize) this.send('udp', { ...request, udpSize });
-    else if (request.edns && !this.kept && (blamesEdns || wasTruncated)) {
+    else if (request.edns && !request.dnssecOk && !this.kept && (blamesEdns || wasTruncated)) {
       this.triedTcp = false;
-      this.send(plan.protocol, { ...request, edns: false });
+      this.send(plan.protocol, withoutEdns(request));
     } else this.done(this.kept ?? error);
   }
 

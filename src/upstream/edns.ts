@@ -3,7 +3,7 @@ import { ConnectionLost, type Outcome } from '../transport/transport.js';
 import type { Message } from '../wire/message.js';
 import { Flag, isConclusive, MIN_UDP_BYTES, Rcode } from '../wire/protocol.js';
 import { fullRcode } from '../wire/reply.js';
-import type { Request } from '../wire/request.js';
+import { type Request, withoutEdns } from '../wire/request.js';
 
 /** After a good reply to EDNS, a server's failures are put down to other causes for this long. */
 const TRUSTED_MS = 10_000;
@@ -35,20 +35,19 @@ export class EdnsSupport {
 
   /**
    * The form in which to send a request that has gone unanswered `repeat` times. Silence may mean that the server
-   * drops EDNS, or that the path drops large replies.
+   * drops EDNS, or that the path drops large replies. It may also mean nothing, so it never costs a client its signatures.
    */
   adapt(request: Request, repeat: number): Request {
-    if (!request.edns || (repeat === 0 && this.retestAt === undefined)) return request;
-    // Only our own resolver is asked for stamps.
-    const keepsEdns = request.wantsStamps || (this.trusted && (repeat === 1 || request.dnssecOk));
-    return keepsEdns && this.retestAt === undefined
+    if (!request.edns || (repeat === 0 && (this.retestAt === undefined || request.dnssecOk))) return request;
+    const triesSmaller = request.wantsStamps || (repeat === 1 && (this.trusted || request.needsAuthenticData));
+    return request.dnssecOk || (triesSmaller && this.retestAt === undefined)
       ? { ...request, udpSize: MIN_UDP_BYTES }
-      : { ...request, edns: false };
+      : withoutEdns(request);
   }
 
   /** Takes note of what came of a query with EDNS, and tells whether to ask again without. */
-  suspects(outcome: Outcome): boolean {
-    if (outcome instanceof Error) return outcome instanceof ConnectionLost && this.mayRetry();
+  suspects(request: Request, outcome: Outcome): boolean {
+    if (outcome instanceof Error) return outcome instanceof ConnectionLost && this.mayGuess(request);
     if (isInformative(outcome)) {
       this.trustedUntil = this.clock.now() + TRUSTED_MS;
       this.retestAt = undefined;
@@ -58,7 +57,7 @@ export class EdnsSupport {
     const rcode = fullRcode(outcome);
     if (rcode === Rcode.FORMERR || rcode === Rcode.NOTIMP || rcode >= Rcode.BADVERS) return true;
     // A truncated reply is first asked for over TCP.
-    return !(outcome.flags & Flag.TC) && this.mayRetry();
+    return !(outcome.flags & Flag.TC) && this.mayGuess(request);
   }
 
   /** Takes note of what came of a query that was sent without the EDNS that it should have had. */
@@ -84,7 +83,8 @@ export class EdnsSupport {
     return this.clock.now() < this.trustedUntil;
   }
 
-  private mayRetry(): boolean {
-    return !this.isMember && !this.trusted && this.clock.now() >= this.sparedUntil;
+  /** Whether a failure that does not name EDNS as its cause may be put down to it. */
+  private mayGuess({ dnssecOk }: Request): boolean {
+    return !dnssecOk && !this.isMember && !this.trusted && this.clock.now() >= this.sparedUntil;
   }
 }

@@ -4,7 +4,7 @@ import type { MetricValue } from '../telemetry/metrics.js';
 import type { SendBudget } from '../transport/transport.js';
 import { isConclusive, MIN_UDP_BYTES, RCODE_MASK } from '../wire/protocol.js';
 import type { Protocol } from '../wire/query.js';
-import type { Request } from '../wire/request.js';
+import { type Request, withoutEdns } from '../wire/request.js';
 import type { Asked, Reply, Upstream } from './upstream.js';
 
 /** The next upstream must be asked within 500 ms. This wait leaves a margin for a busy node. */
@@ -111,7 +111,8 @@ function arrivals(leg: Leg, now: number): number {
  * client used it. Our resolver needs it for stamps, and takes the smallest size to mean the same.
  */
 function plain(request: Request): Request {
-  return request.wantsStamps ? { ...request, udpSize: MIN_UDP_BYTES } : { ...request, edns: false };
+  const bare = withoutEdns(request);
+  return request.wantsStamps ? { ...bare, edns: true, udpSize: MIN_UDP_BYTES } : bare;
 }
 
 function close(leg: Leg): void {

@@ -52,6 +52,11 @@ export class UpstreamGroup {
     return [...(this.guard?.looping ?? [])].map(({ label }) => label);
   }
 
+  /** When any of the forward's own upstreams last replied, if only to a health check. */
+  get heardAt(): number {
+    return Math.max(...this.upstreams.map(({ health }) => health.heardAt));
+  }
+
   /** Replaces the upstreams, as when resolv.conf has changed. Their list opens and closes them. */
   setUpstreams(upstreams: readonly Upstream[], lastResort: readonly Upstream[] = []): void {
     for (const upstream of this.upstreams) if (!upstreams.includes(upstream)) this.guard?.forget(upstream);

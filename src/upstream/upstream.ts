@@ -99,7 +99,7 @@ export class Upstream {
   test(request: Request, protocol: Protocol): void {
     const cancel = this.transports[this.server.tls ? 'tcp' : protocol].send(request, (outcome) => {
       stopTimer();
-      if (request.edns) this.context.edns.suspects(outcome);
+      if (request.edns) this.context.edns.suspects(request, outcome);
       if (!(outcome instanceof Error)) this.health.confirm();
     });
     const stopTimer = this.runtime.clock.after(TEST_TIMEOUT_MS, cancel);

@@ -58,6 +58,8 @@ export class Answer {
   extendedError: Bytes | undefined = undefined;
   /** The answer takes the place of one that could not be had, such as the first upstream's, so it is cached only briefly. */
   provisional = false;
+  /** The upstream was asked without the DO or the AD bit, so the answer does not serve a client that sets one. */
+  weakened = false;
   /** A better answer may still come. The promise gives it, or nothing once the wait is over. `mapAnswer` carries it along. */
   late: Promise<Answer | undefined> | undefined = undefined;
 
@@ -67,8 +69,12 @@ export class Answer {
     readonly source: Source,
   ) {}
 
+  get flags(): number {
+    return read16(this.wire, 2);
+  }
+
   get rcode(): number {
-    return read16(this.wire, 2) & RCODE_MASK;
+    return this.flags & RCODE_MASK;
   }
 
   get answerCount(): number {
@@ -123,6 +129,7 @@ export function withWire(original: Answer, wire: Bytes, source = original.source
   answer.via = original.via;
   answer.extendedError = original.extendedError;
   answer.provisional = original.provisional;
+  answer.weakened = original.weakened;
   return answer;
 }
 

@@ -126,6 +126,14 @@ export function isWithinAny(name: Name, zones: readonly Name[]): boolean {
   return false;
 }
 
+/** Every zone that holds the name, from the name itself to the root. */
+export function suffixesOf(name: Name): Name[] {
+  const suffixes: Name[] = [];
+  for (let start = 0; start < name.length - 1; start = name.indexOf('.', start) + 1) suffixes.push(name.slice(start));
+  suffixes.push('.');
+  return suffixes;
+}
+
 /** Whether some name lies in both zones. */
 export function overlaps(left: Name, right: Name): boolean {
   return isWithin(left, right) || isWithin(right, left);

@@ -5,6 +5,7 @@ import type { Question } from './message.js';
 import { type Name, nameToBytes, readValidName } from './name.js';
 import {
   CLASS_IN,
+  Class,
   DNSSEC_OK,
   Flag,
   HEADER_BYTES,
@@ -88,6 +89,10 @@ export class Query {
     return (this.flags & Flag.RD) !== 0;
   }
 
+  get authenticData(): boolean {
+    return (this.flags & Flag.AD) !== 0;
+  }
+
   get checkingDisabled(): boolean {
     return (this.flags & Flag.CD) !== 0;
   }
@@ -106,6 +111,10 @@ export class Query {
 
   get question(): Question {
     return { name: this.name, type: this.type, class: this.class };
+  }
+
+  get spelledQuestion(): Question {
+    return { name: this.spelledName, type: this.type, class: this.class };
   }
 
   /** Whether `bytes` has this question's folded name, type and class at the place where a message holds them. */
@@ -139,17 +148,16 @@ export class Query {
     this.client = this.client.retain();
   }
 
-  /** The same question in lower case, valid for as long as needed: its answer can serve any client. */
+  /** A copy that is valid for as long as needed. */
   shared(): Query {
     this.retain();
-    const packet = this.name === this.spelledName ? this.packet : this.copyFolded();
-    const query = this.passOn(new Query(packet, 0, this.size, this.client, this.receivedAt));
+    const query = this.passOn(new Query(this.packet, 0, this.size, this.client, this.receivedAt));
     query.isRetained = true;
     query.nameBytes = this.nameBytes;
     query.nameHash = this.nameHash;
     query.type = this.type;
     query.class = this.class;
-    query.spelled = this.name;
+    query.spelled = this.spelledName;
     query.folded = this.name;
     return query;
   }
@@ -164,12 +172,6 @@ export class Query {
   private copyQuestion(): Buffer {
     const copy = Buffer.allocUnsafe(HEADER_BYTES + this.nameBytes + QUESTION_TAIL_BYTES);
     for (let index = 0; index < copy.length; index++) copy[index] = this.packet[this.start + index];
-    return copy;
-  }
-
-  private copyFolded(): Buffer {
-    const copy = this.copyQuestion();
-    for (let at = HEADER_BYTES; at < HEADER_BYTES + this.nameBytes; at++) copy[at] = FOLD[copy[at]];
     return copy;
   }
 
@@ -263,8 +265,8 @@ export function parseQuery(
   if (flags & Flag.OPCODE) query.fault = Rcode.NOTIMP;
   else if (fault !== Rcode.NOERROR) query.fault = fault;
   else if (query.type === Type.OPT) query.fault = Rcode.FORMERR;
-  else if (query.class !== CLASS_IN || query.type === Type.AXFR || query.type === Type.IXFR)
-    query.fault = Rcode.REFUSED;
+  else if (query.class !== CLASS_IN && query.class !== Class.ANY) query.fault = Rcode.REFUSED;
+  else if (query.type === Type.AXFR || query.type === Type.IXFR) query.fault = Rcode.REFUSED;
   return query;
 }
 

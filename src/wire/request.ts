@@ -16,15 +16,24 @@ import { option } from './render.js';
 
 /** What we ask an upstream. Nothing else of a client's query is passed on, since the reply is shared among clients. */
 export interface Request {
-  /** The question's name is in lower case. */
+  /** The name is spelled as the first client to ask it did, because some servers know only one spelling. */
   readonly question: Question;
   readonly edns: boolean;
   /** The size to offer in EDNS, if not our usual one. */
   readonly udpSize?: number;
   readonly dnssecOk?: boolean;
+  /** The AD bit asks the server to say whether it has validated the answer (RFC 6840 section 5.7). */
+  readonly authenticData?: boolean;
+  /** The client set that bit itself. Otherwise it is set for the sake of later clients, and may be given up. */
+  readonly needsAuthenticData?: boolean;
   readonly checkingDisabled?: boolean;
   readonly noRecursion?: boolean;
   readonly wantsStamps?: boolean;
+}
+
+/** Servers from before EDNS may take the AD bit for a fault too, so it stays only if the client set it. */
+export function withoutEdns(request: Request): Request {
+  return { ...request, edns: false, authenticData: request.needsAuthenticData };
 }
 
 const STAMPS_OPTION = option(Option.STAMPS, '');
@@ -32,8 +41,8 @@ const buffer = Buffer.allocUnsafeSlow(MIN_UDP_BYTES);
 
 export function encodeRequest(request: Request, id: number): Bytes {
   const { question, edns } = request;
-  // AD is asked for on behalf of all clients. Servers from before EDNS may take that bit for a fault too.
-  const flags = (edns ? Flag.AD : 0) | (request.noRecursion ? 0 : Flag.RD) | (request.checkingDisabled ? Flag.CD : 0);
+  const dnssecFlags = (request.authenticData ? Flag.AD : 0) | (request.checkingDisabled ? Flag.CD : 0);
+  const flags = dnssecFlags | (request.noRecursion ? 0 : Flag.RD);
   put16(buffer, 0, id);
   put16(buffer, 2, flags);
   put16(buffer, 4, 1);

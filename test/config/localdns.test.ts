@@ -27,8 +27,9 @@ test.each([
   expect(config).toEqual((await validate(CLEAN)).config);
 });
 
-test("nothing but the mode gives AKS's defaults, and leaves the caps to the cluster's Corefile", async () => {
-  const [bare, clean] = await Promise.all(['{"mode": "Required"}', CLEAN].map((content) => validate(content)));
+test("nothing but the mode gives AKS's defaults, with IfSlow and the caps of the cluster's Corefile", async () => {
+  const written = CLEAN.replaceAll('Immediate', 'IfSlow');
+  const [bare, clean] = await Promise.all(['{"mode": "Required"}', written].map((content) => validate(content)));
   const settled = ({ config }) => config.zones.map(({ inherits: _, ...zone }) => zone);
   expect(settled(bare)).toEqual(settled(clean));
   expect([bare.zone('.').inherits, clean.zone('.').inherits]).toEqual([['success', 'denial', 'rotate'], ['rotate']]);
@@ -116,7 +117,7 @@ test.each(
       /whole number/,
     ]),
     [withZone('a', { cacheDuration: '1h', cacheDurationInSeconds: 5 }), /repeats the setting/],
-    [withZone('a', { staleAfterMilliseconds: 5 }), /no effect with serveStale Immediate/],
+    [withZone('a', { serveStale: 'Immediate', staleAfterMilliseconds: 5 }), /no effect with serveStale Immediate/],
     [withZone('a', { forwardTo: ['dns.example'] }), /not a server address/],
     [withZone('a', { forwardTo: ['10.0.0.1'], forwardDestination: 'VnetDNS' }), /both say where/],
     [withZone('a', { hosts: { 'x.b': ['10.0.0.1'] } }), /outside the zone/],

@@ -6,7 +6,7 @@ import { ADDRESS, buildNode, Namespace, POD_RESOLV_CONF } from '../../scripts/la
 import { externalName, list, namespace, service, slice } from '../../scripts/lab/objects.js';
 import { testLab } from '../support/servers.js';
 
-// glibc, musl and HAProxy ask the agent. Each odd upstream is a real CoreDNS that is configured to be so.
+// glibc, musl, Java and HAProxy ask the agent. Each odd upstream is a real CoreDNS that is configured to be so.
 
 const [AGENT, RESOLVER, FIRST, SECOND] = ['127.0.0.11', '127.0.0.12', '127.0.0.21', '127.0.0.22'];
 const answering = (zone, address) => `template IN A ${zone} {\nanswer "{{ .Name }} 1 IN A ${address}"\n}`;
@@ -36,7 +36,7 @@ async function lookUp(place, ...names) {
   return results;
 }
 
-test('glibc and musl resolve through refusals, rewrites, odd aliases, truncation and an outage', async () => {
+test('glibc and musl resolve through refusals, odd aliases, truncation and an outage', async () => {
   const place = new Namespace(testLab(), 'clients');
   const hosts = place.lab.file(
     'hosts',
@@ -51,8 +51,8 @@ test('glibc and musl resolve through refusals, rewrites, odd aliases, truncation
       SECOND,
       // Without some answer rule, CoreDNS 1.8.4 does not even restore the question.
       'rewrite stop {\nname regex .*\\.virtual\\.example api.shop.example\nanswer name unused unused\n}',
-      answering('api.shop.example v4only.shop.example', '192.0.2.4'),
-      giving('NOERROR', 'AAAA api.shop.example'),
+      answering('api.shop.example v4only.shop.example dns.node.lan dns-version.node.lan web.node.lan', '192.0.2.4'),
+      giving('NOERROR', 'AAAA api.shop.example dns.node.lan dns-version.node.lan web.node.lan'),
       giving('NXDOMAIN', 'ANY shop.example lan'),
       `hosts ${hosts}`,
     ),
@@ -60,15 +60,35 @@ test('glibc and musl resolve through refusals, rewrites, odd aliases, truncation
   await place.nft(
     'table ip upstream { chain in { type filter hook input priority 0; ip daddr 127.0.0.22 tcp dport 53 reject with tcp reset; }; }',
   );
-  await startCluster(place, [externalName('demo/v4only', 'v4only.shop.example')], [FIRST, SECOND]);
-  const names = ['api.shop.example', 'n1.virtual.example', 'v4only'];
+  const objects = [externalName('demo/v4only', 'v4only.shop.example'), service('demo/web', '10.96.1.1')];
+  await startCluster(place, objects, [FIRST, SECOND]);
+  const names = ['api.shop.example', 'v4only', 'dns', 'dns-version', 'tcp.web'];
   const right = Array(2).fill(names.map(() => '192.0.2.4'));
   expect(await lookUp(place, ...names)).toEqual(right);
+  // glibc drops a record under another name than it asked for, and musl takes it.
+  expect((await lookUp(place, 'n1.virtual.example.')).map(([found]) => found === '192.0.2.4')).toEqual([false, true]);
   for (const [addresses] of await lookUp(place, 'big.example.')) expect(addresses).toMatch(/^10\.244\./);
 
   for (const upstream of upstreams) upstream.signal('SIGSTOP');
-  await sleep(1100);
+  await sleep(2100);
   expect(await lookUp(place, ...names)).toEqual(right);
+});
+
+test("Java's JNDI, which asks in class ANY, gets the records of outside and cluster names", async () => {
+  const place = new Namespace(testLab(), 'java');
+  // CoreDNS takes other classes than IN only if it has a forward.
+  await startCoreDns(place, FIRST, answering('shop.example', '192.0.2.4'), `forward lan ${SECOND}`);
+  await startCluster(place, [service('demo/web', '10.96.1.1')], [FIRST]);
+  const program = place.lab.file(
+    'Attributes.java',
+    `class Attributes {
+      public static void main(String[] names) throws Exception {
+        for (String name : names) System.out.println(new javax.naming.directory.InitialDirContext().getAttributes("dns:/" + name));
+      }
+    }`,
+  );
+  const { stdout, stderr } = await place.attempt(['java', program, 'api.shop.example', 'web.demo.svc.cluster.local']);
+  expect(stdout, stderr).toBe('{a=A: 192.0.2.4}\n{a=A: 10.96.1.1}\n');
 });
 
 test('HAProxy finds 300 servers by address and 100 by SRV', async () => {

@@ -54,6 +54,8 @@ const QUESTIONS = [
   ),
   ...['1.1.96.10', '2.1.96.10', '1.3.244.10', '5.0.1.10'].map((name) => `${name}.in-addr.arpa PTR`),
   ...['node1', 'localhost', 'www.example AAAA', 'www.example TXT', 'web.demo.svc.cluster.local AAAA'],
+  ...['astray.example', 'www.example SOA', 'alias.example A +do', 'nope.example A +do', 'shop.example A +ad'],
+  ...['dns.cluster.local', 'tcp.web.demo.svc.cluster.local'],
   ...['WWW.Example', 'Shop.Example', 'Web.Demo.svc.cluster.local', 'bank.svc.cluster.local'],
   ...['_http._tcp.web.demo', '_http._tcp.peers.demo'].map((name) => `${name}.svc.cluster.local SRV`),
 ];

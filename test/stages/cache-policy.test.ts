@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { encodeMessage } from '../../src/wire/encode.js';
 import { Flag } from '../../src/wire/protocol.js';
 import { addressRecord } from '../../src/wire/records.js';
-import { a, always, silent, soa } from '../support/replies.js';
+import { a, always, cname, silent, soa } from '../support/replies.js';
 import { World } from '../support/world.js';
 
 const NAME = 'api.shop.example';
@@ -10,43 +10,22 @@ const COREFILE = '. {\ncache\nforward . 10.0.0.1\n}';
 const distant = (delayMs, address) => (query) => ({ ...always(address, 1)(query), delayMs });
 
 test.each([
-  ['agent', 300],
-  ['agent', 900],
-  ['resolver', 300],
-])('the built-in %s waits for an upstream that is %i ms away', async (role, delayMs) => {
-  const world = await World.serving(undefined, { role, flags: { records: 'test/fixtures/empty-list.json' } });
-  world.fallback = distant(delayMs, '192.0.2.1');
-  await world.ask(NAME);
-  world.fallback = distant(delayMs + 50, '192.0.2.2');
-  await world.clock.advance(7000);
-  expect((await world.ask(NAME)).data).toEqual(['192.0.2.2']);
-  world.fallback = silent;
-  await world.clock.advance(7000);
-  expect((await world.ask(NAME)).tookMs).toBeLessThan(2 * delayMs);
-});
-
-test('a wait that is set does not follow the upstream', async () => {
-  const world = await World.serving({ serveStale: 'IfSlow', staleAfterMilliseconds: 100 });
-  world.fallback = distant(300, '192.0.2.1');
-  await world.ask(NAME);
-  await world.clock.advance(7000);
-  expect((await world.ask(NAME)).tookMs).toBe(100);
-});
-
-test.each([
-  ['NXDOMAIN without an SOA', { rcode: 'NXDOMAIN' }],
-  ['NXDOMAIN with a TTL of 0', { rcode: 'NXDOMAIN', authorities: [soa(0)] }],
+  ['NXDOMAIN', { rcode: 'NXDOMAIN' }],
   ['an empty answer', { rcode: 'NOERROR' }],
-])('%s is asked for each time, but still stands in an outage', async (_, denial) => {
-  for (const config of [undefined, { serveStale: 'Immediate' }]) {
+  ['an alias that leads nowhere', { answers: [cname(NAME, 'gone.example')] }],
+])('%s without an SOA is kept for two seconds, and only for its own spelling', async (_, denial) => {
+  for (const config of [undefined, { serveStale: 'Immediate' }, { serveStale: 'Disable' }, COREFILE]) {
     const world = await World.serving(config);
+    await world.ask('first.example');
     world.fallback = () => denial;
-    await world.ask(`${NAME}.lan`);
-    world.fallback = silent;
-    expect(await world.ask(`${NAME}.lan`)).toMatchObject({ rcode: denial.rcode, tookMs: 100 });
-    world.fallback = always('192.0.2.1');
-    await world.clock.advance(3000);
-    expect((await world.ask(`${NAME}.lan`)).data).toEqual(['192.0.2.1']);
+    for (let count = 0; count < 40; count++) await world.ask(NAME, 'AAAA').then(() => world.clock.advance(30));
+    expect(world.asked.filter(({ name }) => name === NAME)).toHaveLength(1);
+    await world.ask(NAME);
+    world.fallback = distant(250, '192.0.2.1');
+    expect((await world.ask(NAME.toUpperCase())).data).toEqual(['192.0.2.1']);
+    world.fallback = distant(250, '2001:db8::1');
+    await world.clock.advance(600);
+    expect((await world.ask(NAME, 'AAAA')).data).toEqual(['2001:db8::1']);
   }
 });
 

@@ -51,7 +51,7 @@ test('closing 1,000 zones takes one pass over the cache, in slices, and spares t
 });
 
 test('entries are listed for saving in slices, the oldest first, without those that have gone', async () => {
-  const store = new CacheStore(10_000 * 260);
+  const store = new CacheStore(10_000 * new Entry(undefined, '', 0, 'success', 0, 30).size);
   const scope = new CacheScope(store, 'zone', {});
   for (let key = 0; key < 12_000; key++) store.put(key, new Entry(scope, '', 0, 'success', 0, 30));
   for (let key = 11_000; key < 12_000; key++) store.remove(key);

@@ -66,8 +66,8 @@ test.each([
   ["the SOA's TTL", {}, { authorities: [soa(10, 300)] }, 10],
   ['the cap for denials', { negativeCacheDurationInSeconds: 5 }, { rcode: 'NXDOMAIN', authorities: [soa(300)] }, 5],
   ['a cap of zero', { negativeCacheDurationInSeconds: 0 }, { rcode: 'NXDOMAIN', authorities: [soa(300)] }, 0],
-  ['want of an SOA', {}, { rcode: 'NXDOMAIN' }, 0],
-  ['an alias that leads nowhere', {}, { answers: [cname(NAME, 'gone.example')] }, 0],
+  ['a cap of zero, without an SOA', { negativeCacheDurationInSeconds: 0 }, { rcode: 'NXDOMAIN' }, 0],
+  ['an alias that must not be kept', {}, { answers: [cname(NAME, 'gone.example', 0)] }, 0],
   ['being a failure', { forwardTo: '10.0.0.1' }, { rcode: 'SERVFAIL' }, 0],
 ])("a denial's life is set by %s", async (_, zone, reply, seconds) => {
   const world = await World.serving({ serveStale: 'Disable', ...zone });
@@ -87,7 +87,8 @@ test.each([
 describe('an expired entry', () => {
   test.each([
     ['Immediate', 0],
-    ['IfSlow', 100],
+    ['IfSlow', 1800],
+    [undefined, 1800],
     ['Verify', 1800],
   ])('under %s is served to 50 clients after %i ms of silence, with a short TTL', async (serveStale, waitMs) => {
     const world = await expired({ serveStale });

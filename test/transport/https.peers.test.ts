@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { createSecureServer } from 'node:http2';
+import { constants, createSecureServer } from 'node:http2';
 import { createServer } from 'node:https';
 import dnsPacket from 'dns-packet';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
@@ -106,6 +106,21 @@ test.each([
   expect(await mock.ask()).toEqual(outcome);
   mock.behave = responding({});
   expect(await mock.ask()).toBe(60);
+});
+
+test('queries that a server turns away with GOAWAY are sent again, for as long as it takes some', async () => {
+  const mock = await mockServer();
+  const { NGHTTP2_NO_ERROR, NGHTTP2_REFUSED_STREAM } = constants;
+  mock.behave = (stream, reply) => {
+    if (stream.id === 19) stream.session.goaway(NGHTTP2_NO_ERROR, stream.id);
+    if (stream.id <= 19) responding({})(stream, reply);
+  };
+  expect(await Promise.all(Array.from({ length: 80 }, mock.ask))).toEqual(Array(80).fill(60));
+
+  const before = mock.sessions.length;
+  mock.behave = (stream) => stream.close(NGHTTP2_REFUSED_STREAM);
+  expect(await mock.ask()).toMatch(/REFUSED_STREAM/);
+  expect(mock.sessions.length).toBeLessThanOrEqual(before + 2);
 });
 
 test.each([

@@ -36,10 +36,10 @@ test('a server that has been mended gets EDNS again, and no client waits for the
 test.each([
   ['a lost packet', silent],
   ['a passing failure', () => ({ rcode: 'SERVFAIL' })],
-])('%s does not turn EDNS off, and an answer without the signatures asked for is brief', async (_, fault) => {
+])('%s does not turn EDNS off', async (_, fault) => {
   const world = await World.serving({});
   world.fallback = (query) => (world.asked.length === 1 ? fault() : right(query));
-  expect(await world.ask('one.example', 'A', { dnssecOk: true })).toMatchObject({ data: ['192.0.2.1'], ttls: [5] });
+  expect((await world.ask('one.example')).data).toEqual(['192.0.2.1']);
   world.asked.length = 0;
   world.fallback = right;
   await world.ask('two.example');

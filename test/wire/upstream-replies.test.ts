@@ -1,6 +1,6 @@
 import dnsPacket from 'dns-packet';
 import { expect, test } from 'vitest';
-import { encodeQuery } from '../../scripts/lab/client.js';
+import { describe, encodeQuery } from '../../scripts/lab/client.js';
 import { edited, fitted, MANGLINGS, opt } from '../support/faults.js';
 import { a, addresses, always, cname, soa } from '../support/replies.js';
 import { World } from '../support/world.js';
@@ -20,34 +20,65 @@ test.each(Object.entries(MANGLINGS))('the reply of a server that %s is used', as
   expect(await world.ask(NAME, 'A', { tcp: true })).toMatchObject({ data: ['192.0.2.1'], tookMs: 0 });
 });
 
+const text = (answers) => describe(dnsPacket.encode({ answers })).answer;
+const longChain = Array.from({ length: 40 }, (_, hop) => cname(hop ? `h${hop}.example` : NAME, `h${hop + 1}.example`));
+
 test.each([
-  ['an address', [a(WEB, '10.96.1.1')], [`${NAME}. 60 IN A 10.96.1.1`]],
-  [
-    'an alias',
-    [a('db.example', '192.0.2.1'), cname(WEB, 'db.example')],
-    [`${NAME}. 60 IN CNAME db.example.`, 'db.example. 60 IN A 192.0.2.1'],
-  ],
-  [
-    "an alias's target",
-    [cname(NAME, WEB), a('web.virtual.example', '10.96.1.1')],
-    [`${NAME}. 60 IN CNAME ${WEB}.`, `${WEB}. 60 IN A 10.96.1.1`],
-  ],
-])(
-  '%s under a rewritten name is given under the name that was asked, and answers no other',
-  async (_, answers, expected) => {
-    const world = await behind(() => ({ answers, flags: dnsPacket.AUTHENTIC_DATA }), { forwardTo: '10.0.0.1' });
-    world.upstreams['10.96.0.10'] = () => ({ rcode: 'NXDOMAIN', authorities: [soa()] });
-    expect(await world.ask(NAME, 'A', { dnssecOk: true })).toMatchObject({ answer: expected, flags: ['rd', 'ra'] });
-    expect((await world.ask(WEB)).rcode).toBe('NXDOMAIN');
+  ['an address of another name', 'A', [a(WEB, '10.96.1.1')]],
+  ['an alias of another name', 'A', [a('db.example', '192.0.2.1'), cname('other.example', WEB)]],
+  ['an alias beside an unrelated address', 'A', [cname(NAME, 'db.example'), a('other.example', '192.0.2.1')]],
+  ["the zone's SOA", 'SOA', [soa()]],
+  ['a record of another type', 'AAAA', [a(NAME, '192.0.2.1')]],
+  ['a loop', 'A', [cname('b.example', NAME), cname(NAME, 'b.example'), a('c.example', '192.0.2.1')]],
+  ['a chain of 40 aliases', 'A', [...longChain, a('h40.example', '192.0.2.1')]],
+])('%s is passed on as it came, and answers no other name', async (_, type, answers) => {
+  const world = await behind(() => ({ answers, flags: dnsPacket.AUTHENTIC_DATA }), { forwardTo: '10.0.0.1' });
+  world.upstreams['10.96.0.10'] = () => ({ rcode: 'NXDOMAIN', authorities: [soa()] });
+  for (const _ of ['miss', 'hit']) {
+    const reply = await world.ask(NAME, type, { dnssecOk: true, tcp: true });
+    expect(reply).toMatchObject({ answer: text(answers), flags: ['rd', 'ra', 'ad'] });
+  }
+  expect([world.asked.length, (await world.ask(WEB)).rcode]).toEqual([1, 'NXDOMAIN']);
+});
+
+test('a chain that has the answer is put in order, without the records that are off it', async () => {
+  const chain = [cname(NAME, 'db.example'), a('db.example', '192.0.2.1')];
+  const world = await behind(() => ({ answers: [a('ns.example', '192.0.2.53'), ...chain.toReversed()] }));
+  expect((await world.ask(NAME)).answer).toEqual(text(chain));
+});
+
+test.each([{}, { protocol: 'ForceTCP' }, '. {\nheader {\nquery clear aa\n}\nforward . 10.0.0.1\n}'])(
+  "the upstream sees the client's capitals, with %j",
+  async (config) => {
+    const knows = (query) => (query.questions[0].name === 'Build-Cache' ? right(query) : { rcode: 'NXDOMAIN' });
+    expect((await (await behind(knows, config)).ask('Build-Cache')).answer).toEqual(['Build-Cache. 60 IN A 192.0.2.1']);
   },
 );
 
-test("a name server's address is no answer, beside a proper one or alone", async () => {
-  const referral = { authorities: [{ type: 'NS', name: 'example', data: 'ns.example' }] };
-  for (const own of [[a(NAME, '192.0.2.1')], []]) {
-    const world = await behind(() => ({ ...referral, answers: [a('ns.example', '192.0.2.53'), ...own] }));
-    expect((await world.ask(NAME)).data).toEqual(own.map(({ data }) => data));
+test("no client sees another's capitals", async () => {
+  const world = await behind(({ questions: [{ name }] }) => ({
+    answers: [cname(name, `edge.${name}`), a(`edge.${name}`, '192.0.2.1')],
+  }));
+  const calls = [world.send('WWW.Example'), world.send('www.EXAMPLE')];
+  await world.clock.advance(0);
+  expect([...calls, world.send('www.example')].map(({ reply }) => reply.data[0])).toEqual([
+    'edge.WWW.Example.',
+    'edge.www.EXAMPLE.',
+    'edge.www.example.',
+  ]);
+  expect(world.asked).toHaveLength(1);
+});
+
+test('class ANY is passed on as it is, and cached beside class IN', async () => {
+  const world = await behind((query) => always(query.questions[0].class === 'ANY' ? '192.0.2.2' : '192.0.2.1')(query));
+  for (const _ of ['miss', 'hit']) {
+    const calls = ['IN', 'ANY'].map((each) => world.send(NAME, 'A', { class: each }));
+    await world.clock.advance(0);
+    expect(calls.map(({ reply }) => reply.data)).toEqual([['192.0.2.1'], ['192.0.2.2']]);
   }
+  expect(world.asked).toHaveLength(2);
+  await world.configure('. {\ntemplate IN A {\nanswer "{{ .Name }} 60 IN A 192.0.2.3"\n}\n}');
+  expect((await world.ask(NAME, 'A', { class: 'ANY' })).data).toEqual(['192.0.2.3']);
 });
 
 test.each([

@@ -154,7 +154,7 @@ function readStale(fields: ZoneFields, forward: ForwardConfig): CacheConfig['sta
   const { serveStale, staleAfterMilliseconds } = fields;
   const mode = serveStale
     ? serveStale.choice(['Immediate', 'Verify', 'Disable', 'IfSlow'], { Disabled: 'Disable' })
-    : 'Immediate';
+    : 'IfSlow';
   const windowSeconds = readSeconds(fields.serveStaleDurationInSeconds, fields.serveStaleDuration);
   const waitMs = staleAfterMilliseconds?.whole(MAX_STALE_WAIT_MS);
   if (mode === 'Verify' && forward.transport === 'tcp') {
@@ -171,8 +171,7 @@ function readStale(fields: ZoneFields, forward: ForwardConfig): CacheConfig['sta
     );
   }
   if (!mode || mode === 'Disable' || windowSeconds === 0) return undefined;
-  const followsRoundTrip = mode === 'IfSlow' && waitMs === undefined;
-  return { windowSeconds, waitMs: waitMs ?? STALE_WAIT_MS[mode], ...(followsRoundTrip && { followsRoundTrip }) };
+  return { windowSeconds, waitMs: mode === 'Immediate' ? 0 : (waitMs ?? STALE_WAIT_MS) };
 }
 
 function readCache(fields: ZoneFields, forward: ForwardConfig): CacheConfig {

@@ -52,7 +52,7 @@ export function throughAgent(stateDir: string, listener: string): Asker {
 export function overNetwork(servers: readonly Endpoint[]): Asker {
   return forEachType(async (name, type) => {
     const startedAt = systemClock.now();
-    const question = { name: name.toLowerCase(), type, class: CLASS_IN };
+    const question = { name, type, class: CLASS_IN };
     let last: Pick<Step, 'result' | 'answers' | 'listener' | 'error'> = { result: 'TIMEOUT', answers: [] };
     for (const server of servers) {
       const reply = await askOnce({ server, question, protocol: 'udp', timeoutMs: TIMEOUT_MS }, systemClock);

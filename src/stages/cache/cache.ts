@@ -10,7 +10,8 @@ import type { Resolver, Stage } from '../stage.js';
 import type { CacheCounters } from './counters.js';
 import type { Flight, Flights } from './flights.js';
 import { isOutdated, stampsHold, stampsNearlyHold } from './freshness.js';
-import { type Lifetime, lifetimeOf } from './lifetime.js';
+import { type Lifetime, lifetimeOf, withFoldedQuestion } from './lifetime.js';
+import { type Outage, RECHECK_MS } from './outage.js';
 import { type CacheScope, type CacheStore, Entry, keyOf, variantOf } from './store.js';
 
 interface CacheOptions {
@@ -18,6 +19,7 @@ interface CacheOptions {
   readonly store: CacheStore;
   readonly scope: CacheScope;
   readonly flights: Flights;
+  readonly outage: Outage;
   readonly counters: CacheCounters;
   readonly clock: Clock;
 }
@@ -26,6 +28,13 @@ interface CacheOptions {
 const OWN_FAILURE_SECONDS = 1;
 /** A prefetch may start this long before expiry, since a tenth of a short TTL would pass between two queries. */
 const MIN_PREFETCH_LEAD_MS = 500;
+
+/** In an outage a client waits this long for each name of its search list. */
+const BRIEF_WAIT_MS = 100;
+
+/** Whether the upstream might have told this client something else than it told the one that filled the entry. */
+const isUnfitFor = ({ weakened, spelling }: Entry, query: Query): boolean =>
+  (weakened && query.authenticData) || (spelling !== undefined && spelling !== query.spelledName);
 
 const rcodeOf = (entry: Entry): number => entry.wire.charCodeAt(3) & RCODE_MASK;
 
@@ -50,7 +59,7 @@ class Cache {
     if (!entry) return this.fetch(query, undefined);
     const ageMs = query.receivedAt - entry.storedAt;
     const lifeMs = entry.ttl * 1000;
-    if (ageMs >= lifeMs) return this.fetch(query, entry);
+    if (ageMs >= lifeMs || isUnfitFor(entry, query)) return this.fetch(query, entry);
     entry.hits++;
     // No prefetch starts in the first tenth of an entry's life, so those hits skip the test.
     if (ageMs * 10 > lifeMs) this.considerPrefetch(query, entry, lifeMs - ageMs);
@@ -73,12 +82,13 @@ class Cache {
     (entry.type === 'success' ? this.counters.successHits : this.counters.denialHits).value++;
     const answer = new Answer(entry.wire, 'cache');
     answer.stamps = entry.stamps;
+    answer.weakened = entry.weakened;
     return answer;
   }
 
   private considerPrefetch(query: Query, entry: Entry, leftMs: number): void {
     const { prefetch } = this.config;
-    if (!prefetch || entry.hits < prefetch.hits || entry.refreshFailed) return;
+    if (!prefetch || entry.hits < prefetch.hits) return;
     if (leftMs > Math.max(entry.ttl * 10 * prefetch.percent, Math.min(MIN_PREFETCH_LEAD_MS, entry.ttl * 250))) return;
     // A negative count keeps this entry from being prefetched again, even if the refresh fails.
     entry.hits = -(2 ** 30);
@@ -90,10 +100,8 @@ class Cache {
     const stale = expired && this.isUsableStale(expired, query.receivedAt) ? expired : undefined;
     const flight = this.startLookup(query);
     if (flight instanceof Answer) return stale && !flight.conclusive ? this.staleHit(stale) : this.miss(flight);
-    const waitMs = stale
-      ? flight.startedAt + this.staleWaitMs(stale, flight) - query.receivedAt
-      : Number.POSITIVE_INFINITY;
-    if (stale && waitMs <= 0) return this.staleHit(stale);
+    const waitMs = stale ? this.staleWaitMs(stale, query) : 0;
+    if (stale && query.receivedAt >= flight.startedAt + waitMs) return this.staleHit(stale);
     if (!this.options.flights.join(flight)) {
       this.counters.tooManyWaiters.value++;
       return stale
@@ -107,16 +115,18 @@ class Cache {
     return this.answerOrStale(flight, stale, waitMs);
   }
 
+  /** @param waitMs The wait runs from the start of the flight. */
   private answerOrStale(flight: Flight, stale: Entry, waitMs: number): Promise<Answer> {
-    flight.inTime ??= within(this.options.clock, waitMs, flight.answer).then((done) =>
-      done ? flight.answer : undefined,
-    );
+    const { clock } = this.options;
+    flight.inTime ??= within(clock, Math.ceil(flight.startedAt + waitMs - clock.now()), flight.answer).then((done) => {
+      if (done) return flight.answer;
+      if (waitMs >= STALE_WAIT_MS) this.noteHanging(flight, stale);
+      return undefined;
+    });
     return flight.inTime.then((answer) => {
       if (answer?.conclusive) return this.miss(answer);
       // A push may have come during the wait.
-      return isOutdated(stale, this.options.clock)
-        ? flight.answer.then((late) => this.miss(late))
-        : this.staleHit(stale);
+      return isOutdated(stale, clock) ? flight.answer.then((late) => this.miss(late)) : this.staleHit(stale);
     });
   }
 
@@ -138,18 +148,20 @@ class Cache {
     return now < entry.storedAt + (entry.ttl + stale.windowSeconds) * 1000;
   }
 
-  private staleWaitMs(entry: Entry, flight: Flight): number {
-    const { usualMs, unansweredSince = flight.startedAt } = this.options.flights;
-    const { waitMs = 0, followsRoundTrip } = this.config.stale ?? {};
-    const { IfSlow, Verify } = STALE_WAIT_MS;
-    const measuredMs = Math.min(Math.max(usualMs, IfSlow), Verify);
-    let wantedMs = followsRoundTrip ? measuredMs : waitMs;
-    // No upstream has said that a local denial or an answer without a TTL may be kept, so it is not served unchecked.
-    if (entry.deniedLocally || entry.ttl === 0) wantedMs = Math.max(wantedMs, measuredMs);
-    // A second upstream's view must not outlast the first one's return. In an outage, the zone waits this long once.
-    if (entry.provisional) wantedMs = Math.max(wantedMs, measuredMs, unansweredSince + Verify - flight.startedAt);
-    // An upstream that has just failed is not waited for at length again.
-    return entry.refreshFailed ? Math.min(wantedMs, IfSlow) : wantedMs;
+  private staleWaitMs(entry: Entry, query: Query): number {
+    const now = query.receivedAt;
+    const { waitMs = 0 } = this.config.stale ?? {};
+    // The first upstream has not said that these answers may be kept, so even `Immediate` does not serve them unchecked.
+    const isUnvouched = entry.ttl === 0 || entry.deniedLocally || entry.provisional || entry.spelling !== undefined;
+    const wantedMs = isUnvouched || isUnfitFor(entry, query) ? Math.max(waitMs, STALE_WAIT_MS) : waitMs;
+    const isFailing = this.options.outage.isOn(now) || (entry.hungAt !== undefined && now - entry.hungAt < RECHECK_MS);
+    return isFailing ? Math.min(wantedMs, BRIEF_WAIT_MS) : wantedMs;
+  }
+
+  private noteHanging({ query, startedAt }: Flight, stale: Entry): void {
+    const now = this.options.clock.now();
+    this.options.outage.onSilence(query.name, startedAt, now);
+    if (!this.options.outage.isOn(now)) stale.hungAt = Math.floor(now);
   }
 
   private startLookup(query: Query): Flight | Answer {
@@ -186,10 +198,11 @@ class Cache {
   }
 
   private endLookup(flight: Flight, answer: Answer): void {
-    const { flights, clock } = this.options;
+    const { flights, outage, clock } = this.options;
     flights.end(flight);
-    if (answer.conclusive) flights.unansweredSince = undefined;
-    if (answer.conclusive && !answer.provisional) flights.measure(clock.now() - flight.startedAt);
+    const now = clock.now();
+    if (answer.conclusive) outage.onAnswer(now);
+    else if (now - flight.startedAt >= STALE_WAIT_MS) outage.onSilence(flight.query.name, flight.startedAt, now);
     flight.resolve(this.storeAnswer(flight.query, answer));
     if (answer.late) this.awaitLate(flight, answer, answer.late);
     // The late answer ends here, so the stages in front need not work on it.
@@ -253,21 +266,24 @@ class Cache {
     const { failureSeconds } = this.config;
     if (!query.recursionDesired) return;
     const held = this.find(query);
-    if (held) held.refreshFailed = true;
     if (held && (this.isFresh(held) || this.isUsableStale(held, this.options.clock.now()))) return;
     const isRemembered = answer.rcode === Rcode.SERVFAIL || answer.rcode === Rcode.NOTIMP;
     if (failureSeconds === 0 || !isRemembered || answer.source !== 'forward' || answer.late) return;
     // Our own failures are bare headers, but an entry is found by its question.
     const isOwn = answer.error !== undefined;
-    const { wire } = isOwn ? makeAnswer(query.question, answer.rcode, {}, answer.source) : answer;
+    const wire = isOwn
+      ? makeAnswer(query.question, answer.rcode, {}, answer.source).wire
+      : withFoldedQuestion(answer.wire, query);
     this.put(query, answer, { wire, type: 'denial', ttl: isOwn ? OWN_FAILURE_SECONDS : failureSeconds });
   }
 
-  private put(query: Query, answer: Answer, { wire, type, ttl }: Lifetime): void {
+  private put(query: Query, answer: Answer, { wire, type, ttl, isBare }: Lifetime): void {
     const { store, scope, clock } = this.options;
     const entry = new Entry(scope, wire, variantOf(query), type, Math.floor(clock.now()), ttl);
     entry.stamps = answer.stamps;
     entry.provisional = answer.provisional;
+    entry.weakened = answer.weakened;
+    if (isBare) entry.spelling = query.spelledName;
     entry.deniedLocally = answer.source === 'push';
     const { table } = scope;
     // An answer about a busy subject may be behind already, and then it must be checked at each use.

@@ -29,8 +29,10 @@ function isSameLookup(a: Query, b: Query): boolean {
   return (
     a.nameHash === b.nameHash &&
     a.type === b.type &&
+    a.class === b.class &&
     variantOf(a) === variantOf(b) &&
     a.depth === b.depth &&
+    a.authenticData === b.authenticData &&
     a.recursionDesired === b.recursionDesired &&
     a.name === b.name
   );
@@ -42,8 +44,6 @@ const MAX_WAITERS_PER_ZONE = 8000;
 
 /** A zone's flights, shared by its listeners and kept through reloads. */
 export class Flights {
-  /** When the first flight since the last answer started. */
-  unansweredSince: number | undefined;
   /**
    * This table serves 1.3 times as many UDP misses as a Map with the question as its key, and 1.6 times as many over
    * TCP. A busy Map's discarded tables keep every flight alive until the next full garbage collection.
@@ -51,20 +51,6 @@ export class Flights {
   private buckets = new Array<Flight | undefined>(8).fill(undefined);
   private size = 0;
   private waiters = 0;
-  private meanMs: number | undefined;
-  private deviationMs = 0;
-
-  /** A time within which nearly all flights have lately been answered; 0 before the first. */
-  get usualMs(): number {
-    return 1.5 * (this.meanMs ?? 0) + 2 * this.deviationMs;
-  }
-
-  /** Smooths the time of flights as TCP does its round trips (RFC 6298). */
-  measure(tookMs: number): void {
-    const meanMs = this.meanMs ?? tookMs;
-    this.deviationMs += (Math.abs(tookMs - meanMs) - this.deviationMs) / 4;
-    this.meanMs = meanMs + (tookMs - meanMs) / 8;
-  }
 
   find(query: Query): Flight | undefined {
     let flight = this.buckets[this.bucketOf(query)];
@@ -76,7 +62,6 @@ export class Flights {
     if (++this.size > this.buckets.length) this.grow();
     const flight = new Flight(query, now);
     this.add(flight);
-    this.unansweredSince ??= now;
     return flight;
   }
 

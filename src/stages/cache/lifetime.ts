@@ -1,7 +1,7 @@
 import type { Clock } from '../../base/clock.js';
 import type { CacheConfig, TtlLimits } from '../../config/model.js';
 import { type Answer, PROVISIONAL_TTL } from '../../wire/answer.js';
-import { type Bytes, get16, get32, put32, putBytes } from '../../wire/bytes.js';
+import { type Bytes, FOLD, get16, get32, put32, putBytes } from '../../wire/bytes.js';
 import {
   Flag,
   HEADER_BYTES,
@@ -17,7 +17,7 @@ import { skipOwner } from '../../wire/render.js';
 import type { EntryType } from './store.js';
 
 export interface Lifetime {
-  /** The message with its TTLs held to the zone's limits. */
+  /** The message with its question in lower case, and its TTLs held to the zone's limits. */
   readonly wire: Bytes;
   readonly type: EntryType;
   /** The TTL is 0 if the answer must not be served while the upstreams answer. */
@@ -27,7 +27,12 @@ export interface Lifetime {
    * search list before the name that is cached.
    */
   readonly staleOnly?: boolean;
+  /** The denial came without an SOA. */
+  readonly isBare?: boolean;
 }
+
+/** A denial without an SOA may not be cached (RFC 2308 section 5), but a burst of one question need not all go upstream. */
+const BARE_DENIAL_SECONDS = 2;
 
 /** Where the time of expiry lies in an RRSIG record's data. */
 const SIGNATURE_EXPIRY_OFFSET = 8;
@@ -45,9 +50,17 @@ function clamp(ttl: number, { minTtl, maxTtl }: TtlLimits): number {
   return maxTtl === 0 ? ttl : Math.min(Math.max(ttl, minTtl), maxTtl);
 }
 
+/** Owners point to the question, so each client later sees them in its own spelling. */
+export function withFoldedQuestion(wire: Bytes, { name, spelledName, nameBytes }: Query): Bytes {
+  if (name === spelledName) return wire;
+  putBytes(scratch, 0, wire);
+  for (let at = HEADER_BYTES; at < HEADER_BYTES + nameBytes; at++) scratch[at] = FOLD[scratch[at]];
+  return scratch.toString('latin1', 0, wire.length);
+}
+
 /** How long a conclusive answer may be kept: its lowest TTL or, for a denial, what its SOA allows (RFC 2308). */
 export function lifetimeOf(answer: Answer, query: Query, config: CacheConfig, clock: Clock): Lifetime {
-  const { wire } = answer;
+  const wire = withFoldedQuestion(answer.wire, query);
   const ceiling = answer.provisional ? PROVISIONAL_TTL : Number.POSITIVE_INFINITY;
   let signedFor = Number.POSITIVE_INFINITY;
   putBytes(scratch, 0, wire);
@@ -84,11 +97,17 @@ export function lifetimeOf(answer: Answer, query: Query, config: CacheConfig, cl
     put32(scratch, ttlOffsets[index], ttl);
   }
   const isPartial = (flags & Flag.TC) !== 0 && wire.length < FULL_MESSAGE_BYTES;
-  const storable = limits.maxTtl > 0 && !isPartial && signedFor > 0;
+  const isBare = type === 'denial' && !hasSoa;
+  const lacksSignatures = answer.weakened && query.dnssecOk;
+  // Without recursion, an upstream that has nothing to say may only have an empty cache.
+  const isEvasive = isBare && !query.recursionDesired;
+  const storable = limits.maxTtl > 0 && !isPartial && signedFor > 0 && !lacksSignatures && !isEvasive;
+  const bareFor = answer.source === 'forward' ? Math.min(least, BARE_DENIAL_SECONDS) : 0;
   return {
     wire: changed ? scratch.toString('latin1', 0, wire.length) : wire,
     type,
-    ttl: storable && (type === 'success' || hasSoa) ? Math.min(lowest, ceiling, signedFor) : 0,
+    ttl: storable ? Math.min(lowest, ceiling, signedFor, isBare ? bareFor : lowest) : 0,
     staleOnly: storable && type === 'denial' && config.stale !== undefined,
+    isBare,
   };
 }

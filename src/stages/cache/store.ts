@@ -13,7 +13,7 @@ import type { Stamp } from '../../wire/stamps.js';
 export type EntryType = 'success' | 'denial';
 
 /** The overhead was measured. It covers the entry, its string's header, and its slots in lru-cache. */
-const ENTRY_OVERHEAD_BYTES = 260;
+const ENTRY_OVERHEAD_BYTES = 276;
 const STAMP_OVERHEAD_BYTES = 80;
 /** This many shortcuts take one mebibyte. */
 const MAX_SHORTCUTS = 2 ** 17;
@@ -59,7 +59,11 @@ export class Entry {
   stamps: readonly Stamp[] | undefined = undefined;
   /** The agent worked this denial out itself, so it holds only while the subscription does. */
   deniedLocally = false;
-  refreshFailed = false;
+  /** A refresh last hung at this time, while the zone's other names were answered. */
+  hungAt: number | undefined = undefined;
+  weakened = false;
+  /** No SOA vouches for this denial, so it holds only for the spelling that was asked. */
+  spelling: Name | undefined = undefined;
   /** The entry takes the place of an answer that could not be had, such as the first upstream's. */
   provisional = false;
 
@@ -80,9 +84,8 @@ export class Entry {
   }
 
   get size(): number {
-    return (
-      this.wire.length + ENTRY_OVERHEAD_BYTES + (this.stamps ? (this.stamps.length + 1) * STAMP_OVERHEAD_BYTES : 0)
-    );
+    const stampBytes = this.stamps ? (this.stamps.length + 1) * STAMP_OVERHEAD_BYTES : 0;
+    return this.wire.length + ENTRY_OVERHEAD_BYTES + stampBytes + (this.spelling?.length ?? 0);
   }
 }
 
@@ -91,7 +94,7 @@ export function variantOf(query: Query): number {
 }
 
 function hashOf(query: Query): number {
-  return query.nameHash ^ Math.imul((query.type << 2) | variantOf(query), 0x9e3779b1);
+  return query.nameHash ^ Math.imul((query.class << 18) | (query.type << 2) | variantOf(query), 0x9e3779b1);
 }
 
 /** A hash only finds the candidate; `find` then compares the whole question. Two that collide displace each other. */

@@ -9,9 +9,9 @@ import { parseZoneFile } from '../../config/zone-file.js';
 import type { ResourceKind } from '../../resources/resources.js';
 import { type Answer, failure, makeAnswer, mapAnswer, remakeAnswer } from '../../wire/answer.js';
 import { isWithin, isWithinAny, type Name, overlaps } from '../../wire/name.js';
-import { RCODE_MASK, Rcode } from '../../wire/protocol.js';
+import { Rcode } from '../../wire/protocol.js';
 import type { Query } from '../../wire/query.js';
-import { followAlias, spelledQuestion } from '../alias.js';
+import { followAlias } from '../alias.js';
 import type { StageDescriptor } from '../descriptor.js';
 import type { Resolver } from '../stage.js';
 import { Zone, type ZoneLookup } from './zone.js';
@@ -39,7 +39,7 @@ const servedZones: ResourceKind<Pick<ZoneFileConfig, 'path' | 'origin'>, { zone?
 };
 
 function respond(query: Query, { flags, leaving, ...sections }: ZoneLookup, lookUp: Resolver): MaybeAsync<Answer> {
-  const question = spelledQuestion(query);
+  const question = query.spelledQuestion;
   if (!leaving) return makeAnswer(question, flags, sections, 'file');
   return mapAnswer(followAlias(query, leaving, lookUp, 'file'), (followed) => {
     const rest = followed.decode();
@@ -65,8 +65,7 @@ export const file: StageDescriptor<FileSpec> = {
       if (!isWithin(query.name, origin)) return next(query);
       if (!zone) return failure(Rcode.SERVFAIL, 'file', `there is no file ${path}`);
       const lookup = zone.lookUp(query.name, query.type);
-      const isDenied = (lookup.flags & RCODE_MASK) === Rcode.NXDOMAIN;
-      return isDenied && isWithinAny(query.name, fallthrough) ? next(query) : respond(query, lookup, lookUp);
+      return lookup.isVacant && isWithinAny(query.name, fallthrough) ? next(query) : respond(query, lookup, lookUp);
     };
   },
 };

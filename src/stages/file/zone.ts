@@ -8,6 +8,8 @@ export interface ZoneLookup extends Partial<Sections> {
   readonly flags: number;
   /** The last of `answers`, if it is an alias whose target this zone cannot answer for. */
   readonly leaving?: ResourceRecord;
+  /** The name has no record of any type, though there may be names below it. */
+  readonly isVacant?: boolean;
 }
 
 const MAX_CHAIN_LENGTH = 10;
@@ -53,7 +55,8 @@ export class Zone {
     const leaving = chain.at(-1);
     if (leaving && !records) return { flags: Flag.AA, answers: chain, authority: this.nameservers, leaving };
     if (delegation) return { flags: Rcode.NOERROR, authority: delegation, additional: this.addressesFor(delegation) };
-    if (!records) return { flags: Flag.AA | Rcode.NXDOMAIN, authority: this.soa };
+    if (!records) return { flags: Flag.AA | Rcode.NXDOMAIN, authority: this.soa, isVacant: true };
+    if (records.length === 0 && !leaving) return { flags: Flag.AA, authority: this.soa, isVacant: true };
 
     const [alias] = type === Type.CNAME || type === Type.ANY ? [] : ofType(records, Type.CNAME);
     if (alias && chain.length >= MAX_CHAIN_LENGTH) return { flags: Rcode.SERVFAIL };

@@ -73,6 +73,7 @@ export const forward: StageDescriptor<ForwardSpec> = {
     const { group, slots } = await tx.use(forwarders, spec);
     const subscription = clusterDns && (await tx.use(subscriptions, clusterDns));
     if (subscription) context.zone.stampTable = subscription;
+    context.zone.upstreams.push(group);
     return forwardStage({ config, group, slots, subscription, isJudged, hasNext, maxUdpSize, metrics: tx.metrics });
   },
 };

@@ -5,9 +5,10 @@ import type { Metrics } from '../../telemetry/metrics.js';
 import type { ExchangeResult } from '../../upstream/exchange.js';
 import type { UpstreamGroup } from '../../upstream/group.js';
 import { type Answer, failure, makeAnswer, mapSections, PROVISIONAL_TTL } from '../../wire/answer.js';
+import { withRelevantAnswers } from '../../wire/chain.js';
 import { findOption } from '../../wire/decode.js';
 import type { ResourceRecord } from '../../wire/message.js';
-import { isWithin, isWithinAny } from '../../wire/name.js';
+import { isWithin, isWithinAny, type Name } from '../../wire/name.js';
 import {
   LARGE_UDP_BYTES,
   MAX_UDP_BYTES,
@@ -19,7 +20,7 @@ import {
   Type,
 } from '../../wire/protocol.js';
 import type { Query } from '../../wire/query.js';
-import { fullRcode, withRelevantAnswers } from '../../wire/reply.js';
+import { fullRcode } from '../../wire/reply.js';
 import type { Request } from '../../wire/request.js';
 import { decodeStamps, MAX_STAMPS, type Stamp } from '../../wire/stamps.js';
 import type { Stage } from '../stage.js';
@@ -37,7 +38,7 @@ interface ForwardOptions {
   readonly group: UpstreamGroup;
   readonly slots: FairShare;
   /** Only a forward to cluster DNS has a subscription, whose state tells whether that is our resolver. */
-  readonly subscription: { readonly state: SubscriptionState } | undefined;
+  readonly subscription: { readonly state: SubscriptionState; readonly domain: Name } | undefined;
   readonly isJudged: boolean;
   readonly hasNext: boolean;
   /** The zone's `bufsize`, which bounds the upstreams' datagrams too. */
@@ -59,25 +60,35 @@ function readResult(request: Request, { reply, provisional }: ExchangeResult): A
   const { question } = request;
   const { flags, answers, authority, additional, opt } = withRelevantAnswers(reply.message, question);
   const sections = { answers, authority, additional: additional.filter(isRelayed) };
-  // Without EDNS, the reply lacks the signatures or the stamps that were asked for.
-  const isBrief = provisional || (!reply.request.edns && (request.dnssecOk === true || request.wantsStamps === true));
+  const sent = reply.request;
+  // Without EDNS, the reply lacks the stamps that were asked for.
+  const isBrief = provisional || (!sent.edns && request.wantsStamps === true);
   const answer = makeAnswer(question, flags, isBrief ? mapSections(sections, briefly) : sections, 'forward');
   answer.via = reply.via;
   answer.provisional = isBrief;
+  answer.weakened = request.dnssecOk ? !sent.edns : !sent.authenticData;
   answer.extendedError = findOption(opt, Option.EXTENDED_ERROR)?.slice(0, MAX_EXTENDED_ERROR_BYTES);
   const stamps = request.wantsStamps ? findOption(opt, Option.STAMPS) : undefined;
   if (stamps) answer.stamps = decodeStamps(stamps).slice(0, MAX_STAMPS);
   return answer;
 }
 
-function toAnswer(request: Request, result: ExchangeResult, state: SubscriptionState | undefined): Answer {
+function toAnswer(
+  request: Request,
+  result: ExchangeResult,
+  state: SubscriptionState | undefined,
+  clusterDomain: Name | undefined,
+): Answer {
   const answer = readResult(request, result);
   if (state === 'connecting') answer.stamps = UNSTAMPED;
+  // No chain of trust leads to the cluster domain, so asking again with AD would bring nothing new.
+  if (answer.weakened && clusterDomain && isWithin(request.question.name, clusterDomain)) answer.weakened = false;
   return answer;
 }
 
 export function forwardStage(options: ForwardOptions): Stage {
   const { config, group, slots, subscription, isJudged, hasNext, maxUdpSize = MAX_UDP_BYTES, metrics } = options;
+  const domain = subscription?.domain;
   const udpSize = Math.min(OWN_UDP_BYTES, maxUdpSize);
   const rejects = metrics.counter(
     'coredns_forward_max_concurrent_rejects_total',
@@ -94,21 +105,32 @@ export function forwardStage(options: ForwardOptions): Stage {
 
   const ask = (query: Query, client: string): Promise<Answer> =>
     new Promise((resolve, reject) => {
-      const { question, dnssecOk, checkingDisabled } = query;
+      const { dnssecOk } = query;
       const { protocol } = query.client;
-      const noRecursion = !query.recursionDesired;
       const state = subscription?.state;
       // Any other server might hand our private option on, or refuse it.
       const wantsStamps = state === 'current' || state === 'behind' || (isJudged && state !== undefined);
-      const request = { question, edns: true, udpSize, dnssecOk, checkingDisabled, noRecursion, wantsStamps };
+      const request = {
+        question: query.spelledQuestion,
+        edns: true,
+        udpSize,
+        dnssecOk,
+        authenticData: true,
+        needsAuthenticData: query.authenticData,
+        checkingDisabled: query.checkingDisabled,
+        noRecursion: !query.recursionDesired,
+        wantsStamps,
+      };
       const clientSize = Math.min(protocol === 'tcp' ? LARGE_UDP_BYTES : query.udpSize, maxUdpSize);
       const isPlain = query.udpSize <= MIN_UDP_BYTES && !dnssecOk;
       const asked = group.ask(request, { protocol, udpSize: clientSize, isPlain }, (result) => {
         slots.release(slot);
         try {
-          const answer = toAnswer(request, result, state);
+          const answer = toAnswer(request, result, state, domain);
           // Nobody may be waiting for the late answer, so a fault in it must not become an unhandled rejection.
-          answer.late = result.late?.then((late) => late && toAnswer(request, late, state)).catch(() => undefined);
+          answer.late = result.late
+            ?.then((late) => late && toAnswer(request, late, state, domain))
+            .catch(() => undefined);
           resolve(answer);
         } catch (error) {
           reject(error);

@@ -5,7 +5,6 @@ import { failure, makeAnswer } from '../../wire/answer.js';
 import { addressOfReverseName, isWithinAny, type Name } from '../../wire/name.js';
 import { Flag, Rcode, Type } from '../../wire/protocol.js';
 import { addressRecord, addressType, nameRecord } from '../../wire/records.js';
-import { spelledQuestion } from '../alias.js';
 import type { Stage } from '../stage.js';
 
 /** No message holds more records. Block lists give one address to all their names. */
@@ -76,7 +75,7 @@ export function hostsStage(config: HostsConfig, table: HostsTable): Stage {
       const names = table.namesOf(addressOfReverseName(name) ?? '');
       if (!names) return next(query);
       const answers = [...new Set(names)].map((target) => nameRecord(spelledName, Type.PTR, config.ttl, target));
-      return makeAnswer(spelledQuestion(query), Flag.AA, { answers }, 'hosts');
+      return makeAnswer(query.spelledQuestion, Flag.AA, { answers }, 'hosts');
     }
     if (!isWithinAny(name, config.zones)) return next(query);
     const addresses = table.addressesOf(name);
@@ -86,6 +85,6 @@ export function hostsStage(config: HostsConfig, table: HostsTable): Stage {
     if (!addresses) return failure(Rcode.SERVFAIL, 'hosts');
     const matching = [...new Set(addresses)].filter((address) => addressType(address) === type);
     const answers = matching.map((address) => addressRecord(spelledName, config.ttl, address));
-    return makeAnswer(spelledQuestion(query), Flag.AA, { answers }, 'hosts');
+    return makeAnswer(query.spelledQuestion, Flag.AA, { answers }, 'hosts');
   };
 }

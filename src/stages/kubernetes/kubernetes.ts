@@ -17,7 +17,7 @@ import type { Query } from '../../wire/query.js';
 import { nameRecord } from '../../wire/records.js';
 import { nextTurn } from '../../wire/render.js';
 import { joinStamps } from '../../wire/stamps.js';
-import { followAlias, spelledQuestion } from '../alias.js';
+import { followAlias } from '../alias.js';
 import type { Resolver, Stage } from '../stage.js';
 import { LargeAnswers, MIN_LARGE_RECORDS } from './large-answers.js';
 
@@ -49,7 +49,7 @@ function withLowestTtl(query: Query, answer: Answer): Answer {
   const message = answer.decode();
   const lowest = Math.min(...message.answers.map(({ ttl }) => ttl));
   const sections = mapSections(message, (record) => ({ ...record, ttl: Math.min(record.ttl, lowest) }));
-  return remakeAnswer(answer, spelledQuestion(query), message.flags, sections);
+  return remakeAnswer(answer, query.spelledQuestion, message.flags, sections);
 }
 
 export function kubernetesStage({ config, source, engine, rotate, lookUp }: KubernetesOptions): Stage {
@@ -64,12 +64,7 @@ export function kubernetesStage({ config, source, engine, rotate, lookUp }: Kube
     );
     const authority = answers.length > 0 ? undefined : [clusterSoa(lookup.zone, denialTtl, source.serial)];
     const rcode = lookup.exists ? Rcode.NOERROR : Rcode.NXDOMAIN;
-    const answer = makeAnswer(
-      spelledQuestion(query),
-      Flag.AA | rcode,
-      { answers, authority, additional },
-      'kubernetes',
-    );
+    const answer = makeAnswer(query.spelledQuestion, Flag.AA | rcode, { answers, authority, additional }, 'kubernetes');
     if (lookup.stamps.length > 0) answer.stamps = lookup.stamps;
     return answer;
   };

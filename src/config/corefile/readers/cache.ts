@@ -17,7 +17,7 @@ function readStale(option: Directive): CacheConfig['stale'] {
     );
   }
   if (windowMs === 0) return undefined;
-  return { windowSeconds: windowMs / 1000, waitMs: mode === 'verify' ? timeout || STALE_WAIT_MS.Verify : 0 };
+  return { windowSeconds: windowMs / 1000, waitMs: mode === 'verify' ? timeout || STALE_WAIT_MS : 0 };
 }
 
 function readPrefetch(option: Directive): CacheConfig['prefetch'] {
