@@ -63,6 +63,13 @@ export function closest(word: string, choices: readonly string[]): string | unde
   return best && best.distance <= Math.max(2, typed.length / 3) ? best.choice : undefined;
 }
 
+/** Whether a key is so near a field's name that it can only have been meant for it. `closest` is more generous. */
+export function isSlipOf(key: string, name: string): boolean {
+  const typed = key.toLowerCase().replace(/[-_]/g, '');
+  const allowed = name.length >= 8 ? 2 : 1;
+  return Math.abs(typed.length - name.length) <= 2 && leven(typed, name.toLowerCase()) <= allowed;
+}
+
 /** Tells the user what to write instead of a word that is not among the choices. */
 export function suggest(word: string, choices: readonly string[]): string {
   const match = closest(word, choices);

@@ -1,6 +1,7 @@
 import type * as Yaml from 'js-yaml';
 import { messageOf } from './errors.js';
 import { require } from './package.js';
+import { kubectlSchema } from './yaml-schema.js';
 
 /** The message never quotes the file, which may hold secrets. */
 export class YamlFault extends Error {
@@ -13,9 +14,12 @@ export class YamlFault extends Error {
   }
 }
 
+const TEMPLATE = 'it holds a template in {{ }}, which must be rendered first';
+
 /** Copying from a web page or an editor leaves these marks, which the parser's own message does not name. */
 const LEFTOVERS = [
   [/^```/, 'a Markdown fence (```) is left in the file'],
+  [/^\s*\{\{-? (if|range|with|include)\b/, TEMPLATE],
   [/^\s*\/\//, 'a comment starts with "#", not with "//"'],
   [/^[ -]*(?:[\w./-]+:)?\u00a0/, 'it has no-break spaces in place of plain ones'],
 ] as const;
@@ -26,13 +30,24 @@ function findLeftover(text: string): YamlFault | undefined {
   return undefined;
 }
 
-/** Returns the documents that are not empty. Throws a YamlFault. */
-export function parseYaml(text: string): unknown[] {
+/** A template action parses as a mapping whose key is another mapping, which the library turns into this text. */
+function refuseTemplate(event: Yaml.EventType, { result, line }: Yaml.State): void {
+  if (event === 'close' && typeof result === 'object' && Object.hasOwn(result ?? {}, '[object Object]'))
+    throw new YamlFault(line, TEMPLATE);
+}
+
+let schema: Yaml.Schema | undefined;
+
+/** Returns the documents that are not empty, with the values that kubectl reads. Throws a YamlFault. */
+export function parseYaml(text: string, { lastKeyWins = false } = {}): unknown[] {
   const yaml: typeof Yaml = require('js-yaml');
+  schema ??= kubectlSchema(yaml);
+  const options = { schema, json: lastKeyWins, listener: text.includes('{{') ? refuseTemplate : undefined };
   let documents: unknown[];
   try {
-    documents = yaml.loadAll(text).filter((document) => document !== null && document !== undefined);
+    documents = yaml.loadAll(text, null, options).filter((document) => document !== null && document !== undefined);
   } catch (error) {
+    if (error instanceof YamlFault) throw error;
     const isLocated = error instanceof yaml.YAMLException;
     throw (
       findLeftover(text) ??

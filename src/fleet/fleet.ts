@@ -77,8 +77,7 @@ export class Fleet {
   }
 
   get defaultNamespace(): string {
-    const { credentials } = this.api;
-    return credentials.getContextObject(credentials.currentContext)?.namespace || 'default';
+    return this.api.credentials.namespace;
   }
 
   /** Turns the failure of a request that a command cannot do without into a message for the operator. */

@@ -1,14 +1,13 @@
 import { request as httpRequest, type IncomingMessage } from 'node:http';
-import { Agent as HttpsAgent, request as httpsRequest, type RequestOptions } from 'node:https';
+import { Agent as HttpsAgent, request as httpsRequest } from 'node:https';
 import { pipeline } from 'node:stream';
 import { createGunzip } from 'node:zlib';
-import type { KubeConfig } from '@kubernetes/client-node';
 import type { Clock } from '../base/clock.js';
 import { isFields } from '../base/fields.js';
 import { KIB, MIB } from '../base/units.js';
 import type { ApiAccess } from '../config/model.js';
 import type { Metrics } from '../telemetry/metrics.js';
-import { loadCredentials } from './credentials.js';
+import { type Credentials, loadCredentials } from './credentials.js';
 import { decodeObject, MAGIC, PROTOBUF_TYPE, type Schema } from './protobuf.js';
 
 export class ApiError extends Error {
@@ -69,13 +68,13 @@ export async function errorOf(response: IncomingMessage): Promise<ApiError> {
   return new ApiError(response.statusCode ?? 0, message.slice(0, MAX_ERROR_LENGTH), retryAfterMs);
 }
 
-/** Sends plain GET requests, with the credentials that client-node supplies. */
+/** Sends plain GET requests. */
 export class ApiClient implements Api {
   private loadedAt: number;
   private agent: HttpsAgent | undefined;
 
   private constructor(
-    public credentials: KubeConfig,
+    public credentials: Credentials,
     private readonly access: ApiAccess,
     private readonly clock: Clock,
     private readonly metrics: Metrics | undefined,
@@ -88,7 +87,7 @@ export class ApiClient implements Api {
   }
 
   get server(): string {
-    return this.credentials.getCurrentCluster()?.server.replace(/\/$/, '') ?? '';
+    return this.credentials.cluster.server.replace(/\/$/, '');
   }
 
   async open(
@@ -104,6 +103,7 @@ export class ApiClient implements Api {
     try {
       const response = await this.send(url, accept, silenceMs, signal);
       code = String(response.statusCode);
+      if (response.statusCode === 401) this.credentials.onUnauthorized();
       if (response.statusCode !== 200) throw await errorOf(response);
       return textOf(response);
     } catch (error) {
@@ -130,12 +130,18 @@ export class ApiClient implements Api {
   }
 
   private async send(url: URL, accept: string, silenceMs: number, signal?: AbortSignal): Promise<IncomingMessage> {
-    const headers = { accept, 'accept-encoding': 'gzip', 'user-agent': 'neardns' };
-    const options: RequestOptions = { headers, signal, timeout: silenceMs };
-    await this.credentials.applyToHTTPSOptions(options);
+    const { credentials } = this;
+    const headers = {
+      accept,
+      'accept-encoding': credentials.compresses ? 'gzip' : 'identity',
+      'user-agent': 'neardns',
+    };
+    const options = await credentials.authorize({ headers, signal, timeout: silenceMs }, this.clock);
+    // A plugin's certificate may be renewed at any time.
+    if (String(options.cert) !== String(this.agent?.options.cert)) this.agent = undefined;
     // The library makes a new agent each time, which would cost every page of a list a TLS handshake. Only
     // its own agent can reach a proxy, though.
-    if (options.agent instanceof HttpsAgent && !this.credentials.getCurrentCluster()?.proxyUrl) {
+    if (options.agent instanceof HttpsAgent && !credentials.cluster.proxyUrl) {
       this.agent ??= new HttpsAgent({ ...options.agent.options, keepAlive: true, timeout: IDLE_CONNECTION_MS });
       options.agent = this.agent;
     }

@@ -1,90 +1,149 @@
 import { existsSync } from 'node:fs';
-import { delimiter, dirname, resolve } from 'node:path';
-import type { KubeConfig, User } from '@kubernetes/client-node';
-import { messageOf, OperatorError } from '../base/errors.js';
-import { isFields } from '../base/fields.js';
+import type { OutgoingHttpHeaders } from 'node:http';
+import type { RequestOptions } from 'node:https';
+import type { Cluster, KubeConfig } from '@kubernetes/client-node';
+import type { Clock } from '../base/clock.js';
+import { OperatorError } from '../base/errors.js';
+import { type Fields, isFields } from '../base/fields.js';
 import { readText } from '../base/files.js';
 import { quote, suggest } from '../base/text.js';
 import { MIB } from '../base/units.js';
-import { parseYaml, YamlFault } from '../base/yaml.js';
 import type { ApiAccess } from '../config/model.js';
+import { CredentialPlugin } from './credential-plugin.js';
+import { type Kubeconfig, readKubeconfig } from './kubeconfig-file.js';
 import { proxyFromEnvironment } from './proxy.js';
 
 const SERVICE_ACCOUNT_TOKEN = '/var/run/secrets/kubernetes.io/serviceaccount/token';
+const PLUGIN_EXTENSION = 'client.authentication.k8s.io/exec';
+const STATIC_CREDENTIALS = ['token', 'tokenFile', 'username', 'client-certificate', 'client-certificate-data'];
 
-interface WrittenConfig {
-  readonly users?: { name?: string; user?: { tokenFile?: string } }[];
+/** The chosen context's entries in a kubeconfig, for the fields that client-node does not know. */
+interface Chosen {
+  readonly cluster: Fields;
+  readonly user: Fields;
+  readonly context: Fields;
 }
 
-/** Fills in tokens from kubectl's `tokenFile` setting, which client-node does not know. */
-function withTokenFiles(users: User[], written: WrittenConfig, path: string): User[] {
-  return users.map((user) => {
-    const tokenFile = written.users?.find(({ name }) => name === user.name)?.user?.tokenFile;
-    const file = tokenFile && resolve(dirname(path), tokenFile);
-    return file && existsSync(file) ? { ...user, token: readText(file, MIB).trim() } : user;
+/** Node sends a header as Latin-1, and the API server reads it as UTF-8. */
+const headerValue = (value: unknown): string => Buffer.from(String(value)).toString('latin1');
+
+function impersonationHeaders(user: Fields): OutgoingHttpHeaders {
+  const extras = Object.entries(isFields(user['as-user-extra']) ? user['as-user-extra'] : {});
+  const fields: [string, unknown][] = [
+    ['User', user.as],
+    ['Uid', user['as-uid']],
+    ['Group', user['as-groups']],
+    ...extras.map(([key, values]): [string, unknown] => [
+      `Extra-${encodeURIComponent(key).replaceAll('(', '%28').replaceAll(')', '%29')}`,
+      values,
+    ]),
+  ];
+  return Object.fromEntries(
+    fields.flatMap(([name, value]) => (value ? [[`Impersonate-${name}`, [value].flat().map(headerValue)]] : [])),
+  );
+}
+
+/** As in client-go, a token or a certificate in the file goes before the plugin. */
+function pluginOf({ user, cluster }: Chosen): CredentialPlugin | undefined {
+  if (!isFields(user.exec) || STATIC_CREDENTIALS.some((key) => user[key])) return undefined;
+  const { extensions, 'certificate-authority': path, ...described } = cluster;
+  const extension = [extensions].flat().find((each) => isFields(each) && each.name === PLUGIN_EXTENSION);
+  return CredentialPlugin.of(user.exec, {
+    ...(path ? { 'certificate-authority-data': Buffer.from(readText(String(path), MIB)).toString('base64') } : {}),
+    ...described,
+    config: isFields(extension) ? extension.extension : null,
   });
 }
 
-/** `$KUBECONFIG` may list several files. The first to name something wins, as with kubectl. */
-function loadFiles(config: KubeConfig, paths: readonly string[], Config: typeof KubeConfig): void {
-  for (const path of paths) {
-    const text = readText(path, 16 * MIB);
-    const part = new Config();
-    let written: unknown;
-    try {
-      [written] = parseYaml(text);
-      // As with kubectl, a file may be empty, and an incomplete entry matters only if it is chosen.
-      if (written === undefined) continue;
-      if (!isFields(written)) throw new Error('it has no keys such as "clusters"');
-      part.loadFromString(text, { onInvalidEntry: 'filter' });
-    } catch (error) {
-      const place = error instanceof YamlFault ? `${path}:${error.line + 1}` : path;
-      // Only the first line of the library's message is shown, because the rest may quote the file, which holds secrets.
-      throw new OperatorError(`${place} is not a usable kubeconfig: ${messageOf(error).split('\n')[0]}`);
-    }
-    part.makePathsAbsolute(dirname(resolve(path)));
-    config.clusters.push(...part.clusters);
-    config.contexts.push(...part.contexts);
-    config.users.push(...withTokenFiles(part.users, written, path));
-    config.currentContext ||= part.currentContext;
+/** Where the API server is, and who we are to it. */
+export class Credentials {
+  readonly namespace: string;
+  readonly compresses: boolean;
+  private readonly plugin: CredentialPlugin | undefined;
+
+  constructor(
+    private readonly config: KubeConfig,
+    readonly cluster: Cluster,
+    private readonly chosen: Chosen,
+  ) {
+    this.namespace = String(chosen.context.namespace || 'default');
+    this.compresses = chosen.cluster['disable-compression'] !== true;
+    this.plugin = pluginOf(chosen);
+  }
+
+  /** Returns a request's options with the credentials, and with an agent that can reach the server. */
+  async authorize(request: RequestOptions, clock: Clock): Promise<RequestOptions> {
+    const { token, clientCertificateData: cert, clientKeyData: key } = (await this.plugin?.credential(clock)) ?? {};
+    const bearer = token ? { Authorization: `Bearer ${token}` } : {};
+    const headers = Object.assign(impersonationHeaders(this.chosen.user), request.headers, bearer);
+    const options = { ...request, headers, ...(cert && { cert, key }) };
+    await this.config.applyToHTTPSOptions(options);
+    return options;
+  }
+
+  onUnauthorized(): void {
+    this.plugin?.onRefused();
   }
 }
 
-function whyNoCluster(config: KubeConfig): string {
-  const { currentContext, contexts } = config;
-  const context = config.getContextObject(currentContext);
-  if (contexts.length === 0) return 'it has no context that names a cluster; add one with "kubectl config set-context"';
-  if (!currentContext) return 'set its current-context, with "kubectl config use-context"';
-  if (!context) {
-    const names = contexts.map(({ name }) => String(name));
-    return `it has no context ${quote(String(currentContext))}; ${suggest(String(currentContext), names)}`;
-  }
-  return `the cluster ${quote(String(context.cluster))} needs a server, such as https://HOST:6443`;
+function choose(kubeconfig: Kubeconfig, name: string, paths: string): Chosen {
+  const fail = (reason: string): never => {
+    throw new OperatorError(`${paths} selects no cluster: ${reason}`);
+  };
+  const names = [...kubeconfig.context].flatMap(([each, { cluster }]) => (cluster ? each : []));
+  if (names.length === 0) fail('it has no context that names a cluster; add one with "kubectl config set-context"');
+  if (!name) fail('set its current-context, with "kubectl config use-context"');
+  const context = kubeconfig.context.get(name) ?? fail(`it has no context ${quote(name)}; ${suggest(name, names)}`);
+  const cluster = kubeconfig.cluster.get(String(context.cluster)) ?? {};
+  const user = kubeconfig.user.get(String(context.user)) ?? {};
+  // Without a scheme, kubectl uses TLS if the file has any setting for it.
+  const hasTls = Object.entries({ ...cluster, ...user }).some(
+    ([key, value]) => /certificate|insecure/.test(key) && value,
+  );
+  const written = String(cluster.server ?? '');
+  const server = written.includes('://') ? written : `${hasTls ? 'https' : 'http'}://${written}`;
+  if (!/^https?:/.test(server) || !URL.canParse(server))
+    fail(`the cluster ${quote(String(context.cluster))} needs a server, such as https://HOST:6443`);
+  return { cluster: { ...cluster, server }, user, context };
+}
+
+/** The library is given only the chosen entries, without the fields that this file handles. */
+function libraryForm({ cluster, user: { exec: _, as: __, tokenFile, ...user } }: Chosen): string {
+  // A token in the file stands in while the token's own file cannot be read.
+  const isRead = tokenFile && (!user.token || existsSync(String(tokenFile)));
+  const token = isRead ? readText(String(tokenFile), MIB).trim() : user.token;
+  const name = 'chosen';
+  return JSON.stringify({
+    clusters: [{ name, cluster }],
+    users: [{ name, user: { ...user, token } }],
+    contexts: [{ name, context: { cluster: name, user: name } }],
+    'current-context': name,
+  });
 }
 
 /** Reads the API server's address and our credentials. KubeConfig is loaded here, on first use, to save memory. */
-export async function loadCredentials({ kubeconfig, context, endpoint, tls }: ApiAccess): Promise<KubeConfig> {
-  const { KubeConfig: Config } = await import('./kube-config.js');
-  const config = new Config();
+export async function loadCredentials({ kubeconfig, context, endpoint, tls }: ApiAccess): Promise<Credentials> {
+  const config = new (await import('./kube-config.js')).KubeConfig();
+  let chosen: Chosen = { cluster: {}, user: {}, context: {} };
   if (kubeconfig) {
-    const paths = kubeconfig.split(delimiter).filter((path) => path !== '');
-    loadFiles(config, paths.length > 1 ? paths.filter((path) => existsSync(path)) : paths, Config);
+    const written = readKubeconfig(kubeconfig);
+    chosen = choose(written, context || written.currentContext, kubeconfig);
+    config.loadFromString(libraryForm(chosen));
   } else if (endpoint) {
     const cluster = { name: 'endpoint', server: endpoint, caFile: tls?.ca, skipTLSVerify: false };
     config.loadFromClusterAndUser(cluster, { name: 'endpoint', certFile: tls?.cert, keyFile: tls?.key });
   } else if (process.env.KUBERNETES_SERVICE_HOST && existsSync(SERVICE_ACCOUNT_TOKEN)) {
+    if (context) throw new OperatorError(`there is no kubeconfig that could have the context ${quote(context)}`);
     config.loadFromCluster();
+    chosen = { ...chosen, context: { namespace: config.contexts[0].namespace } };
   } else {
     throw new OperatorError(
       'there is no source of cluster records: give --records FILE or --kubeconfig FILE, or run in a pod with a service account',
     );
   }
-  if (context) config.setCurrentContext(context);
-  const cluster = config.getCurrentContext() ? config.getCurrentCluster() : undefined;
-  if (!cluster || !URL.canParse(cluster.server))
-    throw new OperatorError(`${kubeconfig} selects no cluster: ${whyNoCluster(config)}`);
+  const [cluster] = config.clusters;
   // The library refuses an http:// server, such as `kubectl proxy`, without this flag. There is no TLS to verify then.
   if (cluster.server.startsWith('http:')) Object.assign(cluster, { skipTLSVerify: true });
   Object.assign(cluster, { proxyUrl: cluster.proxyUrl || proxyFromEnvironment(new URL(cluster.server), process.env) });
-  return config;
+  return new Credentials(config, cluster, chosen);
 }

@@ -1,6 +1,6 @@
 import type { RequestOptions } from 'node:https';
 import { StringDecoder } from 'node:string_decoder';
-import { createSecureContext } from 'node:tls';
+import { createSecureContext, type SecureContext } from 'node:tls';
 import type { V1Status } from '@kubernetes/client-node';
 import { WebSocket } from 'ws';
 import type { Clock } from '../base/clock.js';
@@ -31,7 +31,6 @@ export interface Exit {
 const PROTOCOLS = ['v5.channel.k8s.io', 'v4.channel.k8s.io'];
 const [STDOUT, STDERR, STATUS] = [1, 2, 3];
 const MAX_STDERR_LENGTH = 4 * KIB;
-const CREDENTIALS_MAX_AGE_MS = 60_000;
 
 /** A command that could not be started has no exit code. */
 function exitCodeOf(text: string): number {
@@ -45,11 +44,10 @@ function exitCodeOf(text: string): number {
 
 /**
  * Runs commands in containers, as `kubectl exec` does. client-node's own `Exec` cannot be cancelled while it connects,
- * drops the reason for a refusal, and starts the credential plugin once for each connection of a burst.
+ * and drops the reason for a refusal.
  */
 export class PodExec {
-  private options: Promise<RequestOptions> | undefined;
-  private optionsExpireAt = 0;
+  private parsed: { certificates: string; secureContext: SecureContext } | undefined;
 
   constructor(
     private readonly api: ApiClient,
@@ -102,14 +100,12 @@ export class PodExec {
     return { exitCode: exitCodeOf(status), stderr };
   }
 
-  /** Connections that start together share one run of the credential plugin, and one parsing of the certificates. */
-  private requestOptions(): Promise<RequestOptions> {
-    if (this.options && this.clock.now() < this.optionsExpireAt) return this.options;
-    const options: RequestOptions = { headers: { 'user-agent': 'neardns' } };
-    this.optionsExpireAt = this.clock.now() + CREDENTIALS_MAX_AGE_MS;
-    this.options = this.api.credentials
-      .applyToHTTPSOptions(options)
-      .then(() => ({ ...options, secureContext: createSecureContext(options) }));
-    return this.options;
+  /** Connections share one parsing of the certificates. */
+  private async requestOptions(): Promise<RequestOptions & { secureContext: SecureContext }> {
+    const options = await this.api.credentials.authorize({ headers: { 'user-agent': 'neardns' } }, this.clock);
+    const certificates = `${options.ca}${options.cert}`;
+    if (this.parsed?.certificates !== certificates)
+      this.parsed = { certificates, secureContext: createSecureContext(options) };
+    return { ...options, secureContext: this.parsed.secureContext };
   }
 }

@@ -6,7 +6,7 @@ import { loadCredentials } from './credentials.js';
 
 /** A digest of the API server's URL and certificate authority. Throws if the credentials cannot be read. */
 export async function identifyApiServer(access: ApiAccess): Promise<string> {
-  const cluster = (await loadCredentials(access)).getCurrentCluster();
-  const authority = cluster?.caFile ? readText(cluster.caFile, MIB) : cluster?.caData;
-  return fingerprint([cluster?.server, authority]);
+  const { cluster } = await loadCredentials(access);
+  const authority = cluster.caFile ? readText(cluster.caFile, MIB) : cluster.caData;
+  return fingerprint([cluster.server, authority]);
 }
