@@ -34,7 +34,7 @@ mkdirSync(results);
 const manifest = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
 for (const path of ['README.md', 'CHANGELOG.md', ...manifest.files])
   cpSync(join(ROOT, path), join(project, path), { recursive: true });
-const { devDependencies: _, scripts, ...published } = manifest;
+const { devDependencies: _, bundleDependencies: __, scripts, ...published } = manifest;
 // npm would otherwise install the bundled libraries a second time, and client-node alone is over 50 MB.
 const dependencies = Object.fromEntries(EXTERNAL.map((name) => [name, manifest.dependencies[name]]));
 const json = (value: object): string => `${JSON.stringify(value, undefined, 2)}\n`;
