@@ -1,5 +1,5 @@
 import type * as Commander from 'commander';
-import { type ErrorCode, errorCodeOf, messageOf } from '../base/errors.js';
+import { type ErrorCode, errorCodeOf, messageOf, UsageError } from '../base/errors.js';
 import { require, VERSION } from '../base/package.js';
 import { printable } from '../base/text.js';
 import {
@@ -37,7 +37,7 @@ const COMMANDS: { readonly [Name in CommandName]: Definition<Name> } = {
     load: () => import('./commands/resolver.js'),
   },
   validate: {
-    summary: 'check a localdnsconfig.json or a Corefile without serving it',
+    summary: 'check a localdnsconfig.json, a Corefile or their ConfigMap without serving it',
     argument: '<FILE>',
     example: 'validate localdnsconfig.json',
     load: () => import('./commands/validate.js'),
@@ -121,6 +121,8 @@ function define<Name extends CommandName>(program: Commander.Command, name: Name
     });
   }
   command.action(async () => {
+    // An unset variable in a script must not widen a command, as from one name to the whole cache.
+    if (command.args[0]?.trim() === '') throw new UsageError(`${argument?.slice(1, -1)} is empty`);
     const flags = withEnvironment(table, given) as FlagsOf<Name>;
     result.status = await (await load()).run(flags, command.args[0] ?? '');
   });

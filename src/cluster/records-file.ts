@@ -7,6 +7,7 @@ import { type ManifestObject, readManifestFile } from '../kube/manifest-file.js'
 import { NeedsWholeFile, streamManifestFile } from '../kube/manifest-stream.js';
 import { type ClusterObject, KINDS, type Kind } from './objects.js';
 import { type Slimmed, type SlimOptions, slim } from './slim.js';
+import { slipFinder } from './slips.js';
 
 /** A smaller file is parsed in one step. So is a pipe, which has no size and cannot be read twice. */
 const MIN_STREAMED_BYTES = 32 * KIB;
@@ -58,6 +59,8 @@ async function collect<Sink extends RecordsSink>(
 ): Promise<RecordsReading<Sink>> {
   const sink = newSink();
   const seen = new Map(KINDS.map((kind) => [kind, new Set<string>()]));
+  const slipIn = new Map(KINDS.map((kind) => [kind, slipFinder(kind)]));
+  const options = { ...filter, isFromFile: true };
   const otherKinds = new Set<string>();
   let neededBytes = BASE_BYTES;
   let count = 0;
@@ -69,10 +72,15 @@ async function collect<Sink extends RecordsSink>(
       const kind = KINDS.find((known) => known === written);
       if (!kind && otherKinds.size < MAX_KINDS_NAMED) otherKinds.add(written);
       if (!kind) continue;
-      const slimmed = slim(kind, value, filter);
+      const slimmed = slim(kind, value, options);
       const { key, object } = slimmed;
       const isRepeated = key !== undefined && seen.get(kind)?.has(key);
-      const fault = isRepeated ? 'it is given twice, and the last one counts' : slimmed.fault;
+      const faults = [
+        slipIn.get(kind)?.(value),
+        slimmed.fault,
+        isRepeated && 'it is given twice, and the last one counts',
+      ];
+      const fault = faults.filter(Boolean).join('; ');
       if (fault) sink.onFault(kind, { ...slimmed, fault }, `${path}: object ${count}: `);
       if (object && !isRepeated) neededBytes += costOf(object);
       // Past the limit the rest is only counted, so that the error can say how much is needed.

@@ -20,14 +20,29 @@ function looksLikeJson(text: string): boolean {
   return /^\s*(\{(?![$%])|\[|\/\/|\/\*)/.test(first);
 }
 
-export function refusal(file: string, message: string, fix: string): Loaded {
-  return { config: undefined, diagnostics: [{ severity: 'error', file, line: 1, message, fix }] };
+/** No configuration has the key `apiVersion`, or a line that starts so. */
+export const KUBERNETES_OBJECT = /^(- +)?apiVersion: |(?<!\\)"apiVersion"\s*:|^kind: /m;
+
+/** Each of these would be read as a Corefile or as JSON, and get errors that do not name the cause. */
+const OTHER_FORMS: readonly (readonly [pattern: RegExp, fault: string, fix: string])[] = [
+  [/^[ \t]*(```|~~~)/m, 'a Markdown fence (```) is left in the file', 'remove that line, and the one that closes it'],
+  [KUBERNETES_OBJECT, 'it is a Kubernetes object, not a configuration', "give the file under the ConfigMap's data"],
+  [/^(mode|(kube|vnet)DNSOverrides|localDNS(Profile)?):(\s|$)/im, 'it is YAML', 'write the same settings as JSON'],
+  [/^[ \t]*(Corefile|localdnsconfig\.json): *\|/m, "a ConfigMap's key is left in the file", 'remove that line'],
+];
+
+export function refusal(file: string, message: string, fix: string, line = 1): Loaded {
+  return { config: undefined, diagnostics: [{ severity: 'error', file, line, message, fix }] };
 }
 
 /** Reads a localdnsconfig.json or a Corefile, told apart by content. */
 export async function parseConfig(text: string, file: string, options: ReadOptions): Promise<Loaded> {
   if (text.trim() === '')
     return refusal(file, 'the file is empty', 'write a localdnsconfig.json or a Corefile into it');
+  for (const [pattern, fault, fix] of OTHER_FORMS) {
+    const index = text.search(pattern);
+    if (index >= 0) return refusal(file, fault, fix, text.slice(0, index).split('\n').length);
+  }
   const isJson = looksLikeJson(text);
   const found = new Diagnostics();
   const config = await (isJson
@@ -46,13 +61,17 @@ export async function parseConfig(text: string, file: string, options: ReadOptio
   return { config: undefined, diagnostics: [...cause, ...found.list()], mode: config?.mode };
 }
 
-/** Runs a loader, and turns a file that it cannot read into a diagnostic. */
+/** Turns a file that cannot be read into a diagnostic, and throws any other error on. */
+export function refuseUnreadable(error: unknown): Loaded {
+  if (!(error instanceof UnreadableFile)) throw error;
+  return refusal(error.path, `cannot read the file: ${error.reason}`, 'check the path and the file');
+}
+
 export async function orUnreadable(load: () => Promise<Loaded>): Promise<Loaded> {
   try {
     return await load();
   } catch (error) {
-    if (!(error instanceof UnreadableFile)) throw error;
-    return refusal(error.path, `cannot read the file: ${error.reason}`, 'check the path and the file');
+    return refuseUnreadable(error);
   }
 }
 

@@ -1,9 +1,10 @@
 import type { Steps } from '../base/slices.js';
 import { quote } from '../base/text.js';
 import type { ResourceRecord } from '../wire/message.js';
-import { isWithin, type Name } from '../wire/name.js';
-import { Type } from '../wire/protocol.js';
+import { isWithin, type Name, suffixesOf } from '../wire/name.js';
+import { Type, types } from '../wire/protocol.js';
 import { RecordFault, RecordFields, readRecord } from '../wire/record-text.js';
+import { targetOf } from '../wire/records.js';
 import type { Diagnostics } from './diagnostics.js';
 
 /** A record or a directive, which parentheses may spread over several lines. */
@@ -52,6 +53,7 @@ class ZoneReader {
     const [first] = words;
     const fields = new RecordFields(words, this.origin);
     if (first.startsWith('$')) return this.readDirective(fields);
+    if (first.startsWith('```')) throw new RecordFault('a Markdown fence (```) is left in the file', 'remove it');
     if (first.startsWith('#')) throw new RecordFault('"#" starts no comment in a zone file', 'start it with ";"');
     if (!isIndented) this.owner = fields.name('the owner').toLowerCase();
     if (!this.owner) throw new RecordFault('the first record has no owner', 'remove the spaces before it, or add "@"');
@@ -69,6 +71,39 @@ class ZoneReader {
   }
 }
 
+interface PlacedRecord extends ResourceRecord {
+  readonly line: number;
+}
+
+/** These may stand beside a CNAME (RFC 4035 section 2.5), and at a delegation. */
+const DNSSEC_TYPES: readonly number[] = [Type.RRSIG, Type.NSEC];
+
+/** Warns of the records that no lookup will reach. */
+function* findHidden(
+  records: readonly PlacedRecord[],
+  zone: Name,
+  warn: (line: number, fault: string, fix: string) => void,
+): Steps<void> {
+  const aliases = new Map<Name, PlacedRecord>();
+  const delegations = new Map<Name, PlacedRecord>();
+  for (const record of records) {
+    if (record.type === Type.CNAME && !aliases.has(record.name)) aliases.set(record.name, record);
+    if (record.type === Type.NS && record.name !== zone) delegations.set(record.name, record);
+  }
+  const servers = new Set(records.flatMap((each) => (each.type === Type.NS ? targetOf(each).toLowerCase() : [])));
+  for (const record of records.filter(({ type }) => !DNSSEC_TYPES.includes(type))) {
+    const { name, type, line } = record;
+    const hidden = `this ${types.name(type)} record of ${name} is hidden by`;
+    const alias = aliases.get(name);
+    if (alias && alias !== record) warn(line, `${hidden} the CNAME on line ${alias.line}`, 'keep one of the two');
+    const cut = suffixesOf(name).find((suffix) => delegations.has(suffix));
+    const isReferral = type === Type.NS || type === Type.DS ? name === cut : servers.has(name);
+    if (cut && !isReferral)
+      warn(line, `${hidden} the delegation on line ${delegations.get(cut)?.line}`, "move it to that server's zone");
+    yield;
+  }
+}
+
 /** Reads a zone file, and reports each fault with its line. Owners come out in lower case, and each record once. */
 export function* parseZoneFile(
   text: string,
@@ -79,7 +114,8 @@ export function* parseZoneFile(
   const errorsBefore = diagnostics.errorCount;
   const fail = (line: number, fault: string, fix: string) => diagnostics.error({ file, line }, fault, fix);
   const reader = new ZoneReader(zone);
-  const records = new Map<string, ResourceRecord>();
+  const warn = (line: number, fault: string, fix: string) => diagnostics.warning({ file, line }, fault, fix);
+  const records = new Map<string, PlacedRecord>();
   let soa: ResourceRecord | undefined;
   for (const entry of entriesOf(text, fail)) {
     if (diagnostics.errorCount - errorsBefore > MAX_FAULTS) break;
@@ -88,17 +124,20 @@ export function* parseZoneFile(
       const record = reader.read(entry);
       if (!record) continue;
       // CoreDNS takes an SOA record for the zone's own, whatever its owner.
-      if (record.type === Type.SOA) soa = { ...record, name: zone };
-      else if (isWithin(record.name, zone)) records.set(`${record.name} ${record.type} ${record.data}`, record);
-      else {
-        const fault = `${record.name} is outside the zone ${zone}, so it is skipped`;
-        diagnostics.warning({ file, line: entry.line }, fault, 'check its final dot and $ORIGIN');
-      }
+      const { line } = entry;
+      if (record.type === Type.SOA) {
+        if (soa && soa.data !== record.data) warn(line, 'this SOA record replaces an earlier one', 'keep one');
+        soa = { ...record, name: zone };
+      } else if (isWithin(record.name, zone))
+        records.set(`${record.name} ${record.type} ${record.data}`, { ...record, line });
+      else
+        warn(line, `${record.name} is outside the zone ${zone}, so it is skipped`, 'check its final dot and $ORIGIN');
     } catch (error) {
       if (!(error instanceof RecordFault)) throw error;
       fail(entry.line, error.message, error.fix);
     }
   }
+  yield* findHidden([...records.values()], zone, warn);
   if (!soa && diagnostics.errorCount === errorsBefore)
     fail(1, 'there is no SOA record', 'start with one, such as: @ 60 IN SOA ns hostmaster 1 7200 1800 86400 60');
   return soa ? [soa, ...records.values()] : [];

@@ -1,13 +1,18 @@
 import { canonicalIp } from '../base/address.js';
 import { OperatorError } from '../base/errors.js';
 import { type Fields, isFields } from '../base/fields.js';
-import { quote, suggest } from '../base/text.js';
+import { isSlipOf, printable, quote, suggest } from '../base/text.js';
 import { readManifestFile } from '../kube/manifest-file.js';
 import { type DnsSettings, MAX_NAMESERVERS, MAX_SEARCH_LINE, MAX_SEARCHES, POLICIES, type PodDns } from './kubelet.js';
 
 type Refuse = (field: string, fault: string, fix: string) => void;
 
 const DNS_FIELDS = ['dnsPolicy', 'dnsConfig', 'hostNetwork'];
+const CONFIG_FIELDS = ['nameservers', 'searches', 'options'];
+/** Only these parts of an object are searched for a misplaced field. Others, such as labels, may have any key. */
+const STRUCTURE = ['spec', 'template', 'jobTemplate', 'metadata', 'containers', 'initContainers', 'securityContext'];
+const MAX_PATH_LENGTH = 60;
+const NAMESPACE = /^([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)?$/;
 const SEARCH_DOMAIN = /^_?[a-z0-9]([-_a-z0-9]*[a-z0-9])?(\._?[a-z0-9]([-_a-z0-9]*[a-z0-9])?)*$/;
 
 const fieldsOf = (value: unknown): Fields => (isFields(value) ? value : {});
@@ -24,11 +29,13 @@ function readOption(item: unknown, path: string, refuse: Refuse): string {
     refuse(path, 'its name must not be empty', 'write {name: ndots, value: "2"}');
   if (value !== undefined && value !== null && typeof value !== 'string')
     refuse(`${path}.value`, 'it must be a string', `write it in quotes: "${value}"`);
-  return value ? `${name}:${value}` : String(name);
+  const option = value ? `${name}:${value}` : String(name);
+  if (option.includes('\n')) refuse(path, 'its line break would start another line of resolv.conf', 'remove it');
+  return option;
 }
 
 function readDnsConfig(config: Fields, refuse: Refuse): DnsSettings {
-  checkKeys(config, 'dnsConfig', ['nameservers', 'searches', 'options'], refuse);
+  checkKeys(config, 'dnsConfig', CONFIG_FIELDS, refuse);
   const list = (key: string): readonly unknown[] => {
     const value = config[key] ?? [];
     if (!Array.isArray(value)) refuse(`dnsConfig.${key}`, 'it must be a list', 'put it in [ ]');
@@ -75,6 +82,23 @@ function podSpecOf(object: Fields): Fields | undefined {
   return isFields(template) ? fieldsOf(template.spec) : undefined;
 }
 
+/** Finds the settings of DNS that are misspelt, or that stand elsewhere than in the pod's spec. */
+function findStrays(value: unknown, podSpec: Fields, path: string, refuse: Refuse): void {
+  for (const part of [value].flat().filter(isFields)) {
+    for (const key of Object.keys(part)) {
+      const at = `${path}.${key}`;
+      const meant = [...DNS_FIELDS, 'namespace'].find((field) => isSlipOf(key, field));
+      const isInPlace = meant === 'namespace' ? path.endsWith('.metadata') : part === podSpec;
+      const home = meant === 'namespace' ? 'metadata' : "the pod's spec, beside containers";
+      if (meant && !isInPlace) refuse(at, 'unknown field', `move ${meant} into ${home}`);
+      else if (meant && meant !== key) refuse(at, 'unknown field', `write ${meant}`);
+      else if (CONFIG_FIELDS.includes(key)) refuse(at, 'unknown field', 'move it into dnsConfig');
+      // An anchor can make a part contain itself.
+      else if (STRUCTURE.includes(key) && path.length < MAX_PATH_LENGTH) findStrays(part[key], podSpec, at, refuse);
+    }
+  }
+}
+
 /** Reads a file with one Pod, or one workload with a pod template. */
 export function readPodDns(path: string): PodDns {
   const found = readManifestFile(path);
@@ -91,12 +115,19 @@ export function readPodDns(path: string): PodDns {
 export function podDnsOf(object: Fields, place: string): PodDns {
   const spec = podSpecOf(object) ?? {};
   const faults: string[] = [];
-  const refuse: Refuse = (field, fault, fix) =>
-    faults.push(`${place}: the API server would refuse spec.${field}: ${fault}. Fix: ${fix}`);
+  const refuseAt: Refuse = (path, fault, fix) =>
+    faults.push(`${place}: the API server would refuse ${printable(path)}: ${fault}. Fix: ${fix}`);
+  const refuse: Refuse = (field, fault, fix) => refuseAt(`spec.${field}`, fault, fix);
 
-  for (const key of Object.keys(spec)) {
-    const meant = DNS_FIELDS.find((field) => field.toLowerCase() === key.replace(/[-_]/g, '').toLowerCase());
-    if (meant && meant !== key) refuse(key, 'unknown field', `write ${meant}`);
+  findStrays(object, spec, '', (path, fault, fix) => refuseAt(path.slice(1), fault, fix));
+  const namespace = fieldsOf(object.metadata).namespace ?? '';
+  if (typeof namespace !== 'string' || !NAMESPACE.test(namespace)) {
+    const fix = 'write up to 63 lower-case letters, digits and hyphens, in quotes if YAML reads them as another type';
+    refuseAt(
+      'metadata.namespace',
+      `${quote(typeof namespace === 'object' ? '' : String(namespace))} is not a valid name`,
+      fix,
+    );
   }
   const written = String(spec.dnsPolicy || 'ClusterFirst');
   const policy = POLICIES.find((known) => known === written);
@@ -111,7 +142,7 @@ export function podDnsOf(object: Fields, place: string): PodDns {
   }
   if (!policy || faults.length > 0) throw new OperatorError(faults.join('\n'));
   return {
-    namespace: String(fieldsOf(object.metadata).namespace || 'default'),
+    namespace: String(namespace || 'default'),
     policy,
     hostNetwork: spec.hostNetwork === true,
     config,

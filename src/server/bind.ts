@@ -1,6 +1,7 @@
 import type { EventEmitter } from 'node:events';
 import { existsSync } from 'node:fs';
 import type { ListenOptions, Server } from 'node:net';
+import { constants } from 'node:os';
 import { type Endpoint, formatEndpoint } from '../base/address.js';
 import { codeOf, messageOf, OperatorError } from '../base/errors.js';
 import { addressBytes, type NativeSockets, systemError } from '../base/native.js';
@@ -40,6 +41,13 @@ export function nativeBind(native: NativeSockets, endpoint: Endpoint, stream: bo
   const descriptor = native.bind(addressBytes(concrete(endpoint)), endpoint.port, stream, share);
   if (descriptor < 0) throw systemError(descriptor);
   return descriptor;
+}
+
+/** Only the add-on can try a port without taking connections on it. */
+export function isTaken(endpoint: Endpoint, { native }: BindOptions): boolean {
+  const result = native?.bind(addressBytes(concrete(endpoint)), endpoint.port, true, false) ?? 0;
+  if (result > 0) native?.close(result);
+  return result === -constants.errno.EADDRINUSE;
 }
 
 export function whenListening(socket: EventEmitter): Promise<void> {

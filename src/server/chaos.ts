@@ -1,6 +1,5 @@
 import { hostname } from 'node:os';
 import type { ChaosConfig } from '../config/model.js';
-import { spelledQuestion } from '../stages/alias.js';
 import type { Resolver } from '../stages/stage.js';
 import { failure, makeAnswer } from '../wire/answer.js';
 import { Class, Rcode, Type } from '../wire/protocol.js';
@@ -24,6 +23,6 @@ export function chaosResolver({ version, authors }: ChaosConfig): Resolver {
       ...record(query.spelledName, Type.TXT, 0, textOf(text)),
       class: Class.CH,
     }));
-    return makeAnswer(spelledQuestion(query), Rcode.NOERROR, { answers }, 'chaos');
+    return makeAnswer(query.spelledQuestion, Rcode.NOERROR, { answers }, 'chaos');
   };
 }

@@ -1,7 +1,7 @@
-import type { Endpoint } from '../base/address.js';
+import { type Endpoint, formatEndpoint } from '../base/address.js';
 import { sleep } from '../base/clock.js';
 import type { Runtime } from '../telemetry/runtime.js';
-import { type BindOptions, bindFailure, concrete } from './bind.js';
+import { type BindOptions, bindFailure, concrete, isTaken } from './bind.js';
 import { Responder } from './responder.js';
 import type { Router } from './router.js';
 import type { StatefulHandler } from './tcp-client.js';
@@ -57,6 +57,11 @@ export class Listener {
     const responder = new Responder(service.router, options.runtime);
     const tcp = new TcpListener(responder, options.tcpClients);
     tcp.onStateful = service.onStateful;
+    // Agents that set up the host overlap in every rolling update.
+    if (options.share && !options.watcher && isTaken(endpoint, options))
+      options.runtime.log.warn(
+        `another process already listens on ${formatEndpoint(endpoint)}. If it is an agent, each gets some of the queries. Fix: stop one, or choose another address`,
+      );
     // TCP is bound first, because a clash shows there even when the UDP port can be shared.
     await tcp.listen(endpoint, options);
     try {

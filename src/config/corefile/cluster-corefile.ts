@@ -138,8 +138,8 @@ export class ClusterCorefile {
         else if (hasVariable(word.text)) this.doubts.push(`${placeOf(statement)}: its zone or port is a variable`);
         else
           for (const { zone, port } of readKeys([word], this.options, diagnostics))
-            keys.push({ statement, zone, port, address: `${port} ${limits}` });
-        if (keys.length > MAX_ZONES) return `${file} has over ${MAX_ZONES} zones`;
+            if (keys.push({ statement, zone, port, address: `${port} ${limits}` }) > MAX_ZONES)
+              return `${file} has over ${MAX_ZONES} zones`;
         await pauseIfDue();
       }
     }

@@ -6,10 +6,10 @@ import type { Name } from '../../wire/name.js';
 import type { Diagnostics, SourcePosition } from '../diagnostics.js';
 import type { Config, HttpConfig, ZoneConfig } from '../model.js';
 import type { ReadOptions } from '../read-options.js';
+import { parseZones, slipInZone } from '../zone-names.js';
 import { linesByName, readBlock } from './block.js';
 import { parseServerBlocks, type Statement } from './syntax.js';
 import type { Token } from './tokens.js';
-import { parseZones } from './zones.js';
 
 const MAX_COREFILE_ZONES = 2000;
 
@@ -20,7 +20,7 @@ interface Key {
 }
 
 /** Reads `[dns://]zone[:port]`, where the zone may be a network. */
-function readKey(text: string, position: SourcePosition, defaultPort: number, diagnostics: Diagnostics): Key[] {
+function readKey(text: string, position: SourcePosition, options: ReadOptions, diagnostics: Diagnostics): Key[] {
   const [, scheme = 'dns', zoneText, portText] = /^(?:(\w+):\/\/)?(.*?)(?::(\d*))?$/s.exec(text) ?? [];
   if (scheme.toLowerCase() !== 'dns') {
     return (
@@ -31,18 +31,19 @@ function readKey(text: string, position: SourcePosition, defaultPort: number, di
       ) ?? []
     );
   }
-  const port = portText === undefined ? defaultPort : parseWhole(portText, 1, 65535);
+  const port = portText === undefined ? (options.defaultPort ?? DNS_PORT) : parseWhole(portText, 1, 65535);
   const zones = parseZones(zoneText || '.');
+  const slip = zones && slipInZone(zoneText);
+  if (slip) diagnostics[options.offline ? 'error' : 'warning'](position, ...slip);
   if (zones && port) return zones.map((zone) => ({ zone, port, position }));
   const fix = text.includes('{') ? 'put a space before "{"' : 'write ZONE or ZONE:PORT, such as example.org:53';
   return diagnostics.error(position, `${quote(text)} is not a zone with a valid port`, fix) ?? [];
 }
 
-export function readKeys(words: readonly Token[], options: ReadOptions, diagnostics: Diagnostics): Key[] {
-  return words.flatMap((word) => {
-    const texts = word.text.split(',').filter((text) => text !== '');
-    return texts.flatMap((text) => readKey(text, word, options.defaultPort ?? DNS_PORT, diagnostics));
-  });
+/** One network stands for up to 128 zones, so keys are made only as they are taken. */
+export function* readKeys(words: readonly Token[], options: ReadOptions, diagnostics: Diagnostics): Generator<Key> {
+  for (const word of words)
+    for (const text of word.text.split(',')) if (text !== '') yield* readKey(text, word, options, diagnostics);
 }
 
 export async function readCorefile(
@@ -75,9 +76,10 @@ async function readServerBlocks(
   let lameduckMs: number | undefined;
 
   for (const statement of statements) {
-    const keys = readKeys(statement.words, options, diagnostics);
-    if (zones.length + keys.length > MAX_COREFILE_ZONES) {
-      return diagnostics.error(statement.words[0], `there are more than ${MAX_COREFILE_ZONES} zones`, 'merge some');
+    const keys: Key[] = [];
+    for (const key of readKeys(statement.words, options, diagnostics)) {
+      if (zones.length + keys.push(key) > MAX_COREFILE_ZONES)
+        return diagnostics.error(key.position, `there are more than ${MAX_COREFILE_ZONES} zones`, 'merge some');
     }
     const names = keys.length > 0 ? [...new Set(keys.map(({ zone }) => zone))] : ['.'];
     const lines = statement.block ?? [];

@@ -9,8 +9,8 @@ import type { Mnemonics } from '../../wire/protocol.js';
 import type { Diagnostics } from '../diagnostics.js';
 import type { HttpConfig, ZoneConfig } from '../model.js';
 import type { ReadOptions } from '../read-options.js';
+import { parseZones, slipInZone } from '../zone-names.js';
 import type { Statement } from './syntax.js';
-import { parseZones } from './zones.js';
 
 export interface Context {
   readonly diagnostics: Diagnostics;
@@ -37,6 +37,8 @@ export class Directive {
   private readonly words: string[];
   private blockRead = false;
   private failed = false;
+  /** The zones of this line that have one label, and so may be options that belong in its block. */
+  private readonly bareZones: string[] = [];
 
   constructor(
     readonly statement: Statement,
@@ -139,7 +141,20 @@ export class Directive {
     const word = this.word('a zone');
     const zones = parseZones(word);
     if (!zones) this.warn(`${quote(word)} is not a zone, so it is skipped`, fix);
+    else this.checkZone(word);
     return zones ?? [];
+  }
+
+  checkZone(word: string): void {
+    const slip = slipInZone(word);
+    if (slip) this.object(...slip);
+    if (!word.includes('.')) this.bareZones.push(word);
+  }
+
+  /** `validate` refuses the line. A server only warns, because CoreDNS runs it and every other name would suffer. */
+  object(fault: string, fix: string): void {
+    if (this.context.options.offline) this.fail(fault, fix);
+    else this.warn(fault, fix);
   }
 
   /** Warns of the rest of this line and of its block, where CoreDNS passes over them. */
@@ -181,6 +196,8 @@ export class Directive {
   /** Works like `options`, for a block that may be long. */
   *optionSteps(readers: OptionReaders, other?: (option: Directive) => void): Steps<void> {
     this.blockRead = true;
+    for (const word of this.bareZones.filter((each) => Object.hasOwn(readers, each)))
+      this.object(`the option ${word} is read as a zone's name here`, 'put it in { } after this line');
     for (const statement of this.statement.block ?? []) {
       const option = new Directive(statement, this.context, this);
       const name = option.name.toLowerCase();

@@ -6,6 +6,7 @@ import { Files } from '../files.js';
 import { type NameSet, namesNetworks, type ZoneConfig } from '../model.js';
 import { SYSTEM_RESOLV_CONF } from '../resolv-conf.js';
 import type { Sources } from '../sources.js';
+import { parseZones } from '../zone-names.js';
 import {
   ClusterCorefile,
   type CorefileSource,
@@ -20,7 +21,6 @@ import {
 import { DIRECTIVES } from './directives.js';
 import { BEHIND_RECORDS, dependsOnClient, FORMS, INERT, ZONE_ARGUMENTS } from './known-forms.js';
 import type { Statement } from './syntax.js';
-import { parseZones } from './zones.js';
 
 /** Names that CoreDNS must answer, because one line of its Corefile may touch them. */
 export interface Claim {

@@ -8,6 +8,8 @@ import type { Diagnostics, SourcePosition } from '../diagnostics.js';
 const jsonc: typeof Jsonc = require('jsonc-parser');
 
 const MAX_JSON_DEPTH = 16;
+/** Editors use this key to find help for the file. It is no setting. */
+export const SCHEMA_KEY = '$schema';
 
 const SYNTAX_FAULTS: Record<string, [fault: string, fix: string]> = {
   InvalidSymbol: ['unexpected text', 'put keys and words in straight double quotes'],
@@ -79,6 +81,7 @@ export class Value {
     if (!entries) return undefined;
     const fields: Partial<Record<Key, Value>> = {};
     for (const [written, value] of entries) {
+      if (written === SCHEMA_KEY) continue;
       const key = keys.find((known) => looseForm(known) === looseForm(written));
       const earlier = key && fields[key];
       if (!key) value.fail(`unknown key ${quote(written)}`, suggest(written, keys));

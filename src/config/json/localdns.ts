@@ -1,11 +1,12 @@
 import { inSlices, mapInSlices, pauseIfDue } from '../../base/slices.js';
 import { quote } from '../../base/text.js';
-import { isWithin, longestZone, type Name, parseName, withoutDot } from '../../wire/name.js';
+import { isWithin, longestZone, type Name, withoutDot } from '../../wire/name.js';
 import { Class, Rcode, Type } from '../../wire/protocol.js';
 import { bareZone } from '../defaults.js';
 import type { Diagnostics } from '../diagnostics.js';
 import { type Config, type ListenerRole, MODES, type Mode, type TemplateConfig, type ZoneConfig } from '../model.js';
-import { looseForm, parseDocument, type Value } from './document.js';
+import { parseZones, slipInZone } from '../zone-names.js';
+import { looseForm, parseDocument, SCHEMA_KEY, type Value } from './document.js';
 import { NAME_FIX, readZone, ZONE_KEYS, type ZoneFields } from './zone.js';
 
 export const HEALTH_CHECK_NAME: Name = 'health-check.localdns.local.';
@@ -51,19 +52,25 @@ function unwrap(root: Value): Value {
   const wrapper = entries.find(([key]) => WRAPPERS.includes(looseForm(key)));
   if (!wrapper) return root;
   for (const [key, value] of entries) {
-    if (value !== wrapper[1]) value.fail(`${quote(key)} stands beside ${wrapper[0]}`, 'move it inside, or remove it');
+    if (value !== wrapper[1] && key !== SCHEMA_KEY)
+      value.fail(`${quote(key)} stands beside ${wrapper[0]}`, 'move it inside, or remove it');
   }
   return wrapper[1];
 }
 
 interface WrittenZone {
-  readonly name: Name | undefined;
+  /** A network stands for its reverse zones. The text is missing if it is neither that nor a name. */
+  readonly text: string | undefined;
   readonly value: Value;
   readonly fields: ZoneFields;
 }
 
-function zoneName(text: string): Name | undefined {
-  return text.includes('*') ? undefined : parseName(text.trim());
+function zoneText(written: string, value: Value): string | undefined {
+  const text = written.trim();
+  if (text.includes('*') || !parseZones(text)) return undefined;
+  const [fault] = slipInZone(text) ?? [];
+  if (fault) value.warn(fault, 'write a domain, or a network such as "10.0.0.0/8" for its reverse zones');
+  return text;
 }
 
 /** AKS writes a section as a map from zone to settings, Karpenter as a list with a `zone` key. */
@@ -72,14 +79,15 @@ function writtenZones(section: Value): Promise<WrittenZone[]> {
     return mapInSlices(section.items(), (value) => {
       const fields = value.fields(['zone', ...ZONE_KEYS]);
       if (fields && !fields.zone) value.fail('the key "zone" is missing', 'add it, such as "zone": "corp.example"');
-      return { name: fields?.zone?.parsed(zoneName, 'a valid zone name', NAME_FIX), value, fields: fields ?? {} };
+      const text = fields?.zone?.parsed((written) => zoneText(written, value), 'a valid zone name', NAME_FIX);
+      return { text, value, fields: fields ?? {} };
     });
   }
   return mapInSlices(section.entries() ?? [], ([key, value]) => {
-    const name =
-      zoneName(key) ??
+    const text =
+      zoneText(key, value) ??
       value.fail(`${quote(key)} is not a valid zone name`, `${NAME_FIX}. A zone covers the names below it`);
-    return { name, value, fields: (value.type === 'null' ? {} : value.fields(ZONE_KEYS)) ?? {} };
+    return { text, value, fields: (value.type === 'null' ? {} : value.fields(ZONE_KEYS)) ?? {} };
   });
 }
 
@@ -93,22 +101,25 @@ async function readSection(
   const written = section ? await writtenZones(section) : [];
   if (written.length > MAX_ZONES)
     return section?.fail(`it has ${written.length} zones`, `keep at most ${MAX_ZONES}`) ?? [];
-  for (const { name, value, fields } of written) {
+  for (const { text, value, fields } of written) {
     // A zone with a bad name is still read, for the sake of its other faults.
-    const config = readZone(fields, { name: name ?? 'invalid.', role, clusterDomain });
-    const earlier = name && zones.get(name);
-    if (earlier)
-      value.fail(
-        `the zone ${withoutDot(name)} is given twice (also on line ${earlier.value.position.line})`,
-        'merge the two',
-      );
-    else if (name) zones.set(name, { value, config });
+    if (text === undefined) readZone(fields, { name: 'invalid.', role, clusterDomain });
+    const names = parseZones(text ?? '') ?? [];
+    if (zones.size + names.length > MAX_ZONES)
+      return value.fail(`with its reverse zones there are over ${MAX_ZONES} zones`, 'use fewer networks') ?? [];
+    if (names.length > 1 && fields.hosts) return fields.hosts.fail('a network has no hosts', 'remove them') ?? [];
+    for (const name of names) {
+      const config = readZone(fields, { name, role, clusterDomain });
+      const earlier = zones.get(name)?.value.position.line;
+      if (earlier) value.fail(`the zone ${withoutDot(name)} is given twice (also on line ${earlier})`, 'merge the two');
+      else zones.set(name, { value, config });
+    }
     await pauseIfDue();
   }
   for (const name of ['.', clusterDomain]) {
     if (zones.has(name)) continue;
     const value = section ?? root;
-    value.notice(`${SECTIONS[role]} has no zone "${withoutDot(name)}", so it takes AKS's defaults`);
+    value.notice(`${section ? 'it' : SECTIONS[role]} has no zone "${withoutDot(name)}", so it takes AKS's defaults`);
     zones.set(name, { value, config: readZone({}, { name, role, clusterDomain }) });
   }
   const names = [...zones.keys()];

@@ -5,8 +5,8 @@ import { defaultForward, MAX_TTL } from '../../defaults.js';
 import type { ForwardConfig, HealthCheck, Target } from '../../model.js';
 import { SYSTEM_RESOLV_CONF } from '../../resolv-conf.js';
 import { parseServer, SERVER_FORMS } from '../../server-address.js';
+import { parseZones } from '../../zone-names.js';
 import type { Directive, Draft } from '../directive.js';
-import { parseZones } from '../zones.js';
 import { readTlsFiles } from './tls.js';
 
 const MAX_TARGETS = 15;
@@ -42,6 +42,7 @@ function readHealthCheck(option: Directive, health: HealthCheck): HealthCheck {
 }
 
 export function readForward(directive: Directive): ForwardConfig[] {
+  directive.checkZone(directive.peek() ?? '.');
   const zones = directive.parsed('a zone', parseZones, 'write forward . followed by the upstreams') ?? [];
   const to = directive.each(() => readTarget(directive)).flat();
   if (to.length > MAX_TARGETS) directive.fail(`it lists ${to.length} upstreams`, `keep at most ${MAX_TARGETS}`);

@@ -49,7 +49,5 @@ export async function readHosts(directive: Directive, { zone }: Block): Promise<
   await inSlices(steps);
   zone.hosts = config;
   const fault = sizeFault(file, MAX_HOSTS_BYTES);
-  // A server goes on without the file's names, because refusing to start would cost every other name too.
-  const severity = directive.context.options.offline ? 'fail' : 'warn';
-  if (fault) directive[severity](`${quote(file)} cannot be served: ${fault}`, SIZE_FIX);
+  if (fault) directive.object(`${quote(file)} cannot be served: ${fault}`, SIZE_FIX);
 }
