@@ -1,13 +1,13 @@
-// Builds the add-on and the probe where possible. It never fails an install: without the add-on, node:dgram serves.
+// Builds the add-on and the image's two C programs where possible. It never fails an install: without the add-on, node:dgram serves.
 import { spawnSync } from 'node:child_process';
-import { existsSync, mkdirSync, renameSync, statSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, renameSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
-const source = join(root, 'src/base/native/sockets.c');
-const probeSource = join(root, 'src/base/native/probe.c');
+const sources = join(root, 'src/base/native');
 export const PROBE = join(root, 'build/neardns-probe');
+export const LAUNCHER = join(root, 'build/neardns-launcher');
 export const ADDON = join(root, 'build/sockets.node');
 
 /** Node ships its headers beside its binary, so nothing is downloaded. */
@@ -28,7 +28,7 @@ export function buildAddon(output = ADDON, extraFlags = []) {
   if (!headers) return "Node's headers were not found";
   // A Node that links to a shared libuv has uv.h one level up.
   const includes = [`-I${headers}`, '-idirafter', dirname(headers)];
-  return compile(source, output, ['-fPIC', '-shared', ...extraFlags, ...includes]);
+  return compile('sockets.c', output, ['-fPIC', '-shared', ...extraFlags, ...includes]);
 }
 
 /**
@@ -42,7 +42,7 @@ function compile(input, output, extraFlags) {
   const flags = ['-std=gnu11', '-O2', '-Wall', '-Wextra', '-fstack-protector-strong', ...extraFlags];
   // A running agent has the old file mapped, so it is replaced, not overwritten.
   const temporary = `${output}.${process.pid}`;
-  const compiler = spawnSync(process.env.CC || 'cc', [...flags, '-o', temporary, input], {
+  const compiler = spawnSync(process.env.CC || 'cc', [...flags, '-o', temporary, join(sources, input)], {
     encoding: 'utf8',
   });
   if (compiler.error) return 'there is no C compiler';
@@ -52,13 +52,13 @@ function compile(input, output, extraFlags) {
 }
 
 /**
- * @param {string} input
  * @param {string} output
  * @param {() => string | undefined} build
  * @param {string} warning
  */
-function buildIfStale(input, output, build, warning) {
-  if (existsSync(output) && statSync(output).mtimeMs >= statSync(input).mtimeMs) return;
+function buildIfStale(output, build, warning) {
+  const changedAt = Math.max(...readdirSync(sources).map((name) => statSync(join(sources, name)).mtimeMs));
+  if (existsSync(output) && statSync(output).mtimeMs >= changedAt) return;
   let obstacle;
   try {
     obstacle = build();
@@ -69,10 +69,11 @@ function buildIfStale(input, output, build, warning) {
 }
 
 export function buildAddonIfStale() {
-  buildIfStale(source, ADDON, buildAddon, 'the batched I/O add-on is not built, so node:dgram will serve');
-  // The probe is for the image, which needs the add-on too.
-  if (existsSync(ADDON))
-    buildIfStale(probeSource, PROBE, () => compile(probeSource, PROBE, []), 'neardns-probe is not built');
+  buildIfStale(ADDON, buildAddon, 'the batched I/O add-on is not built, so node:dgram will serve');
+  // These programs are for the image, which needs the add-on too.
+  if (!existsSync(ADDON)) return;
+  buildIfStale(PROBE, () => compile('probe.c', PROBE, []), 'neardns-probe is not built');
+  buildIfStale(LAUNCHER, () => compile('launcher.c', LAUNCHER, []), 'neardns-launcher is not built');
 }
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) buildAddonIfStale();

@@ -60,7 +60,8 @@ export function runHere(lab: Lab, session: Session, stateDir: string, bin = BIN)
   const directory = lab.directory();
   const launcher = `#!/bin/sh\nexec '${process.execPath}' '${bin}' "$@"\n`;
   writeFileSync(join(directory, 'neardns'), launcher, { mode: 0o755 });
-  const { leader, end } = spawnGroup(session.command, 'pipe', {
+  const [program, ...args] = session.command;
+  const { leader, end } = spawnGroup([program.replace(/^\/app\//, `${join(bin, '../../..')}/`), ...args], 'pipe', {
     env: { PATH: `${directory}:${dirname(process.execPath)}:/usr/bin:/bin`, NEARDNS_STATE_DIR: stateDir },
   });
   const child = leader as ChildProcessWithoutNullStreams;

@@ -14,7 +14,7 @@ interface AdminTarget {
   readonly timeoutMs?: number;
 }
 
-const DEFAULT_TIMEOUT_MS = 5000;
+export const FROZEN_AFTER_MS = 5000;
 
 async function connectToAgent({ stateDir, ownOnly }: AdminTarget): Promise<Socket> {
   let fault: unknown;
@@ -45,7 +45,7 @@ async function connectToAgent({ stateDir, ownOnly }: AdminTarget): Promise<Socke
 /** Sends one request, and yields each line that the agent sends back. */
 export async function* streamFromAgent<Reply>(target: AdminTarget, request: AdminRequest): AsyncGenerator<Reply> {
   const socket = await connectToAgent(target);
-  const timeoutMs = target.timeoutMs ?? DEFAULT_TIMEOUT_MS;
+  const timeoutMs = target.timeoutMs ?? FROZEN_AFTER_MS;
   const silence = `the agent did not answer: no reply in ${timeoutMs} ms; it may be frozen`;
   socket.setTimeout(timeoutMs, () => socket.destroy(new OperatorError(silence, 'frozen')));
   socket.setEncoding('utf8').write(`${JSON.stringify(request)}\n`);

@@ -1,8 +1,10 @@
+import { serialize } from 'node:v8';
 import { localAddresses } from '../base/address.js';
 import { OperatorError } from '../base/errors.js';
 import { VERSION } from '../base/package.js';
 import { inSlices } from '../base/slices.js';
 import type { Config } from '../config/model.js';
+import { realSources } from '../config/sources.js';
 import type { Settings } from '../plan/settings.js';
 import { flush } from '../stages/cache/flush.js';
 import type { CacheStore } from '../stages/cache/store.js';
@@ -15,7 +17,7 @@ import type { Status } from './status.js';
 import { type Traceable, trace } from './trace.js';
 
 export type AdminRequest =
-  | { readonly command: 'status' | 'ready' | 'save' }
+  | { readonly command: 'status' | 'ready' | 'save' | 'resolv-conf' }
   | { readonly command: 'internals'; readonly version: string }
   | { readonly command: 'top'; readonly limit: number }
   | { readonly command: 'tail'; readonly filter: TailFilter }
@@ -33,8 +35,10 @@ export interface TopReport extends ActivitySnapshot, Pick<Status, 'version' | 'u
   readonly ownAddresses: readonly string[];
 }
 
-/** The first line only confirms that the stream has begun. `skipped` counts events lost to a slow reader. */
+/** The first line confirms that the stream has begun. `skipped` counts events lost to a slow reader. */
 export interface TailLine {
+  /** Only the first line has the node's own addresses. */
+  readonly ownAddresses?: readonly string[];
   readonly event?: TailEvent;
   readonly skipped: number;
 }
@@ -53,10 +57,13 @@ export interface Administered {
 }
 
 const MAX_TOP_ROWS = 200;
+/** Tails must leave connections free for the probes, or kubelet would kill the agent. */
+const MAX_TAILS = 16;
 
 function startTail(tail: Tail, filter: TailFilter, call: AdminCall): undefined {
+  if (tail.size >= MAX_TAILS) throw new OperatorError(`${MAX_TAILS} tails are running on this agent already: end one`);
   let skipped = 0;
-  call.send({ skipped } satisfies TailLine);
+  call.send({ skipped, ownAddresses: localAddresses() } satisfies TailLine);
   const accepts = (): boolean => {
     if (!call.writable) skipped++;
     return call.writable;
@@ -75,6 +82,7 @@ function checkedName(name: unknown): Name {
 
 export function adminHandler(daemon: Administered, { clock, log, metrics }: Runtime): AdminHandler {
   const { store, activity, tail } = daemon.applier;
+  const { origin: _, ...settings } = daemon.settings;
   return async (received, call) => {
     // Only the agent's own user can reach the socket, and a wrong field fails that one request.
     const request: AdminRequest = Object(received);
@@ -84,10 +92,15 @@ export function adminHandler(daemon: Administered, { clock, log, metrics }: Runt
         return daemon.status();
       case 'internals':
         if (request.version !== VERSION) throw new OperatorError(`the agent runs version ${VERSION}`, 'unsupported');
-        return { settings: daemon.settings, config: daemon.applier.serving?.plan.config } satisfies Internals;
+        // JSON would repeat a block for each of its keys. This form keeps what is shared as one.
+        return serialize({ settings, config: daemon.applier.serving?.plan.config } satisfies Internals).toString(
+          'base64',
+        );
       case 'ready':
         await metrics.refresh();
         return daemon.whyNotReady();
+      case 'resolv-conf':
+        return realSources.read(settings.resolvConf);
       case 'save':
         return daemon.saveCache().then(() => true);
       case 'top': {

@@ -44,18 +44,13 @@ export function parseNetwork(text: string): Network | undefined {
 /** The network of this address alone, in CIDR form. */
 export const withPrefix = (address: string): string => `${address}/${familyOf(address) === 4 ? 32 : 128}`;
 
-/** Returns a test for the addresses of these networks. Each family has a list, because in one `::/0` holds IPv4 too. */
-export function networkMatcher(networks: readonly Network[]): (address: string) => boolean {
-  const lists = { 4: new BlockList(), 6: new BlockList() };
-  for (const { address, bits } of networks)
-    lists[familyOf(address)].addSubnet(address, bits, `ipv${familyOf(address)}`);
-  return (address) => lists[familyOf(address)].check(address, `ipv${familyOf(address)}`);
-}
-
 /** Tells whether an address lies in a network in CIDR form. Other text holds no address. */
 export function inNetwork(address: string, text: string): boolean {
   const network = parseNetwork(text);
-  return network !== undefined && networkMatcher([network])(address);
+  if (!network || familyOf(network.address) !== familyOf(address)) return false;
+  const list = new BlockList();
+  list.addSubnet(network.address, network.bits, `ipv${familyOf(address)}`);
+  return list.check(address, `ipv${familyOf(address)}`);
 }
 
 /** Reads `IP`, `IP:PORT`, `[IPv6]:PORT` or `:PORT`. */

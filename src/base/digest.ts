@@ -1,4 +1,4 @@
-import { createHash, type Hash } from 'node:crypto';
+import { createHash } from 'node:crypto';
 import { pauseIfDue } from './slices.js';
 
 /** The SHA-256 of a value's JSON, in hexadecimal. The order of keys matters. */
@@ -16,12 +16,13 @@ export function dataDigest(value: unknown): string {
   return createHash('sha256').update(JSON.stringify(value, withSortedKeys)).digest('hex');
 }
 
-/** A value with more members than this, at all depths together, is hashed in several steps. */
+/** A value with more members than this, at all depths together, is large. */
 const MEMBERS_PER_STEP = 400;
 
 /** Returns what is left of `room` after counting the value's members, and stops counting once nothing is. */
 function roomAfter(value: unknown, room: number): number {
   if (typeof value !== 'object' || value === null || 'toJSON' in value) return room - 1;
+  if (largeDigests.has(value)) return -1;
   let left = room - 1;
   for (const member of Array.isArray(value) ? value : Object.values(value)) {
     if (left < 0) break;
@@ -30,27 +31,34 @@ function roomAfter(value: unknown, room: number): number {
   return left;
 }
 
-async function hashJson(value: unknown, hash: Hash): Promise<void> {
-  if (roomAfter(value, MEMBERS_PER_STEP) >= 0) {
-    hash.update(JSON.stringify(value, withSortedKeys) ?? 'null');
-    return pauseIfDue();
+const isLarge = (value: unknown): value is object => roomAfter(value, MEMBERS_PER_STEP) < 0;
+
+/** Plans are never changed, so a large part that many zones share is hashed once. */
+const largeDigests = new WeakMap<object, string>();
+
+async function digestOfLarge(value: object): Promise<string> {
+  const hash = createHash('sha256').update(Array.isArray(value) ? '[' : '{');
+  for (const [key, member] of Array.isArray(value)
+    ? value.entries()
+    : Object.entries(Object(withSortedKeys('', value)))) {
+    if (member === undefined) continue;
+    const text = isLarge(member) ? `#${await digestInSlices(member)}` : JSON.stringify(member, withSortedKeys);
+    hash.update(`${JSON.stringify(key)}:${text},`);
+    await pauseIfDue();
   }
-  const isArray = Array.isArray(value);
-  let separator = isArray ? '[' : '{';
-  for (const [key, member] of isArray ? value.entries() : Object.entries(Object(withSortedKeys('', value)))) {
-    if (member === undefined && !isArray) continue;
-    hash.update(isArray ? separator : `${separator}${JSON.stringify(key)}:`);
-    separator = ',';
-    await hashJson(member, hash);
-  }
-  hash.update(isArray ? ']' : '}');
+  return hash.digest('hex');
 }
 
-/** Gives the `dataDigest` of data that may be large. In one step, 36,000 hosts entries would hold queries up for 60 ms. */
+/**
+ * A digest of data that may be large, and is never changed afterwards. In one step, 36,000 hosts entries would hold
+ * queries up for 60 ms. For small data it is the `dataDigest`.
+ */
 export async function digestInSlices(value: unknown): Promise<string> {
-  const hash = createHash('sha256');
-  await hashJson(value, hash);
-  return hash.digest('hex');
+  await pauseIfDue();
+  if (!isLarge(value)) return dataDigest(value);
+  const digest = largeDigests.get(value) ?? (await digestOfLarge(value));
+  largeDigests.set(value, digest);
+  return digest;
 }
 
 function mixIn(state: number, text: string): number {

@@ -37,6 +37,8 @@ export interface NativeSockets {
   openSpare(descriptor: number): number;
   /** Returns 1 if about five thousand queries are waiting, which is half of what the socket holds. */
   isBacklogged(descriptor: number): number;
+  /** The memory that the kernel holds for a connection's unread and unacknowledged data. */
+  heldBytes(descriptor: number): number;
   sendByte(descriptor: number, address: Uint8Array, port: number): number;
   /** Makes the kernel give new datagrams to other sockets. Queued ones still arrive, and replies still leave. */
   stopReceiving(descriptor: number): number;

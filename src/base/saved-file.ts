@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { type FileHandle, mkdir, open, readdir, rename, rm, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
+import { StringDecoder } from 'node:string_decoder';
 import { codeOf } from './errors.js';
 import { parseJson } from './fields.js';
 import { randomToken } from './random.js';
@@ -32,6 +33,7 @@ export interface Saved<T> extends Header {
 const STEP_BYTES = 4 * KIB;
 const WRITE_BYTES = 64 * KIB;
 const MAX_LINE_BYTES = 16 * MIB;
+const CHECKSUM_PREFIX = 'sha256:';
 const ABANDONED_AFTER_MS = 60_000;
 
 /** Replaces the file atomically: a reader, even after a power cut, sees the old one or the new one. */
@@ -61,7 +63,7 @@ export async function save(
         unwritten = '';
       }
     }
-    await file.appendFile(`${unwritten}${lines}sha256:${checksum.update(lines).digest('hex')}\n`);
+    await file.appendFile(`${unwritten}${lines}${CHECKSUM_PREFIX}${checksum.update(lines).digest('hex')}\n`);
     await file.datasync();
     await rename(temporary, path);
   } finally {
@@ -82,8 +84,14 @@ async function removeAbandoned(path: string): Promise<void> {
 
 async function* linesOf(file: FileHandle): AsyncGenerator<string[]> {
   const reader = new LineReader();
-  for await (const chunk of file.createReadStream({ encoding: 'utf8', autoClose: false })) {
-    const lines = reader.push(chunk);
+  const decoder = new StringDecoder();
+  const buffer = Buffer.allocUnsafe(WRITE_BYTES);
+  // A stream that is left early would close the file, which is read twice.
+  for (let position = 0; ; ) {
+    const { bytesRead } = await file.read(buffer, 0, buffer.length, position);
+    if (bytesRead === 0) break;
+    position += bytesRead;
+    const lines = reader.push(decoder.write(buffer.subarray(0, bytesRead)));
     if (reader.rest.length > MAX_LINE_BYTES) throw new Error('it holds an overlong line');
     yield lines;
   }
@@ -107,12 +115,42 @@ function readHeader(line: string, format: SavedFormat): Header {
   return { version: header.version, savedAt: header.savedAt };
 }
 
-/** The whole file, or undefined if there is none. Throws if any of it is damaged, as `revive` must for a bad item. */
-export async function load<T>(
+/** Reads the lines once, for their checksum, and keeps none of them. */
+async function verify(file: FileHandle, format: SavedFormat): Promise<Header> {
+  const checksum = createHash('sha256');
+  let header: Header | undefined;
+  for await (const lines of linesOf(file)) {
+    for (const line of lines) {
+      if (header && line.startsWith(CHECKSUM_PREFIX)) {
+        if (line !== CHECKSUM_PREFIX + checksum.digest('hex')) throw new Error('its checksum is wrong');
+        return header;
+      }
+      checksum.update(`${line}\n`);
+      header ??= readHeader(line, format);
+    }
+  }
+  throw new Error('it is cut short');
+}
+
+async function* itemsOf(file: FileHandle): AsyncGenerator<unknown[]> {
+  let first = 1;
+  for await (const lines of linesOf(file)) {
+    const end = lines.findIndex((line) => line.startsWith(CHECKSUM_PREFIX));
+    yield lines.slice(first, end < 0 ? undefined : end).map(parseLine);
+    if (end >= 0) return;
+    if (lines.length > 0) first = 0;
+  }
+}
+
+/**
+ * Gives `read` the items of an undamaged file a batch at a time, so that a large one is never held whole. Returns
+ * undefined if there is no file, and throws if it is damaged.
+ */
+export async function restore<Result>(
   path: string,
   format: SavedFormat,
-  revive: (item: unknown) => T,
-): Promise<Saved<T> | undefined> {
+  read: (header: Header, batches: AsyncIterable<unknown[]>) => Promise<Result>,
+): Promise<Result | undefined> {
   let file: FileHandle;
   try {
     file = await open(path);
@@ -121,22 +159,21 @@ export async function load<T>(
     throw error;
   }
   try {
-    const checksum = createHash('sha256');
-    const items: T[] = [];
-    let header: Header | undefined;
-    for await (const lines of linesOf(file)) {
-      for (const line of lines) {
-        if (header && line.startsWith('sha256:')) {
-          if (line !== `sha256:${checksum.digest('hex')}`) throw new Error('its checksum is wrong');
-          return { ...header, items };
-        }
-        checksum.update(`${line}\n`);
-        if (header) items.push(revive(parseLine(line)));
-        else header = readHeader(line, format);
-      }
-    }
-    throw new Error('it is cut short');
+    return await read(await verify(file, format), itemsOf(file));
   } finally {
     await file.close();
   }
+}
+
+/** Returns the whole of a small file. `revive` must throw for a bad item. */
+export function load<T>(
+  path: string,
+  format: SavedFormat,
+  revive: (item: unknown) => T,
+): Promise<Saved<T> | undefined> {
+  return restore(path, format, async (header, batches) => {
+    const items: T[] = [];
+    for await (const batch of batches) for (const item of batch) items.push(revive(item));
+    return { ...header, items };
+  });
 }

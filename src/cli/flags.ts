@@ -53,6 +53,8 @@ const nodeResolvConf = value('--node-resolv-conf <FILE>', read.text, "the file t
 
 const context = value('--context <NAME>', read.contextName, "use this context (default: the kubeconfig's current one)");
 
+const untilEof = toggle('--until-eof', 'end when standard input does');
+
 const ACCESS_FLAGS = {
   context,
   agentNamespace: value(
@@ -190,7 +192,13 @@ export const FLAGS = {
     stateDir,
     json,
   },
-  probe: { stateDir, live: toggle('--live', 'ask only whether the agent responds, for liveness probes') },
+  probe: {
+    stateDir,
+    live: toggle('--live', 'ask only whether the agent responds, for liveness probes'),
+    send: value('--send <REQUEST>', read.text, "pass a request to the agent's socket, as the cluster-wide commands do"),
+    timeout: value('--timeout <TIME>', read.duration(100, 86_400_000), 'how long the agent may take (default: 2s)'),
+    untilEof,
+  },
   status: {
     ...FLEET_FLAGS,
     wait: toggle('--wait', "wait until the configuration's present content is served, and fail if it is refused"),
@@ -211,7 +219,7 @@ export const FLAGS = {
     client: value('--client <IP>', read.address, 'only this client'),
     name: value('--name <NAME>', read.name, 'only this name and those below it'),
     rcode: value('--rcode <RCODE>', read.rcode, 'only this result, such as SERVFAIL'),
-    untilEof: toggle('--until-eof', 'end when standard input does'),
+    untilEof,
     stateDir,
     json,
   },

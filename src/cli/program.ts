@@ -1,7 +1,9 @@
 import type * as Commander from 'commander';
 import { type ErrorCode, errorCodeOf, messageOf, UsageError } from '../base/errors.js';
+import { memoryLimit } from '../base/limits.js';
 import { require, VERSION } from '../base/package.js';
 import { printable } from '../base/text.js';
+import { volunteerForOomKill } from '../daemon/memory.js';
 import {
   type CommandName,
   FLAGS,
@@ -123,6 +125,7 @@ function define<Name extends CommandName>(program: Commander.Command, name: Name
   command.action(async () => {
     // An unset variable in a script must not widen a command, as from one name to the whole cache.
     if (command.args[0]?.trim() === '') throw new UsageError(`${argument?.slice(1, -1)} is empty`);
+    if (name !== 'agent' && name !== 'resolver' && memoryLimit()) volunteerForOomKill();
     const flags = withEnvironment(table, given) as FlagsOf<Name>;
     result.status = await (await load()).run(flags, command.args[0] ?? '');
   });

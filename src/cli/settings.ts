@@ -8,11 +8,9 @@ import {
   localAddresses,
 } from '../base/address.js';
 import { UsageError } from '../base/errors.js';
-import { memoryLimit } from '../base/limits.js';
 import { builtInResolverConfig, DEFAULT_CLUSTER_DOMAIN, DEFAULT_LISTENERS } from '../config/defaults.js';
 import { loadBuiltInAgentConfig, loadConfig, refusal } from '../config/load.js';
 import { SYSTEM_RESOLV_CONF } from '../config/resolv-conf.js';
-import { defaultCacheBytes } from '../daemon/memory.js';
 import type { HostOptions } from '../host/keeper.js';
 import { DEFAULT_LINK } from '../host/link.js';
 import type { ConfigOrigin, Settings } from '../plan/settings.js';
@@ -86,7 +84,7 @@ function common(flags: Values<typeof SERVER_FLAGS>, otherFlagNames?: readonly st
     records: flags.records,
     api: flags.kubeconfig === undefined ? {} : { kubeconfig: flags.kubeconfig },
     stateDir: stateDirOf(flags),
-    cacheBytes: flags.cacheSize ?? defaultCacheBytes(memoryLimit()),
+    cacheBytes: flags.cacheSize,
     lameduckMs: flags.lameduck,
     logFormat: flags.logFormat ?? 'text',
     useAddon: !flags.noAddon,

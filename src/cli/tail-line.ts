@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import type { TailRecord } from '../fleet/tail-stream.js';
+import type { TailRecord } from '../admin/tail-record.js';
 import { jsonText, milliseconds, paint, type Tone } from './output.js';
 
 const MAX_ANSWERS_SHOWN = 4;

@@ -66,3 +66,12 @@ export function isAlias(address: string): boolean {
 export function endpointLabel({ hostname, address }: ReadyEndpoint): string {
   return hostname ?? address.replace(/[.:]/g, '-').replace(/-$/, '-0');
 }
+
+// These costs err on the high side of a resolver's peak memory, which docs/internals/scale.md gives for a large file.
+const BYTES_PER_OBJECT: Record<Kind, number> = { Namespace: 700, Service: 1000, EndpointSlice: 800, Pod: 650 };
+const BYTES_PER_ENDPOINT = 200;
+
+export function costOf(object: ClusterObject): number {
+  const endpoints = object.kind === 'EndpointSlice' ? object.endpoints.length : 0;
+  return BYTES_PER_OBJECT[object.kind] + BYTES_PER_ENDPOINT * endpoints;
+}

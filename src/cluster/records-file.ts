@@ -5,7 +5,7 @@ import { quote } from '../base/text.js';
 import { KIB, MIB } from '../base/units.js';
 import { type ManifestObject, readManifestFile } from '../kube/manifest-file.js';
 import { NeedsWholeFile, streamManifestFile } from '../kube/manifest-stream.js';
-import { type ClusterObject, KINDS, type Kind } from './objects.js';
+import { type ClusterObject, costOf, KINDS, type Kind } from './objects.js';
 import { type Slimmed, type SlimOptions, slim } from './slim.js';
 import { slipFinder } from './slips.js';
 
@@ -13,15 +13,10 @@ import { slipFinder } from './slips.js';
 const MIN_STREAMED_BYTES = 32 * KIB;
 const MAX_KINDS_NAMED = 5;
 
-// These costs err on the high side of a resolver's peak memory, which docs/internals/scale.md gives for a large file.
+/** A resolver needs this much memory beside its records. */
 const BASE_BYTES = 72 * MIB;
-const BYTES_PER_OBJECT: Record<Kind, number> = { Namespace: 700, Service: 1000, EndpointSlice: 800, Pod: 650 };
-const BYTES_PER_ENDPOINT = 200;
 /** Parsing YAML in one step takes this many times its size. */
 const MEMORY_PER_PARSED_BYTE = 12;
-
-const costOf = (object: ClusterObject): number =>
-  BYTES_PER_OBJECT[object.kind] + (object.kind === 'EndpointSlice' ? BYTES_PER_ENDPOINT * object.endpoints.length : 0);
 
 /** A sink takes the objects of one reading of a file. */
 export interface RecordsSink {

@@ -7,6 +7,7 @@ import { EndpointIndex } from './endpoint-index.js';
 import { MultiMap } from './multi-map.js';
 import {
   type ClusterObject,
+  costOf,
   type EndpointSlice,
   type Kind,
   keyOf,
@@ -29,6 +30,7 @@ const MAX_INDEXED_ON_DEMAND = 1000;
 /** The cluster's objects, indexed for DNS. A change costs what its object costs, however large the cluster. */
 export class RecordStore {
   readonly digests = new DigestTable();
+  estimatedBytes = 0;
   private readonly objects = {
     Namespace: new Map<string, Namespace>(),
     Service: new Map<string, Service>(),
@@ -97,6 +99,7 @@ export class RecordStore {
     const objects: Map<string, ClusterObject> = this.objects[kind];
     const before = objects.get(key);
     if (before === (object && this.intern(key, object))) return;
+    this.estimatedBytes += (object ? costOf(object) : 0) - (before ? costOf(before) : 0);
     const changed = object ?? before;
     if (changed?.kind === 'Namespace')
       this.setNamespace(key, changed.name, object?.kind === 'Namespace' ? object : undefined);

@@ -53,10 +53,19 @@ export class Files implements Sources {
   private readonly hostsFiles = new Map<string, FileSnapshot>();
   private readonly listings = new Map<string, string[]>();
 
-  /** @param beforeReading A watch must begin before the read, so that no change falls between the two. */
+  /** The files of records that have been read, as they are served. */
+  readonly lasting = new Map<string, FileSnapshot>();
+  /** Each remark names a file of records that is served as it was. */
+  readonly notices: string[] = [];
+
+  /**
+   * @param beforeReading A watch must begin before the read, so that no change falls between the two.
+   * @param earlier The `lasting` files of the plan that is serving.
+   */
   constructor(
     private readonly sources: Sources = realSources,
     private readonly beforeReading?: (path: string) => void,
+    private readonly earlier?: ReadonlyMap<string, FileSnapshot>,
   ) {}
 
   /** What has been read so far, without the large files of `readAhead`. */
@@ -78,6 +87,18 @@ export class Files implements Sources {
       this.snapshots.set(path, snapshotOfFault(error));
     }
     return this.snapshot(path);
+  }
+
+  /** As in CoreDNS, a hosts or zone file that can no longer be read keeps the content that it last had. */
+  lastingSnapshot(path: string): FileSnapshot {
+    const known = this.lasting.get(path);
+    if (known) return known;
+    const present = this.snapshot(path);
+    const kept = present.fault === undefined ? present : this.earlier?.get(path);
+    if (kept) this.lasting.set(path, kept);
+    if (kept && kept !== present)
+      this.notices.push(`cannot read ${path}: ${present.fault}. Its last content keeps serving`);
+    return kept ?? present;
   }
 
   /** A hosts file may be large, so it is read from the disk a piece at a time, before `snapshot` is asked for it. */

@@ -204,6 +204,9 @@ export type RewriteRule = { readonly stop: boolean } & (
   | { readonly field: 'cname'; readonly target: NameMatch; readonly to: string }
 );
 
+export const exactNameOf = (rule: RewriteRule): Name | undefined =>
+  'match' in rule && rule.match.kind === 'exact' ? rule.match.text : undefined;
+
 export interface AutopathConfig {
   readonly zones: readonly Name[];
   /** A fixed search list, or that of the asking pod. */

@@ -3,6 +3,12 @@ import { quote } from '../base/text.js';
 import { parseDuration } from '../base/units.js';
 import { labelsOf, type Name, parseName, reverseName } from '../wire/name.js';
 
+/** Returns how many zones a word stands for, without making them. */
+export function zoneCount(text: string): number {
+  const network = text.includes('/') ? parseNetwork(text) : undefined;
+  return network ? 2 ** (-network.bits & (network.address.includes(':') ? 3 : 7)) : 1;
+}
+
 /** A network that does not end on a label's boundary becomes the reverse zones that make it up. */
 function reverseZones({ address, bits: prefix }: Network): Name[] {
   const bits = ipToBytes(address).length * 8;

@@ -1,12 +1,14 @@
 import { formatEndpoint } from '../base/address.js';
 import { Timer } from '../base/clock.js';
 import { messageOf } from '../base/errors.js';
+import { memoryLimit } from '../base/limits.js';
 import { pauseIfDue } from '../base/slices.js';
 import { recordSources } from '../cluster/open.js';
 import { exportRecordMetrics, type RecordSource } from '../cluster/source.js';
 import type { HttpRoute, Server } from '../config/model.js';
 import { type Destination, serverDiscoveries } from '../destinations/destinations.js';
 import type { ServerDiscovery } from '../destinations/server-discovery.js';
+import { format2Ids } from '../plan/format-2.js';
 import type { ListenerPlan, Plan, ZonePlan } from '../plan/plan.js';
 import type { Settings } from '../plan/settings.js';
 import { type PublishedDomain, subscriptionHandler } from '../push/accept.js';
@@ -27,6 +29,7 @@ import { exportUpstreamMetrics, forwarders, type UpstreamState, upstreamStates }
 import { openUpstreams } from '../upstream/open-upstreams.js';
 import type { Name } from '../wire/name.js';
 import { type Fallbacks, HostRules, hostModeOf } from './host-rules.js';
+import { defaultCacheBytes } from './memory.js';
 import type { DnsSocket, Platform } from './platform.js';
 import { buildRouter } from './routers.js';
 import { type ServingSocket, Sockets } from './sockets.js';
@@ -75,7 +78,14 @@ export class Applier {
   ) {
     const { metrics, clock } = runtime;
     const { openTransports, dial, clusterDnsLookup, subscriberSlots } = platform;
-    this.store = new CacheStore(settings.cacheBytes);
+    const limit = memoryLimit();
+    const budgetWith = (sources: readonly RecordSource[]): number =>
+      settings.cacheBytes ??
+      defaultCacheBytes(
+        limit,
+        sources.reduce((sum, { store }) => sum + store.estimatedBytes, 0),
+      );
+    this.store = new CacheStore(budgetWith([]), () => budgetWith(this.sources));
     this.activity = new Activity(clock);
     this.tail = new Tail(clock);
     this.resources = new Resources<StageEnv>({
@@ -204,19 +214,22 @@ export class Applier {
     // Cluster DNS gives the same answers wherever it is, so saved entries go by the addresses that were given for it.
     const serversOf = (destination: Destination) =>
       destination.kind === 'clusterDns' ? destination.given : (lists.get(destination)?.servers ?? []);
+    const recordsFile = this.settings.records;
     const given = plan.clusterDns?.destination;
     return {
       plan,
       services,
       clusterDns: given?.kind === 'clusterDns' ? await tx.use(serverDiscoveries, given) : undefined,
-      savedZones: () =>
-        Array.from(scopes, ([{ config, destinations, formerCacheIds }, scope]) => ({
+      savedZones() {
+        const formerIdsOf = format2Ids(listenersToServe(plan));
+        return Array.from(scopes, ([zone, scope]) => ({
           scope,
-          config,
-          formerCacheIds,
-          servers: destinations.map(serversOf),
-          recordsFile: this.settings.records,
-        })),
+          config: zone.config,
+          format2Ids: () => formerIdsOf(zone),
+          servers: zone.destinations.map(serversOf),
+          recordsFile,
+        }));
+      },
       fallbacks: await this.hostRules.open(plan, tx),
     };
   }

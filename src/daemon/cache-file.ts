@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { askAgent } from '../admin/client.js';
 import { messageOf } from '../base/errors.js';
+import { memoryLimit } from '../base/limits.js';
 import { SAVED_BYTES_PER_SECOND, Saver } from '../base/saver.js';
 import { cacheFile } from '../base/state-files.js';
 import { plural } from '../base/text.js';
@@ -8,6 +9,7 @@ import type { Settings } from '../plan/settings.js';
 import { restoreCache, type SavedZone, saveCache } from '../stages/cache/saved-cache.js';
 import type { Runtime } from '../telemetry/runtime.js';
 import type { Applier } from './apply.js';
+import { savedCacheBytes } from './memory.js';
 
 const SAVE_DELAY_MS = 15_000;
 const HANDOVER_TIMEOUT_MS = 1000;
@@ -56,6 +58,7 @@ export class CacheFile {
 
   private async write(): Promise<void> {
     const { store, serving } = this.applier;
-    if (serving) await saveCache(this.path, store, serving.savedZones(), this.runtime.clock);
+    const maxBytes = await savedCacheBytes(this.settings.stateDir, memoryLimit());
+    if (serving) await saveCache(this.path, store, serving.savedZones(), this.runtime.clock, maxBytes);
   }
 }

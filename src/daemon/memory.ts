@@ -1,3 +1,5 @@
+import { writeFileSync } from 'node:fs';
+import { statfs } from 'node:fs/promises';
 import { PerformanceObserver } from 'node:perf_hooks';
 import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8';
 import { MIB } from '../base/units.js';
@@ -10,10 +12,33 @@ const BASE_BYTES = 88 * MIB;
 /** V8's young generation has two semi-spaces, and this limit is their combined size. */
 const YOUNG_GENERATION_BYTES = 15 * MIB;
 
-/** The cache gets a third of the spare memory, because the heap also holds garbage until it is collected. */
-export function defaultCacheBytes(limit: number | undefined): number {
+/** The saved records may lie in memory too, twice while they are replaced. */
+const RECORDS_WITH_COPIES = 1.4;
+const TMPFS_MAGIC = 0x01021994;
+
+/**
+ * The cache gets a third of the spare memory. The heap also holds garbage until it is collected, and the rest is for the
+ * kernel's socket buffers, saved files in memory, and two commands.
+ */
+export function defaultCacheBytes(limit: number | undefined, recordBytes = 0): number {
   if (limit === undefined) return UNLIMITED_CACHE_BYTES;
-  return Math.floor(Math.min(Math.max((limit - BASE_BYTES) / 3, 2 * MIB), MAX_DEFAULT_CACHE_BYTES));
+  const spare = limit - BASE_BYTES - RECORDS_WITH_COPIES * recordBytes;
+  return Math.floor(Math.min(Math.max(spare / 3, 2 * MIB), MAX_DEFAULT_CACHE_BYTES));
+}
+
+/** A file in memory counts against the limit, even after a restart, and must leave the saved records their room. */
+export async function savedCacheBytes(directory: string, limit = Number.POSITIVE_INFINITY): Promise<number> {
+  const { type, blocks = 0, bsize = 0 } = (await statfs(directory).catch(() => undefined)) ?? {};
+  return type === TMPFS_MAGIC ? Math.min(limit / 32, (blocks * bsize) / 8 || limit) : Number.POSITIVE_INFINITY;
+}
+
+/** If a command and a server share a memory limit and pass it, the kernel then ends the command. */
+export function volunteerForOomKill(): void {
+  try {
+    writeFileSync('/proc/self/oom_score_adj', '1000');
+  } catch {
+    // Only Linux has this file.
+  }
 }
 
 /**

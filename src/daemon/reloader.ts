@@ -48,6 +48,7 @@ export class Reloader {
   /** What the latest attempt to serve the files on disk has read so far. */
   private attempted = new Files();
   private survey: Survey | undefined;
+  private lasting: Files['lasting'] = new Map();
   private planDigest = '';
   private lastGood: readonly SourceItem[] = [];
   private readonly watch: FileWatch;
@@ -143,7 +144,7 @@ export class Reloader {
   }
 
   private watched(sources: Sources): Files {
-    return new Files(sources, (path) => this.watch.add(path));
+    return new Files(sources, (path) => this.watch.add(path), this.lasting);
   }
 
   /** Serves what is on disk, or returns why it cannot. */
@@ -225,6 +226,7 @@ export class Reloader {
     if (planDigest !== this.planDigest) await this.apply(plan);
     this.planDigest = planDigest;
     this.hash = hash;
+    this.lasting = new Map(files.lasting);
     if (survey?.fault === undefined) this.survey = survey;
     const items = [...loaded, ...inputs];
     if (placeholder || substitute || isDeepStrictEqual(items, this.lastGood)) return;

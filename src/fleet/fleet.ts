@@ -1,4 +1,6 @@
 import type { V1Pod } from '@kubernetes/client-node';
+import { FROZEN_AFTER_MS } from '../admin/client.js';
+import type { AdminRequest } from '../admin/commands.js';
 import { refuseOlder } from '../admin/version.js';
 import { systemClock } from '../base/clock.js';
 import { type ErrorCode, OperatorError } from '../base/errors.js';
@@ -7,7 +9,7 @@ import { closest, quote } from '../base/text.js';
 import { MIB } from '../base/units.js';
 import { ApiClient } from '../kube/client.js';
 import { ClusterReader, describeApiFault, findKubeconfig, formatLabels, isForbidden } from '../kube/cluster-reader.js';
-import { type Container, type ExecOptions, type Exit, PodExec } from '../kube/exec.js';
+import { type Container, type ExecOptions, type Exit, NotStarted, PodExec } from '../kube/exec.js';
 import { AGENT_LABELS, type Agent, onePerNode, toAgents } from './agents.js';
 
 interface FleetOptions {
@@ -25,6 +27,7 @@ type Target = Container & Partial<Pick<Agent, 'notRunning'>>;
 const REQUEST_TIMEOUT_MS = 15_000;
 const MAX_OUTPUT_LENGTH = 16 * MIB;
 const KILLED_EXIT_CODE = 137;
+const PROBE = '/app/build/neardns-probe';
 
 /** A node words these errors for someone who is beside its agent. */
 const REASONS: Partial<Record<ErrorCode, string>> = {
@@ -32,11 +35,13 @@ const REASONS: Partial<Record<ErrorCode, string>> = {
   frozen: 'its agent runs but does not answer, so it may be frozen',
 };
 
-/** Parses what a node printed with `--json`, and throws if that is an error. */
+/** Parses what a node printed, and throws if that is an error. A command and the agent's socket word one differently. */
 export function readAnswer<T>(text: string): T {
   const answer = parseJson(text);
   if (answer === undefined) throw new OperatorError(`its answer is not JSON: ${quote(text)}`);
-  const { code, message }: { code?: ErrorCode; message: string } = Object(Object(answer).error);
+  const { error, code: agentCode } = Object(answer);
+  const { code, message }: { code?: ErrorCode; message: string } =
+    typeof error === 'string' ? { code: agentCode ?? 'failed', message: error } : Object(error);
   if (code) throw new OperatorError(REASONS[code] ?? message, code);
   return answer as T;
 }
@@ -141,7 +146,38 @@ export class Fleet {
   }
 
   /** Runs any program in a container, and collects its output. */
-  async run(agent: Target, command: readonly string[], timeoutMs = this.timeoutMs): Promise<Exit & { stdout: string }> {
+  run(agent: Target, command: readonly string[], timeoutMs = this.timeoutMs): Promise<Exit & { stdout: string }> {
+    return this.collect((options) => this.stream(agent, command, options), timeoutMs);
+  }
+
+  /** Passes a request to the agent's socket. `onStdout` gets the agent's own lines, for as long as `signal` lets it. */
+  async relay(agent: Agent, request: AdminRequest, options: ExecOptions): Promise<Exit> {
+    // A lookup may be slow with an agent that is not frozen.
+    const patienceMs = request.command === 'trace' ? this.timeoutMs : FROZEN_AFTER_MS;
+    const words = ['--send', JSON.stringify(request), '--timeout', `${Math.ceil(patienceMs / 1000)}s`];
+    if (options.holdStdin) words.push('--until-eof');
+    let hasOutput = false;
+    const onStdout = (text: string) => {
+      hasOutput = true;
+      return options.onStdout(text);
+    };
+    const native = await this.stream(agent, [PROBE, ...words], { ...options, onStdout }).catch((error) => {
+      if (!(error instanceof NotStarted)) throw error;
+    });
+    if (native && hasOutput) return native;
+    // Only our own image of this version has that program.
+    await this.checkVersion(agent);
+    return this.stream(agent, ['neardns', 'probe', ...words], options);
+  }
+
+  /** Asks the agent itself, without starting Node in its container. */
+  async request<T>(agent: Agent, request: AdminRequest, timeoutMs = this.timeoutMs): Promise<T> {
+    const exit = await this.collect((options) => this.relay(agent, request, options), timeoutMs);
+    if (exit.stdout === '') throw faultOf(exit);
+    return readAnswer<{ result: T }>(exit.stdout)?.result;
+  }
+
+  private async collect(start: (options: ExecOptions) => Promise<Exit>, timeoutMs: number) {
     const abort = new AbortController();
     const cancel = systemClock.after(timeoutMs, () => abort.abort(this.timedOut(timeoutMs)));
     let stdout = '';
@@ -150,7 +186,7 @@ export class Fleet {
       if (stdout.length > MAX_OUTPUT_LENGTH)
         throw new OperatorError(`its answer is over ${MAX_OUTPUT_LENGTH / MIB} MiB`);
     };
-    const exit = await this.stream(agent, command, { signal: abort.signal, onStdout }).finally(cancel);
+    const exit = await start({ signal: abort.signal, onStdout }).finally(cancel);
     return { ...exit, stdout };
   }
 

@@ -13,7 +13,7 @@ import { type Answered, judgeNode } from './node-status.js';
 
 /** An answer of an unknown shape, from a later version perhaps, fails its own node and no other. */
 export async function askNodeStatus(fleet: Fleet, agent: Agent): Promise<Status> {
-  const status = await fleet.ask<Status>(agent, ['status']);
+  const status = await fleet.request<Status>(agent, { command: 'status' });
   const { version, configuration, upstreams, records, whyNotReady } = Object(status);
   refuseOlder(version);
   if (typeof configuration?.hash === 'string' && [upstreams, records, whyNotReady].every(Array.isArray)) return status;

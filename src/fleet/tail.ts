@@ -1,14 +1,16 @@
 import type { V1Pod } from '@kubernetes/client-node';
+import type { TailRecord } from '../admin/tail-record.js';
 import { sleep, systemClock } from '../base/clock.js';
 import { messageOf, OperatorError } from '../base/errors.js';
 import { plural } from '../base/text.js';
+import type { TailFilter } from '../telemetry/tail.js';
 import type { Agent } from './agents.js';
 import { failureOf, fanOut, type Progress } from './fan-out.js';
 import type { Fleet } from './fleet.js';
 import { readLivePod } from './live-pod.js';
 import { groupNodes, nameNodes } from './node-groups.js';
 import { addressesOf, hasNotEnded, type Identity, PodDirectory, type PodRef } from './pod-directory.js';
-import { openTail, type TailRecord, type TailSink } from './tail-stream.js';
+import { openTail, type TailSink } from './tail-stream.js';
 
 export type FleetTailRecord = Omit<TailRecord, 'ownAddress'> & {
   readonly node: string;
@@ -17,8 +19,8 @@ export type FleetTailRecord = Omit<TailRecord, 'ownAddress'> & {
 };
 
 interface FleetTailOptions {
-  /** Each agent applies these flags itself, which keeps other queries off the API server. */
-  readonly filter: readonly string[];
+  /** Each agent applies the filter itself, which keeps other queries off the API server. */
+  readonly filter: TailFilter;
   readonly namespace?: string;
   readonly pod?: string;
   readonly onProgress?: Progress;
@@ -99,19 +101,19 @@ export class FleetTail {
 
     // An agent can filter by one address itself, which keeps its other queries off the API server.
     const addresses = pod && clients && !clients[0].spec?.hostNetwork ? addressesOf(clients[0]) : [];
-    const flags = addresses.length === 1 ? [`--client=${addresses[0]}`, ...filter] : filter;
-    const keyOf = (agent: Agent): string => [agent.namespace, agent.pod, ...flags].join(' ');
+    const narrowed = { ...filter, client: filter.client ?? (addresses.length === 1 ? addresses[0] : undefined) };
+    const keyOf = (agent: Agent): string => [agent.namespace, agent.pod, narrowed.client].join(' ');
     const wanted = new Set(agents.map(keyOf));
     for (const [key, stream] of this.streams) if (!wanted.has(key)) stream.abort();
     const missing = agents.filter((agent) => !this.streams.has(keyOf(agent)));
-    const results = await fanOut(missing, (agent) => this.startStream(agent, flags, keyOf(agent)), onProgress);
+    const results = await fanOut(missing, (agent) => this.startStream(agent, narrowed, keyOf(agent)), onProgress);
     const news = results.flatMap(({ agent: { node }, failure }) =>
       failure && this.isNews(`node ${node}`, failure.reason) ? [[node, failure.reason] as const] : [],
     );
     for (const { nodes, text } of groupNodes(news)) notify(`${nameNodes(nodes)}: ${text}`);
   }
 
-  private async startStream(agent: Agent, flags: readonly string[], key: string): Promise<void> {
+  private async startStream(agent: Agent, filter: TailFilter, key: string): Promise<void> {
     const { node } = agent;
     const abort = new AbortController();
     const sink: TailSink = {
@@ -119,7 +121,7 @@ export class FleetTail {
       onSkipped: (count) =>
         this.options.notify(`${node}: ${count} queries were left out, because this reader is too slow`),
     };
-    const { ended } = await openTail(this.fleet, agent, flags, sink, abort.signal);
+    const { ended } = await openTail(this.fleet, agent, filter, sink, abort.signal);
     this.streams.set(key, abort);
     if (this.said.delete(`node ${node}`)) this.options.notify(`${node}: streaming again`);
     void ended.then((error) => {

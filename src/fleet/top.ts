@@ -26,7 +26,7 @@ const MIN_ROWS_ASKED = 50;
 const LISTS = ['clients', 'names', 'failingNames', 'missingNames'] as const;
 
 async function askTop(fleet: Fleet, agent: Agent, limit: number): Promise<TopReport> {
-  const report = await fleet.ask<TopReport>(agent, ['top', `--limit=${Math.max(limit, MIN_ROWS_ASKED)}`]);
+  const report = await fleet.request<TopReport>(agent, { command: 'top', limit: Math.max(limit, MIN_ROWS_ASKED) });
   await fleet.checkVersion(agent, report?.version);
   if (report?.latencyMs && LISTS.every((list) => Array.isArray(report[list]))) return report;
   throw new OperatorError('its answer is not a report that this version can read');

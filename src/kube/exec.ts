@@ -32,13 +32,15 @@ const PROTOCOLS = ['v5.channel.k8s.io', 'v4.channel.k8s.io'];
 const [STDOUT, STDERR, STATUS] = [1, 2, 3];
 const MAX_STDERR_LENGTH = 4 * KIB;
 
-/** A command that could not be started has no exit code. */
+/** The runtime could not start the command, which then has no exit code. */
+export class NotStarted extends Error {}
+
 function exitCodeOf(text: string): number {
   if (text === '') throw new Error('the connection was lost');
   const { status, details, message }: V1Status = JSON.parse(text);
   if (status === 'Success') return 0;
   const code = details?.causes?.find(({ reason }) => reason === 'ExitCode')?.message;
-  if (code === undefined) throw new Error(message);
+  if (code === undefined) throw new NotStarted(message);
   return Number(code);
 }
 

@@ -142,6 +142,7 @@ export async function compile(config: Config, settings: Settings, facts: Facts):
     notices: [
       ...(config.mode === 'Preferred' ? faults.map((fault) => `mode Required would fail: ${fault}`) : []),
       ...followed.notices,
+      ...facts.files.notices,
       ...unusedSettings(config.zones.concat(zones), endpoints, settings),
     ],
   };

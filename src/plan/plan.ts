@@ -20,8 +20,6 @@ export interface ZonePlan {
   readonly stages: readonly StagePlan[];
   /** A digest of everything that the zone's cached answers depend on. */
   readonly cacheId: string;
-  /** The digests that the zone had in release 2e7568b, whose caps on TTLs were other ones. */
-  readonly formerCacheIds: readonly string[];
   /** Each target of the zone's forwards has one destination. */
   readonly destinations: readonly Destination[];
   /** The first address that serves the zone. The zone's one cache is reported under it. */

@@ -61,7 +61,8 @@ export interface Settings {
   /** `metricsListen` was asked for, so it is served even beside a Corefile's own endpoints. */
   readonly metricsGiven: boolean;
   readonly stateDir: string;
-  readonly cacheBytes: number;
+  /** Without a size, the cache takes a share of the memory that the limit leaves. */
+  readonly cacheBytes: number | undefined;
   readonly lameduckMs: number | undefined;
   readonly logFormat: LogFormat;
   readonly useAddon: boolean;

@@ -3,7 +3,6 @@ import { memoize } from '../base/memoize.js';
 import { mapInSlices } from '../base/slices.js';
 import { exposedRecords } from '../cluster/open.js';
 import { isEmptySet, namesWithin } from '../config/corefile/survey.js';
-import { defaultCache } from '../config/defaults.js';
 import type { ZoneConfig } from '../config/model.js';
 import { cache } from '../stages/cache/descriptor.js';
 import type { AnyStage, PlanContext } from '../stages/descriptor.js';
@@ -24,12 +23,13 @@ function planStages(zone: ZoneConfig, context: PlanContext): PlannedStage[] {
 }
 
 /** Every field counts unless it is named as tuning, so a forgotten field costs a cold cache and never a wrong answer. */
+export function essentialsOf({ name, spec }: StagePlan): [string, object] {
+  const { tuning } = stageNamed(name);
+  return [name, Object.fromEntries(Object.entries(spec).filter(([field]) => !tuning?.includes(field)))];
+}
+
 function digestOf(zone: ZoneConfig, stages: readonly PlannedStage[]): Promise<string> {
-  const specs = stages.map(({ descriptor: { name, tuning }, spec }) => [
-    name,
-    Object.fromEntries(Object.entries(spec).filter(([field]) => !tuning?.includes(field))),
-  ]);
-  return digestInSlices([zone.listener, zone.name, zone.only, specs]);
+  return digestInSlices([zone.listener, zone.name, zone.only, stages.map(essentialsOf)]);
 }
 
 /** Returns the function that gives a zone's `cacheId`. */
@@ -50,41 +50,16 @@ function cacheIds(
   };
 }
 
-/**
- * The caches that a zone without a cap may have had in release 2e7568b. Its shipped files kept outside answers for an
- * hour and their denials for 30 s, and any other file kept both for an hour.
- */
-const FORMER_DENIAL_CAPS = [30, 3600];
-
-function withFormerCache(zone: ZoneConfig, denialCap: number): ZoneConfig {
-  const { cache: present, inherits = [] } = zone;
-  if (!present || !inherits.includes('success')) return zone;
-  const isShippedClusterZone = denialCap === 30 && !inherits.includes('denial');
-  const { success, denial } = defaultCache(isShippedClusterZone ? 30 : 3600, denialCap);
-  const former = {
-    ...present,
-    success,
-    denial: inherits.includes('denial') ? denial : present.denial,
-    uniformTtl: false,
-  };
-  return { ...zone, cache: former };
-}
-
 /** Returns each listener's zones. A zone on several listeners has one plan, and so one cache. */
 export async function planZones(listeners: readonly ListenerConfig[], context: PlanContext): Promise<ZonePlan[][]> {
   const stagesOf = memoize((zone: ZoneConfig) => planStages(zone, context));
   const cacheIdOf = cacheIds(listeners, stagesOf);
-  const formers = FORMER_DENIAL_CAPS.map((cap) =>
-    cacheIds(listeners, (zone) => planStages(withFormerCache(zone, cap), context)),
-  );
   const planOf = memoize(async (zone: ZoneConfig): Promise<ZonePlan> => {
-    const hasNewCaps = zone.inherits?.includes('success') && zone.cache && zone.cache.denial.maxTtl !== 3600;
     const [{ endpoint }] = listeners.filter(({ zones }) => zones.includes(zone));
     return {
       config: zone,
       stages: stagesOf(zone).map(({ name, spec }) => ({ name, spec })),
       cacheId: await cacheIdOf(zone),
-      formerCacheIds: hasNewCaps ? await mapInSlices(formers, (formerIdOf) => formerIdOf(zone)) : [],
       destinations: zone.forwards.flatMap(({ to }) => to.map(context.destinationOf)),
       firstEndpoint: endpoint,
     };

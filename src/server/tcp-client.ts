@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net';
 import { familyOf, unmapped } from '../base/address.js';
 import type { Slot } from '../base/fair-share.js';
+import type { KernelBuffer } from '../base/kernel-buffer.js';
 import { KIB } from '../base/units.js';
 import { type Bytes, put16 } from '../wire/bytes.js';
 import { FrameReader, LENGTH_PREFIX_BYTES } from '../wire/framing.js';
@@ -11,7 +12,7 @@ import { RENDER_ROOM_BYTES } from '../wire/render.js';
 import type { Outlet, Responder } from './responder.js';
 
 /** The handler is offered each stateful (RFC 8490) request. It returns true if it has taken the socket over. */
-export type StatefulHandler = (message: Bytes, socket: Socket, client: Client) => boolean;
+export type StatefulHandler = (message: Bytes, socket: Socket, client: Client, kernel: KernelBuffer) => boolean;
 
 interface TcpClientHooks {
   onStateful: StatefulHandler;
@@ -48,6 +49,7 @@ export class TcpClient implements Outlet, Slot {
 
   constructor(
     private readonly socket: Socket,
+    private readonly kernel: KernelBuffer,
     private readonly responder: Responder,
     private readonly hooks: TcpClientHooks,
   ) {
@@ -87,8 +89,14 @@ export class TcpClient implements Outlet, Slot {
     this.serveSoon();
   }
 
+  /** Brings `buffered` up to date, since the kernel's part shrinks without a word. */
+  recount(): void {
+    this.buffered = this.measure();
+    if (this.finishing) this.serveSoon();
+  }
+
   evict(): void {
-    this.socket.destroy();
+    this.kernel.destroy();
     this.leave();
   }
 
@@ -104,13 +112,20 @@ export class TcpClient implements Outlet, Slot {
     if (length === 0 || !this.socket.writable) return;
     if (this.socket.writableLength < MAX_UNREAD_BYTES) this.activeAt = this.responder.runtime.clock.now();
     this.socket.write(Buffer.from(gathered.subarray(0, length)), this.onWritten);
+    this.kernel.onWrite(length);
     this.account();
   }
 
-  private readonly onWritten = (): void => this.account();
+  private readonly onWritten = (): void => {
+    if (this.buffered > 0) this.account();
+  };
+
+  private measure(): number {
+    return this.socket.destroyed ? 0 : this.socket.writableLength + this.reader.pending + this.kernel.measure();
+  }
 
   private account(): void {
-    const change = (this.socket.destroyed ? 0 : this.socket.writableLength + this.reader.pending) - this.buffered;
+    const change = this.measure() - this.buffered;
     this.buffered += change;
     if (change !== 0) this.hooks.onBuffered(change);
   }
@@ -159,16 +174,17 @@ export class TcpClient implements Outlet, Slot {
     this.account();
     if (left === 0) this.serveSoon();
     if (left === 0 || this.isBackedUp()) socket.pause();
-    else if (this.finishing && this.pending === 0) socket.destroySoon();
+    // What a closed socket holds could no longer be counted, so the client must read it first.
+    else if (this.finishing && this.pending === 0 && this.kernel.measure() === 0) socket.destroySoon();
     else socket.resume();
   }
 
   private handOver(): boolean {
     const isFirst = this.pending === 0 && this.position === LENGTH_PREFIX_BYTES && !this.turnIsDue;
-    if (!isFirst || !this.hooks.onStateful(this.reader.bytes(), this.socket, this.peer)) return false;
+    if (!isFirst || !this.hooks.onStateful(this.reader.bytes(), this.socket, this.peer, this.kernel)) return false;
     for (const event of ['data', 'drain', 'end']) this.socket.removeAllListeners(event);
     // A subscriber has nothing more to say.
-    this.socket.on('data', () => this.socket.destroy()).on('end', () => this.socket.destroy());
+    this.socket.on('data', () => this.kernel.destroy()).on('end', () => this.kernel.destroy());
     this.leave();
     return true;
   }

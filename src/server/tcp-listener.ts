@@ -2,6 +2,7 @@ import { createServer, type Server, type Socket } from 'node:net';
 import { type Endpoint, unmapped } from '../base/address.js';
 import { Timer } from '../base/clock.js';
 import { FairShare } from '../base/fair-share.js';
+import { KernelBuffer } from '../base/kernel-buffer.js';
 import { MIB } from '../base/units.js';
 import { overflowCounter, type Runtime } from '../telemetry/runtime.js';
 import { type BindOptions, listenTcp } from './bind.js';
@@ -9,7 +10,8 @@ import type { Responder } from './responder.js';
 import { type StatefulHandler, TcpClient } from './tcp-client.js';
 
 const SWEEP_MS = 1000;
-const MAX_BUFFERED_BYTES = 8 * MIB;
+/** The bound covers what Node and the kernel hold. Clients are cut off down to the lower mark, so counting is rare. */
+const BUFFERED_BYTES = { most: 12 * MIB, afterCut: 10 * MIB };
 
 /** The bounds on TCP clients, for all listeners together. */
 export class TcpClients {
@@ -46,15 +48,24 @@ export class TcpClients {
 
   account(change: number): void {
     this.buffered += change;
-    if (change <= 0 || this.buffered <= MAX_BUFFERED_BYTES) return;
-    this.cutOff(
-      [...this.all].reduce((worst, client) => (client.buffered > worst.buffered ? client : worst)),
-      'tcp_buffers',
-    );
+    if (change <= 0 || this.buffered <= BUFFERED_BYTES.most) return;
+    this.recount();
+    if (this.buffered <= BUFFERED_BYTES.afterCut) return;
+    for (const client of [...this.all].sort((left, right) => right.buffered - left.buffered))
+      if (this.buffered > BUFFERED_BYTES.afterCut) this.cutOff(client, 'tcp_buffers');
+  }
+
+  private recount(): void {
+    this.buffered = 0;
+    for (const client of this.all) {
+      if (client.buffered > 0) client.recount();
+      this.buffered += client.buffered;
+    }
   }
 
   private sweep(): void {
     const now = this.runtime.clock.now();
+    this.recount();
     for (const client of this.all) if (client.deadline <= now) this.cutOff(client, 'tcp_idle');
     if (this.all.size === 0) this.sweeper.clear();
   }
@@ -67,6 +78,7 @@ export class TcpClients {
 
 export class TcpListener {
   onStateful: StatefulHandler | undefined;
+  private native: BindOptions['native'];
   private readonly own = new Set<TcpClient>();
   private readonly server: Server = createServer(
     { noDelay: true, allowHalfOpen: true, highWaterMark: 16 * 1024 },
@@ -83,6 +95,7 @@ export class TcpListener {
   }
 
   async listen(endpoint: Endpoint, options: BindOptions): Promise<void> {
+    this.native = options.native;
     await listenTcp(this.server, endpoint, options);
     this.server.on('error', (error) =>
       this.responder.runtime.log.limited('ERROR', 'accept', () => `cannot accept a connection: ${error.message}`),
@@ -106,7 +119,7 @@ export class TcpListener {
       socket.destroy();
       return;
     }
-    const client = new TcpClient(socket, this.responder, {
+    const client = new TcpClient(socket, new KernelBuffer(socket, this.native), this.responder, {
       onStateful: (...request) => this.onStateful?.(...request) ?? false,
       onBuffered: (change) => this.clients.account(change),
       onGone: (gone) => {

@@ -1,13 +1,17 @@
-import { networkMatcher } from '../base/address.js';
+import { inSlices, type Steps } from '../base/slices.js';
 import { type RecordSourceSpec, recordSources } from '../cluster/open.js';
-import type { AclPolicy, AclRule } from '../config/model.js';
+import type { AclRule } from '../config/model.js';
+import type { ResourceKind } from '../resources/resources.js';
+import type { Metrics, MetricValue } from '../telemetry/metrics.js';
 import { type Answer, failure } from '../wire/answer.js';
 import { bytes16 } from '../wire/bytes.js';
-import { longestZone, overlapsAny } from '../wire/name.js';
+import { type Name, overlapsAny } from '../wire/name.js';
 import { Rcode } from '../wire/protocol.js';
 import type { Query } from '../wire/query.js';
+import { bitsOf, earlier, PolicyTable, type Ranked } from './acl-table.js';
 import type { BuildContext, StageDescriptor } from './descriptor.js';
 import type { Stage } from './stage.js';
+import { ZoneGroups } from './zone-groups.js';
 
 interface AclSpec {
   readonly rules: readonly AclRule[];
@@ -22,52 +26,80 @@ const OUTCOMES = {
   drop: { counted: 'dropped', rcode: Rcode.REFUSED, source: 'silence', code: 15 },
 } as const;
 
-function matcherOf({ types: listed, networks }: AclPolicy): (query: Query) => boolean {
-  const isSource = networkMatcher(networks);
-  return ({ type, client }) =>
-    (listed.length === 0 || listed.includes(type)) &&
-    (networks.length === 0 || isSource(client.address.replace(/%.*/, '')));
+type Refusal = keyof typeof OUTCOMES;
+
+/** The rules of one block, which all its zones share. */
+class Acl {
+  private readonly forAll = new ZoneGroups(() => new PolicyTable());
+  private readonly forPods = new ZoneGroups(() => new PolicyTable());
+  private readonly refused = new Map<string, MetricValue>();
+
+  constructor(
+    private readonly metrics: Metrics,
+    private readonly server: string,
+  ) {}
+
+  *add(rules: readonly AclRule[]): Steps<void> {
+    let rank = 0;
+    for (const { zones, policies, exemptsAgents } of rules) {
+      const table = (exemptsAgents ? this.forPods : this.forAll).groupOf(zones);
+      for (const policy of policies) yield table.add(policy, rank++);
+    }
+  }
+
+  /** Returns the answer in place of the zone's own, or nothing if the query may pass. */
+  judge({ name, type, client }: Query, isAgent: boolean): Answer | undefined {
+    let bits: string | undefined;
+    const source = (): string => {
+      bits ??= bitsOf(client.address);
+      return bits;
+    };
+    let first: (Ranked & { zone: Name }) | undefined;
+    for (const groups of isAgent ? [this.forAll] : [this.forAll, this.forPods]) {
+      for (const { zone, group } of groups.find(name)) {
+        const ranked = group.first(type, source);
+        if (ranked) first = earlier(first, { ...ranked, zone });
+      }
+    }
+    return !first || first.action === 'allow' ? undefined : this.refuse(first.action, first.zone);
+  }
+
+  private refuse(action: Refusal, zone: Name): Answer {
+    const { counted, rcode, source, code } = OUTCOMES[action];
+    const labels = { server: this.server, zone, view: '' };
+    const counter =
+      this.refused.get(action + zone) ??
+      this.metrics.counter(`coredns_acl_${counted}_requests_total`, `Queries that acl ${counted}.`, labels);
+    this.refused.set(action + zone, counter);
+    counter.value++;
+    return Object.assign(failure(rcode, source), { extendedError: bytes16(code) });
+  }
 }
 
+const acls: ResourceKind<{ readonly rules: readonly AclRule[]; readonly server: string }, Acl> = {
+  name: 'acl',
+  async open({ rules, server }, { metrics }) {
+    const compiled = new Acl(metrics, server);
+    await inSlices(compiled.add(rules));
+    return compiled;
+  },
+};
+
 async function aclStage({ rules, pods }: AclSpec, { tx, server }: BuildContext): Promise<Stage> {
-  const { metrics } = tx;
   const source = pods && (await tx.use(recordSources, pods));
-  const allowed = metrics.counter('coredns_acl_allowed_requests_total', 'Queries that acl let pass.', {
+  const compiled = await tx.use(acls, { rules, server });
+  const allowed = tx.metrics.counter('coredns_acl_allowed_requests_total', 'Queries that acl let pass.', {
     server,
     view: '',
   });
-  const refuserOf = (action: keyof typeof OUTCOMES, zone: string): (() => Answer) => {
-    const { counted, rcode, source, code } = OUTCOMES[action];
-    const labels = { server, zone, view: '' };
-    const counter = metrics.counter(`coredns_acl_${counted}_requests_total`, `Queries that acl ${counted}.`, labels);
-    return () => {
-      counter.value++;
-      return Object.assign(failure(rcode, source), { extendedError: bytes16(code) });
-    };
-  };
-  const policies = rules.flatMap(({ zones, policies: written, exemptsAgents }) =>
-    written.map(({ action }, index) => ({
-      zones,
-      exemptsAgents,
-      matches: matcherOf(written[index]),
-      refusers: new Map(action === 'allow' ? [] : zones.map((zone) => [zone, refuserOf(action, zone)])),
-    })),
-  );
 
   // Only an agent asks for stamps. A pod could imitate that, so a pod's address is never exempt.
   const isAgent = ({ wantsStamps, client }: Query): boolean =>
     wantsStamps && !source?.store.holdersOf(client.address).some((holder) => holder.kind === 'Pod' && !holder.onHost);
 
   return (next) => (query) => {
-    for (const { zones, matches, refusers, exemptsAgents } of policies) {
-      if (exemptsAgents && isAgent(query)) continue;
-      // The name is tested last, because a hit does not otherwise need it as text.
-      const zone = matches(query) && longestZone(query.name, zones);
-      if (!zone) continue;
-      const refuse = refusers.get(zone);
-      if (refuse) return refuse();
-      break;
-    }
+    const refusal = compiled.judge(query, isAgent(query));
+    if (refusal) return refusal;
     allowed.value++;
     return next(query);
   };

@@ -58,7 +58,7 @@ export const autopath: StageDescriptor<AutopathSpec> = {
     return [
       {
         ...zone.autopath,
-        nodeSearch: searchListOf(facts.files.snapshot(resolvConf).text).filter((name) => name !== '.'),
+        nodeSearch: searchListOf(facts.files.lastingSnapshot(resolvConf).text).filter((name) => name !== '.'),
       },
     ];
   },

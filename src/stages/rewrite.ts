@@ -1,6 +1,8 @@
 import type { MaybeAsync } from '../base/maybe-async.js';
 import { Pattern } from '../base/pattern.js';
-import type { NameMatch, RewriteRule } from '../config/model.js';
+import { mapInSlices } from '../base/slices.js';
+import { exactNameOf, type NameMatch, type RewriteRule } from '../config/model.js';
+import type { ResourceKind } from '../resources/resources.js';
 import { type Answer, failure, mapAnswer, mapSections, remakeAnswer } from '../wire/answer.js';
 import type { ResourceRecord } from '../wire/message.js';
 import { isValidName, isWithin, type Name, overlaps } from '../wire/name.js';
@@ -139,11 +141,46 @@ function restore(query: Query, answer: Answer, { name, type, edits, rcodes }: Re
   return remakeAnswer(answer, query.spelledQuestion, flags, sections);
 }
 
-function rewriteStage(rules: readonly RewriteRule[], lookUp: Resolver): Stage {
-  const steps = rules.map((rule) => ({ apply: compile(rule), stop: rule.stop }));
+interface Step {
+  readonly rank: number;
+  readonly apply: (rewriting: Rewriting) => boolean;
+  readonly stop: boolean;
+}
+
+/** The rules of one block, which all its zones share. Those for one exact name are found by it. */
+interface Steps {
+  readonly general: Step[];
+  readonly exact: Map<Name, Step[]>;
+}
+
+const compiledRules: ResourceKind<readonly RewriteRule[], Steps> = {
+  name: 'rewrite rules',
+  async open(rules) {
+    const steps: Steps = { general: [], exact: new Map() };
+    await mapInSlices(rules.entries(), ([rank, rule]) => {
+      const step = { rank, apply: compile(rule), stop: rule.stop };
+      const name = exactNameOf(rule);
+      if (name === undefined) steps.general.push(step);
+      else if (!steps.exact.get(name)?.push(step)) steps.exact.set(name, [step]);
+    });
+    return steps;
+  },
+};
+
+function applySteps({ general, exact }: Steps, rewriting: Rewriting): void {
+  const nextExact = (after: number) => exact.get(rewriting.name)?.find(({ rank }) => rank > after);
+  for (let index = 0, named = nextExact(-1); named || index < general.length; ) {
+    const step = named && !(general[index]?.rank < named.rank) ? named : general[index++];
+    const isMatch = step.apply(rewriting);
+    if (isMatch && step.stop) return;
+    if (isMatch || step === named) named = nextExact(step.rank);
+  }
+}
+
+function rewriteStage(steps: Steps, lookUp: Resolver): Stage {
   return (next) => (query) => {
     const rewriting: Rewriting = { name: query.name, type: query.type, edits: [], rcodes: [], targets: [] };
-    for (const { apply, stop } of steps) if (apply(rewriting) && stop) break;
+    applySteps(steps, rewriting);
     const { name, type, edits, rcodes, targets } = rewriting;
     const isSameQuestion = name === query.name && type === query.type;
     if (isSameQuestion && edits.length + rcodes.length + targets.length === 0) return next(query);
@@ -159,5 +196,5 @@ export const rewrite: StageDescriptor<{ readonly rules: readonly RewriteRule[] }
   plan: ({ rewrites }) => (rewrites.length > 0 ? [{ rules: rewrites }] : []),
   mayAnswerIn: ({ rules }, domain) => rules.some((rule) => mayRewriteWithin(rule, domain)),
   followsAliases: ({ rules }) => rules.some(({ field }) => field === 'cname'),
-  build: ({ rules }, { lookUp }) => rewriteStage(rules, lookUp),
+  build: async ({ rules }, { tx, lookUp }) => rewriteStage(await tx.use(compiledRules, rules), lookUp),
 };

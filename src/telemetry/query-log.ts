@@ -1,4 +1,5 @@
 import type { Log, LogFields } from '../base/log.js';
+import { memoizeWeakly } from '../base/memoize.js';
 import {
   isLogField,
   type LogField,
@@ -59,6 +60,12 @@ function compile(format: string): Field[] {
   });
 }
 
+/** A block's rules serve all its zones, so each is compiled once. */
+const compiled = memoizeWeakly(({ format }: LogRule) => ({
+  fields: compile(format),
+  labels: splitLogFormat(format).flatMap((piece) => metadataLabelOf(piece) ?? []),
+}));
+
 function classOf(answer: Answer): LogClass {
   if (!answer.conclusive) return 'error';
   return answer.rcode === Rcode.NXDOMAIN || (answer.answerCount === 0 && answer.source !== 'whoami')
@@ -68,30 +75,19 @@ function classOf(answer: Answer): LogClass {
 
 /** CoreDNS's `log`: one line for each query, by the first rule whose zones hold the name. */
 export class QueryLog implements Observer {
-  private readonly rules: readonly (LogRule & { fields: Field[]; labels: MetadataLabel[] })[];
-
   constructor(
-    rules: readonly LogRule[],
+    private readonly rules: readonly LogRule[],
     private readonly log: Log,
     private readonly site: LogSite,
-  ) {
-    this.rules = rules.map((rule) => ({
-      ...rule,
-      fields: compile(rule.format),
-      labels: splitLogFormat(rule.format).flatMap((piece) => metadataLabelOf(piece) ?? []),
-    }));
-  }
+  ) {}
 
   observe(query: Query, answer: Answer, reply: SentReply): void {
     const rule = this.rules.find(({ zones }) => isWithinAny(query.name, zones));
     if (!rule?.classes.includes(classOf(answer))) return;
+    const { fields, labels } = compiled(rule);
     let line = '';
-    for (const field of rule.fields) line += field(query, reply, this.site, answer);
-    this.log.write(
-      'INFO',
-      line,
-      this.log.format === 'json' ? this.describe(query, answer, reply, rule.labels) : undefined,
-    );
+    for (const field of fields) line += field(query, reply, this.site, answer);
+    this.log.write('INFO', line, this.log.format === 'json' ? this.describe(query, answer, reply, labels) : undefined);
   }
 
   /** The keys are those of the placeholders, whatever the format. Metadata is added where the format names it. */

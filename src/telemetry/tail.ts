@@ -41,6 +41,10 @@ export class Tail implements Observer {
 
   constructor(private readonly clock: Clock) {}
 
+  get size(): number {
+    return this.readers.length;
+  }
+
   /** Returns the function that detaches the reader. */
   attach(reader: TailReader): () => void {
     this.readers = [...this.readers, reader];

@@ -1,4 +1,5 @@
 import { canonicalIp, ipFromBytes, ipToBytes } from '../base/address.js';
+import { memoizeWeakly } from '../base/memoize.js';
 import { type Bytes, MalformedMessage } from './bytes.js';
 import { MAX_LABEL_BYTES, MAX_NAME_BYTES } from './protocol.js';
 
@@ -121,7 +122,18 @@ export function isWithin(name: Name, zone: Name): boolean {
   return name.endsWith(zone) && (name.length === zone.length || name[name.length - zone.length - 1] === '.');
 }
 
+/** With so few zones, trying each is faster than looking up the name's suffixes. */
+export const MAX_SCANNED_ZONES = 16;
+const setOf = memoizeWeakly((zones: readonly Name[]) => new Set(zones));
+
+function longestOfMany(name: Name, zones: readonly Name[]): Name | undefined {
+  const set = setOf(zones);
+  return suffixesOf(name).find((suffix) => set.has(suffix));
+}
+
+/** A long list of zones is indexed on first use, so it must not change afterwards. */
 export function isWithinAny(name: Name, zones: readonly Name[]): boolean {
+  if (zones.length > MAX_SCANNED_ZONES) return longestOfMany(name, zones) !== undefined;
   for (let index = 0; index < zones.length; index++) if (isWithin(name, zones[index])) return true;
   return false;
 }
@@ -140,6 +152,7 @@ export function overlaps(left: Name, right: Name): boolean {
 }
 
 export function longestZone(name: Name, zones: readonly Name[]): Name | undefined {
+  if (zones.length > MAX_SCANNED_ZONES) return longestOfMany(name, zones);
   let best: Name | undefined;
   for (const zone of zones) if (isWithin(name, zone) && (!best || zone.length > best.length)) best = zone;
   return best;

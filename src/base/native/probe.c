@@ -1,103 +1,69 @@
-// Does the job of `neardns probe` for kubelet. Starting Node costs so much CPU that, on a saturated node, that command
-// can time out. src/admin/socket.ts decides how the sockets are named.
+// Does the job of `neardns probe`, for kubelet and for the cluster-wide commands. Starting Node costs so much CPU that a
+// probe can time out on a saturated node, and its memory counts against the agent's limit.
 #define _GNU_SOURCE
-#include <glob.h>
+#include "agent-socket.h"
+
+#include <poll.h>
 #include <signal.h>
 #include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/un.h>
-#include <unistd.h>
 
 // This is just under the time-out of the shipped probes, so that kubelet's event gives the reason.
 #define TIMEOUT_SECONDS 4
 
-static const char REQUEST[] = "{\"command\":\"ready\"}\n";
+static const char USAGE[] = "usage: neardns-probe [--live], or --send REQUEST --timeout SECONDSs [--until-eof]. "
+                            "NEARDNS_STATE_DIR names the agent's state directory\n";
+static const char READY_REQUEST[] = "{\"command\":\"ready\"}";
 static const char RESULT[] = "{\"result\":";
 
-static void on_timeout(int signal_number) {
-  static const char message[] = "the agent did not answer in time; it may be frozen\n";
-  (void)signal_number;
-  (void)!write(STDERR_FILENO, message, sizeof message - 1);
+static bool is_relaying;
+
+// A relay words its failures as the agent does. This runs in a signal handler too, so it uses no stdio.
+static _Noreturn void fail(const char *code, const char *message) {
+  const char *as_json[] = {"{\"code\":\"", code, "\",\"error\":\"", message, "\"}\n", NULL};
+  const char *as_text[] = {message, "\n", NULL};
+  for (const char **part = is_relaying ? as_json : as_text; *part; part++)
+    (void)!write(is_relaying ? STDOUT_FILENO : STDERR_FILENO, *part, strlen(*part));
   _exit(1);
 }
 
-// Writes the pattern of this container's sockets, whose names hold the number of its PID namespace in base 36.
-static void own_pattern(char *pattern, size_t size) {
-  struct stat namespace;
-  unsigned long long number = stat("/proc/self/ns/pid", &namespace) == 0 ? namespace.st_ino : 0;
-  char digits[16] = {0};
-  char *first = digits + sizeof digits - 1;
-  do {
-    *--first = "0123456789abcdefghijklmnopqrstuvwxyz"[number % 36];
-  } while ((number /= 36) > 0);
-  snprintf(pattern, size, "admin-%s-*.sock", first);
+static void on_timeout(int signal_number) {
+  (void)signal_number;
+  fail("frozen", "the agent did not answer in time; it may be frozen");
 }
 
-// Returns a connection to this container's newest live socket in the directory, or -1.
-static int connect_in(const char *directory) {
-  char pattern[64];
-  glob_t names;
-  own_pattern(pattern, sizeof pattern);
-  // A relative path fits in a socket address however long the directory's name is.
-  if (chdir(directory) != 0 || glob(pattern, 0, NULL, &names) != 0) return -1;
-  int connection = -1;
-  for (size_t left = names.gl_pathc; left > 0 && connection < 0; left--) {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof address.sun_path, "%s", names.gl_pathv[left - 1]);
-    connection = socket(AF_UNIX, SOCK_STREAM, 0);
-    if (connect(connection, (struct sockaddr *)&address, sizeof address) == 0) break;
-    close(connection);
-    connection = -1;
-  }
-  globfree(&names);
-  return connection;
-}
-
-// An agent that cannot write to its state directory listens in /dev/shm, in a directory that is this user's alone.
-static int connect_in_spare_directory(void) {
-  char pattern[64];
-  glob_t directories;
-  snprintf(pattern, sizeof pattern, "/dev/shm/neardns-%u-*", getuid());
-  if (glob(pattern, 0, NULL, &directories) != 0) return -1;
-  int connection = -1;
-  for (size_t index = 0; index < directories.gl_pathc && connection < 0; index++) {
-    const char *path = directories.gl_pathv[index];
-    struct stat info;
-    if (lstat(path, &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == getuid() && (info.st_mode & 077) == 0)
-      connection = connect_in(path);
-  }
-  globfree(&directories);
-  return connection;
-}
-
-int main(int count, char **arguments) {
-  const bool live = count == 2 && strcmp(arguments[1], "--live") == 0;
-  const char *state_dir = getenv("NEARDNS_STATE_DIR");
-  if (count > 1 && !live) {
-    fputs("usage: neardns-probe [--live]. NEARDNS_STATE_DIR names the agent's state directory\n", stderr);
-    return 2;
-  }
-  if (state_dir == NULL || *state_dir == '\0') state_dir = "/var/lib/neardns";
+static int send_request(const char *request, unsigned timeout_seconds) {
   signal(SIGALRM, on_timeout);
-  alarm(TIMEOUT_SECONDS);
+  alarm(timeout_seconds);
+  int connection = connect_to_agent();
+  if (connection < 0) fail("not-running", "no agent of this container can be reached through the state directory");
+  if (send(connection, request, strlen(request), MSG_NOSIGNAL) < 0 || send(connection, "\n", 1, MSG_NOSIGNAL) < 0)
+    fail("failed", "the agent gave no answer");
+  return connection;
+}
 
-  int connection = connect_in(state_dir);
-  if (connection < 0) connection = connect_in_spare_directory();
-  if (connection < 0) {
-    fputs("no agent of this container can be reached through the state directory\n", stderr);
-    return 1;
+// A runtime leaves a command running when its client has gone, so a stream must end with its standard input.
+static int relay(int connection, bool until_eof) {
+  struct pollfd sources[] = {{.fd = connection, .events = POLLIN}, {.fd = STDIN_FILENO, .events = POLLIN}};
+  char bytes[16384];
+  for (bool is_answered = false; poll(sources, until_eof ? 2 : 1, -1) > 0;) {
+    if (sources[1].revents && read(STDIN_FILENO, bytes, sizeof bytes) <= 0) return 0;
+    if (!sources[0].revents) continue;
+    ssize_t count = read(connection, bytes, sizeof bytes);
+    if (count <= 0 && !is_answered) fail("failed", "the agent gave no answer");
+    if (count <= 0) return 0;
+    is_answered = true;
+    alarm(0);
+    if (fwrite(bytes, count, 1, stdout) != 1 || fflush(stdout) != 0) break;
   }
+  return 1;
+}
+
+static int report_readiness(int connection, bool live) {
   char reply[4096];
   FILE *stream = fdopen(connection, "r");
-  if (stream == NULL || send(connection, REQUEST, sizeof REQUEST - 1, MSG_NOSIGNAL) < 0 ||
-      fgets(reply, sizeof reply, stream) == NULL || strncmp(reply, RESULT, sizeof RESULT - 1) != 0) {
-    fputs("the agent gave no answer\n", stderr);
-    return 1;
-  }
+  if (stream == NULL || fgets(reply, sizeof reply, stream) == NULL || strncmp(reply, RESULT, sizeof RESULT - 1) != 0)
+    fail("failed", "the agent gave no answer");
   // The result is a JSON list of reasons, so it holds no control character.
   const char *reasons = reply + sizeof RESULT - 1;
   const bool ready = strncmp(reasons, "[]", 2) == 0;
@@ -105,4 +71,14 @@ int main(int count, char **arguments) {
   if (ready) puts("ready");
   else printf("not ready: %.*s\n", (int)(end ? (size_t)(end - reasons) : strlen(reasons)), reasons);
   return live || ready ? 0 : 1;
+}
+
+int main(int count, char **arguments) {
+  const bool live = count == 2 && strcmp(arguments[1], "--live") == 0;
+  const bool until_eof = count == 6 && strcmp(arguments[5], "--until-eof") == 0;
+  is_relaying = (count == 5 || until_eof) && strcmp(arguments[1], "--send") == 0 && strcmp(arguments[3], "--timeout") == 0;
+  if (is_relaying) return relay(send_request(arguments[2], atoi(arguments[4])), until_eof);
+  if (count == 1 || live) return report_readiness(send_request(READY_REQUEST, TIMEOUT_SECONDS), live);
+  fputs(USAGE, stderr);
+  return 2;
 }

@@ -28,6 +28,9 @@
 #define BACKLOG_BATCHES_PER_TURN 32
 // Room for about ten thousand queries, so that none is lost to a garbage collection, or to a burst that meets cold code.
 #define SOCKET_BUFFER_BYTES (4 << 20)
+// Connections inherit these sizes, doubled. Left alone, the kernel would grow each buffer to several megabytes.
+#define STREAM_SEND_BYTES (64 << 10)
+#define STREAM_RECEIVE_BYTES (32 << 10)
 
 typedef union {
   struct sockaddr any;
@@ -202,6 +205,8 @@ static napi_value js_bind(napi_env env, napi_callback_info info) {
   if (stream || share) set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
   if (share) set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1);
   if (address.any.sa_family == AF_INET6) set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  if (stream) set_option(fd, SOL_SOCKET, SO_SNDBUF, STREAM_SEND_BYTES);
+  if (stream) set_option(fd, SOL_SOCKET, SO_RCVBUF, STREAM_RECEIVE_BYTES);
   // The forcing options need CAP_NET_ADMIN; the others stop at the system's maximum.
   if (!stream && set_option(fd, SOL_SOCKET, SO_RCVBUFFORCE, SOCKET_BUFFER_BYTES) < 0) {
     set_option(fd, SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER_BYTES);
@@ -351,6 +356,15 @@ static napi_value js_open_spare(napi_env env, napi_callback_info info) {
 static napi_value js_is_backlogged(napi_env env, napi_callback_info info) {
   ARGUMENTS(1);
   return number(env, is_backlogged(int_of(env, args[0])));
+}
+
+static napi_value js_held_bytes(napi_env env, napi_callback_info info) {
+  ARGUMENTS(1);
+  uint32_t memory[SK_MEMINFO_VARS];
+  if (getsockopt(int_of(env, args[0]), SOL_SOCKET, SO_MEMINFO, memory, &(socklen_t){sizeof memory}) < 0) {
+    return outcome(env, -1);
+  }
+  return number(env, memory[SK_MEMINFO_RMEM_ALLOC] + memory[SK_MEMINFO_WMEM_QUEUED]);
 }
 
 static napi_value js_send_byte(napi_env env, napi_callback_info info) {
@@ -509,6 +523,7 @@ NAPI_MODULE_INIT() {
                    {"listen", js_listen},
                    {"flush", js_flush},
                    {"isBacklogged", js_is_backlogged},
+                   {"heldBytes", js_held_bytes},
                    {"openSpare", js_open_spare},
                    {"sendByte", js_send_byte},
                    {"stopReceiving", js_stop_receiving},

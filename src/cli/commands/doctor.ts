@@ -1,3 +1,4 @@
+import { deserialize } from 'node:v8';
 import { askAgent } from '../../admin/client.js';
 import type { Internals } from '../../admin/commands.js';
 import { localAddresses } from '../../base/address.js';
@@ -90,7 +91,10 @@ export async function run(flags: Flags): Promise<number> {
   const report = new Report();
   const stateDir = stateDirOf(flags);
   const agent = await findRunningAgent(stateDir);
-  const readInternals = () => askAgent<Internals>({ stateDir }, { command: 'internals', version: VERSION });
+  const readInternals = async (): Promise<Internals> =>
+    deserialize(
+      Buffer.from(await askAgent<string>({ stateDir }, { command: 'internals', version: VERSION }), 'base64'),
+    );
   const running = agent.status && (await report.attempt(NODE_CHECKS, readInternals));
   const settings = settingsFor(flags, running?.settings);
   const active = running?.config;

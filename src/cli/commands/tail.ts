@@ -1,9 +1,8 @@
 import { askStatus, streamFromAgent } from '../../admin/client.js';
 import type { TailLine } from '../../admin/commands.js';
+import { recordOf } from '../../admin/tail-record.js';
 import { localAddresses } from '../../base/address.js';
 import { OperatorError } from '../../base/errors.js';
-import type { TailNotice } from '../../fleet/tail-stream.js';
-import { describeAnswers } from '../../wire/record-text.js';
 import type { FlagsOf } from '../flags.js';
 import { jsonText } from '../output.js';
 import { asksCluster } from '../scope.js';
@@ -21,7 +20,8 @@ export async function run(flags: FlagsOf<'tail'>): Promise<number> {
 
   const target = { stateDir: stateDirOf(flags) };
   await askStatus(target);
-  const notify = (notice: TailNotice) => process.stderr.write(`${flags.json ? jsonText(notice) : notice.message}\n`);
+  const notify = (notice: { skipped: number; message: string }) =>
+    process.stderr.write(`${flags.json ? jsonText(notice) : notice.message}\n`);
   const own = new Set(localAddresses());
   const lines = streamFromAgent<TailLine>(target, { command: 'tail', filter: { client, name, rcode } });
   for await (const { event, skipped } of lines) {
@@ -30,10 +30,7 @@ export async function run(flags: FlagsOf<'tail'>): Promise<number> {
       notify({ skipped, message: 'Waiting for queries. Ctrl-C ends this.' });
       continue;
     }
-    const { reply, ...fields } = event;
-    const answers = describeAnswers(Buffer.from(reply, 'base64'));
-    const ownAddress = own.has(event.client) || undefined;
-    await printTailLine({ ...fields, answers, ownAddress }, event.client, flags.json);
+    await printTailLine(recordOf(event, own), event.client, flags.json);
   }
   throw new OperatorError('the agent has stopped', 'not-running');
 }

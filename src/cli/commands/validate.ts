@@ -1,4 +1,4 @@
-import { dataDigest } from '../../base/digest.js';
+import { digestInSlices } from '../../base/digest.js';
 import { plural } from '../../base/text.js';
 import { type Part, parseConfigMaps } from '../../config/config-map.js';
 import { DEFAULT_CLUSTER_DOMAIN } from '../../config/defaults.js';
@@ -21,10 +21,11 @@ async function readParts(file: string, options: ReadOptions): Promise<Part[]> {
   }
 }
 
-function linesOf({ name, config, diagnostics }: Part): string[] {
+async function linesOf({ name, config, diagnostics }: Part): Promise<string[]> {
   const errors = diagnostics.filter(({ severity }) => severity === 'error').length;
   const facts =
-    config && `mode ${config.mode}, ${plural(config.zones.length, 'zone')}, hash ${shortHash(dataDigest(config))}`;
+    config &&
+    `mode ${config.mode}, ${plural(config.zones.length, 'zone')}, hash ${shortHash(await digestInSlices(config))}`;
   return [
     ...diagnostics.map((diagnostic) => paint(TONES[diagnostic.severity], formatDiagnostic(diagnostic))),
     facts
@@ -39,7 +40,8 @@ export async function run(flags: FlagsOf<'validate'>, file: string): Promise<num
   const parts = await readParts(file, { clusterDomain, sources: realSources, offline: true });
   const { config } = parts.find((part) => !part.config) ?? parts[0];
   const diagnostics = parts.flatMap((part) => part.diagnostics);
-  if (flags.json) printJson({ config: config ?? null, diagnostics, hash: config ? dataDigest(config) : null });
-  else printLines(parts.flatMap(linesOf));
+  if (flags.json)
+    printJson({ config: config ?? null, diagnostics, hash: config ? await digestInSlices(config) : null });
+  else for (const part of parts) printLines(await linesOf(part));
   return config ? 0 : 1;
 }

@@ -1,6 +1,7 @@
+import { OlderAgent } from '../../admin/version.js';
 import { UsageError } from '../../base/errors.js';
 import { plural } from '../../base/text.js';
-import { onePerNode } from '../../fleet/agents.js';
+import { type Agent, onePerNode } from '../../fleet/agents.js';
 import { fanOut } from '../../fleet/fan-out.js';
 import { Fleet } from '../../fleet/fleet.js';
 import type { Name } from '../../wire/name.js';
@@ -16,12 +17,17 @@ export async function run(flags: FlagsOf<'flush'>, name: Name, below: boolean): 
   const pods = await fleet.pods();
   // During a rollout, both agents of a node hold a cache.
   const agents = new Set([...onePerNode(pods), ...pods.filter(({ notRunning }) => !notRunning)]);
-  const args = ['flush', ...(below ? ['--zone'] : []), '--', name];
-  const results = await fanOut([...agents], (agent) => fleet.ask<{ removed: number }>(agent, args), showProgress());
+  const flush = (agent: Agent): Promise<number> =>
+    fleet.request<number>(agent, { command: 'flush', name, below }).catch(async (error) => {
+      if (!(error instanceof OlderAgent)) throw error;
+      // A wrong answer must leave every node, also in the middle of an upgrade.
+      return (await fleet.ask<{ removed: number }>(agent, ['flush', ...(below ? ['--zone'] : []), '--', name])).removed;
+    });
+  const results = await fanOut([...agents], flush, showProgress());
   const nodes = results.map(({ agent: { node, pod }, value, failure }) => ({
     node,
     pod,
-    removed: value?.removed,
+    removed: value,
     failure,
   }));
   const removed = nodes.reduce((sum, node) => sum + (Number(node.removed) || 0), 0);

@@ -3,7 +3,6 @@ import { printable, quote } from '../../base/text.js';
 import { Fleet } from '../../fleet/fleet.js';
 import { parsePodName } from '../../fleet/live-pod.js';
 import { FleetTail, type FleetTailRecord } from '../../fleet/tail.js';
-import { rcodes } from '../../wire/protocol.js';
 import type { FlagsOf } from '../flags.js';
 import { showProgress } from '../progress.js';
 import { printTailLine } from '../tail-line.js';
@@ -18,9 +17,8 @@ export async function run(flags: FlagsOf<'tail'>): Promise<number> {
   if (flags.pod !== undefined && !pod)
     throw new UsageError(`--pod: ${quote(flags.pod)} is not a pod: write NAMESPACE/NAME`);
   const fleet = await Fleet.connect(flags);
-  const filter = Object.entries({ client, name, rcode: rcode === undefined ? undefined : rcodes.name(rcode) });
   return new FleetTail(fleet, {
-    filter: filter.flatMap(([flag, value]) => (value === undefined ? [] : [`--${flag}=${value}`])),
+    filter: { client, name, rcode },
     namespace: pod ? (pod.namespace ?? fleet.defaultNamespace) : flags.namespace,
     pod: pod?.name,
     onProgress: showProgress(),

@@ -3,6 +3,7 @@ import { closest, suggest } from '../../base/text.js';
 import { bareZone } from '../defaults.js';
 import { type Block, type Context, Directive } from './directive.js';
 import { DIRECTIVES, type DirectiveSyntax, supportedDirectives } from './directives.js';
+import { excessOf } from './limits.js';
 import type { Statement } from './syntax.js';
 
 const WAY_TO_KEEP =
@@ -38,5 +39,7 @@ export async function readBlock(lines: readonly Statement[], context: Context): 
     await pauseIfDue();
   }
   for (const [name, directive] of seen) DIRECTIVES.get(name)?.check?.(directive, block.zone);
+  const [name = '', fault = '', fix = ''] = excessOf(block.zone) ?? [];
+  seen.get(name)?.fail(fault, fix);
   return block;
 }

@@ -12,6 +12,8 @@ import { parseServerBlocks, type Statement } from './syntax.js';
 import type { Token } from './tokens.js';
 
 const MAX_COREFILE_ZONES = 2000;
+/** Each zone has slots of its own for each forward. */
+const MAX_FORWARDS = 5000;
 
 interface Key {
   readonly zone: Name;
@@ -74,6 +76,7 @@ async function readServerBlocks(
   const http = new Map<string, HttpConfig>();
   const served = new Map<string, SourcePosition>();
   let lameduckMs: number | undefined;
+  let forwardCount = 0;
 
   for (const statement of statements) {
     const keys: Key[] = [];
@@ -84,6 +87,11 @@ async function readServerBlocks(
     const names = keys.length > 0 ? [...new Set(keys.map(({ zone }) => zone))] : ['.'];
     const lines = statement.block ?? [];
     const block = await readBlock(lines, { diagnostics, options, zones: names, lines: linesByName(lines) });
+    forwardCount += keys.length * block.zone.forwards.length;
+    if (forwardCount > MAX_FORWARDS) {
+      const fault = `there are more than ${MAX_FORWARDS} forwards, counting each once for every zone of its block`;
+      return diagnostics.error(statement.words[0], fault, 'write "forward ." in a block that has many zones');
+    }
     for (const endpoint of block.http) http.set(`${endpoint.route} ${formatEndpoint(endpoint)}`, endpoint);
     if (block.lameduckMs !== undefined) lameduckMs = Math.max(lameduckMs ?? 0, block.lameduckMs);
 

@@ -34,7 +34,8 @@ const MAX_DURATION_MS = 0x7fffffff;
  */
 export class Directive {
   readonly name: string;
-  private readonly words: string[];
+  /** The words are held in reverse, because taking the first of a long array would move all the others. */
+  private words: string[];
   private blockRead = false;
   private failed = false;
   /** The zones of this line that have one label, and so may be options that belong in its block. */
@@ -45,7 +46,8 @@ export class Directive {
     readonly context: Context,
     private readonly parent?: Directive,
   ) {
-    [this.name, ...this.words] = statement.words.map(({ text }) => text);
+    this.words = statement.words.map(({ text }) => text).reverse();
+    this.name = this.words.pop() ?? '';
   }
 
   get remaining(): number {
@@ -78,11 +80,11 @@ export class Directive {
   }
 
   peek(): string | undefined {
-    return this.words[0];
+    return this.words.at(-1);
   }
 
   word(what: string): string {
-    return this.words.shift() ?? this.fail(`${what} is missing`, 'add it') ?? '';
+    return this.words.pop() ?? this.fail(`${what} is missing`, 'add it') ?? '';
   }
 
   /** Finds another directive of the same server block, whether it comes earlier or later. */
@@ -98,13 +100,13 @@ export class Directive {
   }
 
   rest(): string[] {
-    return this.words.splice(0);
+    return this.words.splice(0).reverse();
   }
 
   /** Takes the next word if it is one of the choices. */
   optional<Choice extends string>(choices: readonly Choice[]): Choice | undefined {
     const choice = choices.find((known) => known === this.peek()?.toLowerCase());
-    if (choice) this.words.shift();
+    if (choice) this.words.pop();
     return choice;
   }
 
@@ -212,16 +214,17 @@ export class Directive {
   /** Treats the block's words as going on with this line, as `rewrite` does. */
   flattenBlock(): void {
     this.blockRead = true;
-    for (const statement of this.statement.block ?? []) {
-      if (statement.block) this.fail('its block cannot hold another', 'remove the inner braces');
-      this.words.push(...statement.words.map(({ text }) => text));
-    }
+    const { block = [] } = this.statement;
+    if (block.some((statement) => statement.block))
+      this.fail('its block cannot hold another', 'remove the inner braces');
+    const more = block.flatMap(({ words }) => words.map(({ text }) => text));
+    this.words = more.reverse().concat(this.words);
   }
 
   /** Reports whatever was not read, so that nothing is ignored silently. */
   finish(): void {
     if (this.remaining > 0)
-      this.fail(`${quote(this.words[0])} is not expected here`, 'remove it, or move it to a line of its own');
+      this.fail(`${quote(this.peek() ?? '')} is not expected here`, 'remove it, or move it to a line of its own');
     if (this.blockRead || this.failed) return;
     for (const statement of this.statement.block ?? []) {
       new Directive(statement, this.context, this).fail('unknown option', `remove it: ${this.name} takes none`);

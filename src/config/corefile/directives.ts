@@ -50,6 +50,21 @@ export function sets<Field extends keyof ZoneConfig>(
   };
 }
 
+type ListField = 'acl' | 'forwards' | 'log' | 'rewrites' | 'templates';
+type ItemOf<Field extends ListField> = NonNullable<ZoneConfig[Field]>[number];
+
+/** Makes the reader of a directive whose lines add to a list. The list grows in place, because it may be long. */
+function adds<Field extends ListField>(
+  field: Field,
+  readItems: (directive: Directive) => ItemOf<Field> | ItemOf<Field>[],
+): DirectiveSyntax['read'] {
+  return (directive, { zone }) => {
+    const list = (zone[field] ?? []) as unknown[];
+    list.push(...[readItems(directive)].flat());
+    Object.assign(zone, { [field]: list });
+  };
+}
+
 function readSwitch(directive: Directive): true {
   directive.skipSurplus();
   return true;
@@ -62,7 +77,7 @@ const repeatable = true;
 
 // biome-ignore format: Each directive keeps a line of its own.
 export const DIRECTIVES = new Map<string, DirectiveSyntax>(Object.entries({
-  acl: { read: sets('acl', (line, { acl = [] }) => [...acl, readAcl(line)]), repeatable },
+  acl: { read: adds('acl', readAcl), repeatable },
   any: { read: sets('any', readSwitch), repeatable },
   autopath: { read: sets('autopath', readAutopath), check: checkAutopath },
   bind: { read: readBind, repeatable },
@@ -74,7 +89,7 @@ export const DIRECTIVES = new Map<string, DirectiveSyntax>(Object.entries({
   dns64: { read: sets('dns64', readDns64), repeatable },
   errors: { read: sets('errors', readErrors), field: 'errors' },
   file: { read: readFile, repeatable },
-  forward: { read: sets('forwards', (line, zone) => [...zone.forwards, ...readForward(line)]), repeatable },
+  forward: { read: adds('forwards', readForward), repeatable },
   header: { read: sets('header', readHeader), repeatable },
   health: { read: readHealth, repeatable },
   hosts: { read: readHosts },
@@ -82,7 +97,7 @@ export const DIRECTIVES = new Map<string, DirectiveSyntax>(Object.entries({
   kubernetes: { read: sets('kubernetes', readKubernetes) },
   loadbalance: { read: readLoadBalance, repeatable, field: 'rotate' },
   local: { read: sets('local', readSwitch), repeatable },
-  log: { read: sets('log', (line, { log }) => [...log, readLog(line)]), repeatable, field: 'log' },
+  log: { read: adds('log', readLog), repeatable, field: 'log' },
   loop: { read: sets('detectLoops', () => true), field: 'detectLoops' },
   metadata: { read: sets('metadata', (line) => line.zones(line.context.zones)), check: checkMetadata, field: 'metadata' },
   minimal: { read: sets('minimal', () => true), repeatable },
@@ -92,10 +107,10 @@ export const DIRECTIVES = new Map<string, DirectiveSyntax>(Object.entries({
   prometheus: { read: readPrometheus, field: 'metrics' },
   ready: { read: readReady },
   reload: { read: readReload, repeatable },
-  rewrite: { read: sets('rewrites', (line, { rewrites }) => rewrites.concat(readRewrite(line) ?? [])), repeatable },
+  rewrite: { read: adds('rewrites', (line) => readRewrite(line) ?? []), repeatable },
   // The directives that name files look `root` up themselves.
   root: { read: (line) => line.word('a directory'), repeatable },
-  template: { read: sets('templates', (line, { templates }) => [...templates, readTemplate(line)]), repeatable },
+  template: { read: adds('templates', readTemplate), repeatable },
   timeouts: { read: sets('timeouts', readTimeouts), repeatable, field: 'timeouts' },
   trace: { read: withoutEffect('no spans are sent; use "neardns tail" and "neardns explain"'), repeatable },
   whoami: { read: sets('whoami', () => true), repeatable },

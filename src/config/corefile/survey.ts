@@ -61,6 +61,9 @@ export interface Survey {
 /** Every pattern is tried on every query, so with more than this many their zones are claimed whole. */
 const MAX_PATTERNS = 100;
 
+/** Each zone of a block looks at each of its claims. With more than this many pairs, CoreDNS gets the whole block. */
+const MAX_CLAIMS = 20_000;
+
 /** Our records hide a namespace altogether. */
 const LABELS_SPARE_REVERSE = 'namespace_labels hides no reverse name in CoreDNS';
 
@@ -98,11 +101,18 @@ async function readKnown(line: Statement, block: ServerBlock, corefile: ClusterC
   return doubt ?? (fault ? remarkOf(fault) : zone);
 }
 
-function withLine(settings: ZoneConfig, read: ZoneConfig): ZoneConfig {
-  const { kubernetes = read.kubernetes, cache = read.cache, maxUdpSize = read.maxUdpSize } = settings;
-  const acl = read.acl ? [...(settings.acl ?? []), ...read.acl] : settings.acl;
-  const [log, rotate] = [[...settings.log, ...read.log], settings.rotate || read.rotate];
-  return { ...settings, kubernetes, cache, maxUdpSize, acl, log, rotate };
+/** Returns the settings that a block's known lines give together. */
+function settingsOf(lines: readonly ZoneConfig[]): ZoneConfig {
+  const first = <Field extends keyof ZoneConfig>(field: Field) => lines.find((line) => line[field])?.[field];
+  return {
+    ...bareZone('.', 'cluster'),
+    kubernetes: first('kubernetes'),
+    cache: first('cache'),
+    maxUdpSize: first('maxUdpSize'),
+    acl: first('acl') && lines.flatMap(({ acl = [] }) => acl),
+    log: lines.flatMap(({ log }) => log),
+    rotate: lines.some(({ rotate }) => rotate),
+  };
 }
 
 /** The part of a set that lies within a zone. */
@@ -126,10 +136,11 @@ async function surveyBlock(
   files: Files,
   objections: Objection[],
 ): Promise<SurveyedZone[]> {
-  let settings = bareZone('.', 'cluster');
+  const knownLines: ZoneConfig[] = [];
   const claims: Claim[] = [];
   const places: Record<string, string> = {};
   const forwarded: Name[] = [];
+  const maxClaims = Math.ceil(MAX_CLAIMS / block.zones.length);
   let patterns = 0;
   for (const line of block.lines) {
     const name = nameOf(line);
@@ -138,7 +149,7 @@ async function surveyBlock(
     // A block that we cannot see may take names from this one, so an acl that CoreDNS can run is left to it.
     if (corefile.doubts.length > 0 && typeof read === 'object' && read.acl && !namesNetworks(read.acl)) continue;
     if (typeof read === 'object' && !namesOf) {
-      settings = withLine(settings, read);
+      knownLines.push(read);
       places[name] = placeOf(line);
       if (read.kubernetes?.namespaceLabels.length)
         claims.push({ names: { zones: REVERSE_ZONES }, reason: describe(line, LABELS_SPARE_REVERSE) });
@@ -146,16 +157,21 @@ async function surveyBlock(
     }
     if (dependsOnClient(line)) objections.push(objectionTo(line));
     await pauseIfDue();
-    if (read === undefined) continue;
+    if (read === undefined || claims.length > maxClaims) continue;
+    if (claims.length === maxClaims) {
+      claims.push({ names: { zones: ['.'] }, reason: describe(line, 'its block has too many lines to tell apart') });
+      continue;
+    }
     const known = typeof read === 'object' ? await namesOf?.(read, files) : undefined;
     patterns += known?.matches?.length ?? 0;
     const names = known && (!known.matches || patterns <= MAX_PATTERNS) ? known : { zones: reachOf(line) };
     const reason = describe(line, typeof read === 'string' ? read : 'CoreDNS runs it');
     claims.push({ names, reason, isBehindRecords: BEHIND_RECORDS.includes(name) });
     if (name !== 'forward') continue;
-    forwarded.push(...reachOf(line));
+    for (const zone of reachOf(line)) forwarded.push(zone);
     places[name] = placeOf(line);
   }
+  const settings = settingsOf(knownLines);
   const unforwarded = `${placeOf(block.statement)}: no forward leads all its names to the node's servers`;
   return block.zones.map((name) => {
     const rest = isWithinAny(name, forwarded)

@@ -3,7 +3,9 @@ import { UnreadableFile } from '../../base/files.js';
 import type { Steps } from '../../base/slices.js';
 import { quote } from '../../base/text.js';
 import type { Diagnostics } from '../diagnostics.js';
+import { ACL_ACTIONS } from '../model.js';
 import type { ReadOptions } from '../read-options.js';
+import { zoneCount } from '../zone-names.js';
 import { isBrace, type Token, tokenize } from './tokens.js';
 
 const MAX_IMPORT_DEPTH = 16;
@@ -11,6 +13,8 @@ const MAX_BLOCK_DEPTH = 8;
 /** The limit counts every import, which stops snippets that import each other many times over. */
 const MAX_TOKENS = 200_000;
 const MAX_IMPORTS = 2000;
+/** A network such as 10.0.0.0/9 stands for 128 zones. */
+const MAX_EXTRA_ZONES = 20_000;
 
 /** A line's words, and the block that it opens. */
 export interface Statement {
@@ -40,6 +44,7 @@ class Parser {
   private readonly snippets = new Map<string, Token[]>();
   private tokenCount = 0;
   private importCount = 0;
+  private extraZones = 0;
 
   constructor(
     private readonly mainFile: string,
@@ -65,7 +70,8 @@ class Parser {
         continue;
       }
       const words = this.line();
-      while (words.at(-1)?.text.endsWith(',') && this.peek() && !this.atBrace()) words.push(...this.line());
+      while (words.at(-1)?.text.endsWith(',') && this.peek() && !this.atBrace())
+        for (const word of this.line()) words.push(word);
       const snippet = words.length === 1 ? /^\((.+)\)$/.exec(first.text)?.[1] : undefined;
       if (words.length === 0)
         this.diagnostics.error(first, 'this block names no zone', 'write one before "{", such as .:53');
@@ -102,7 +108,17 @@ class Parser {
   private line(): Token[] {
     const words: Token[] = [];
     while (this.peek() && !this.atBrace() && (words.length === 0 || !this.peek()?.startsLine)) words.push(this.take());
+    // The networks of an acl's policy are sources, and not zones.
+    if (!ACL_ACTIONS.some((action) => action === words.at(0)?.text.toLowerCase())) this.countZones(words);
     return words;
+  }
+
+  private countZones(words: readonly Token[]): void {
+    for (const word of words) {
+      for (const text of word.text.split(',')) this.extraZones += zoneCount(text) - 1;
+      if (this.extraZones > MAX_EXTRA_ZONES)
+        this.giveUp(word, `its networks stand for over ${MAX_EXTRA_ZONES} reverse zones`);
+    }
   }
 
   private *statementStart(): Steps<Token | undefined> {

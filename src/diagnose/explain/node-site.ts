@@ -1,4 +1,5 @@
 import type { V1Pod } from '@kubernetes/client-node';
+import type { Status } from '../../admin/status.js';
 import { type Endpoint, formatEndpoint } from '../../base/address.js';
 import { OperatorError } from '../../base/errors.js';
 import type { Agent } from '../../fleet/agents.js';
@@ -11,10 +12,7 @@ import { types } from '../../wire/protocol.js';
 import { podDnsOf } from '../pod-dns.js';
 import type { RunningAgent } from '../running-agent.js';
 import type { Site } from './site.js';
-import { type Asker, endsTheAsking, type Step } from './step.js';
-
-/** The agent's image has no `cat`. */
-const PRINT_FILE = ['node', '-p', 'fs.readFileSync(process.argv[1], "utf8")'];
+import { type Asker, endsTheAsking, type Step, throughAgent } from './step.js';
 
 /** Returns undefined if the container lacks the program, or may not be entered. */
 async function outputOf(fleet: Fleet, container: Container, command: readonly string[]): Promise<string | undefined> {
@@ -23,14 +21,27 @@ async function outputOf(fleet: Fleet, container: Container, command: readonly st
 }
 
 /** Has the node's own `explain` look up one full name at a time, so that the search is walked only here. */
-function onNode(fleet: Fleet, agent: Agent, servers: readonly Endpoint[]): Asker {
+function byCommand(fleet: Fleet, agent: Agent, server: string): Asker {
   return async (name, asked) => {
     // Without --type the node asks for A and AAAA, which is the only pair that is ever wanted.
     const type = asked.length === 1 ? [`--type=${types.name(asked[0])}`] : [];
+    return (await fleet.ask<{ steps: Step[] }>(agent, ['explain', `--server=${server}`, ...type, '--', name])).steps;
+  };
+}
+
+function onNode(fleet: Fleet, agent: Agent, status: Status, servers: readonly Endpoint[]): Asker {
+  const served = status.configuration.mode === 'Required' ? status.listeners.map(({ address }) => address) : [];
+  const askers = servers
+    .map(formatEndpoint)
+    .map((server) =>
+      served.includes(server)
+        ? throughAgent((request) => fleet.request(agent, request), server)
+        : byCommand(fleet, agent, server),
+    );
+  return async (name, asked) => {
     let steps: readonly Step[] = [];
-    for (const server of servers) {
-      const args = ['explain', `--server=${formatEndpoint(server)}`, ...type, '--', name];
-      ({ steps } = await fleet.ask<{ steps: Step[] }>(agent, args));
+    for (const ask of askers) {
+      steps = await ask(name, asked);
       if (steps.some(({ result }) => endsTheAsking(result))) break;
     }
     return steps;
@@ -54,9 +65,9 @@ export async function nodeSite(fleet: Fleet, node: string | undefined): Promise<
     agent,
     cluster: async () => fleet.reader,
     nodeResolvConf: async () =>
-      found && agent.status && outputOf(fleet, found, [...PRINT_FILE, agent.status.flags.resolvConf]),
+      found && agent.status && fleet.request<string>(found, { command: 'resolv-conf' }).catch(() => undefined),
     asker(servers, _, report) {
-      if (found && agent.status) return onNode(fleet, found, servers);
+      if (found && agent.status) return onNode(fleet, found, agent.status, servers);
       if (agent.failure) report.skip('the lookup itself', agent.failure.reason);
       return undefined;
     },

@@ -1,3 +1,4 @@
+import { askAgent } from '../../admin/client.js';
 import { type Endpoint, formatEndpoint, isWildcard, localAddresses, parseEndpoint } from '../../base/address.js';
 import { DEFAULT_LISTENERS } from '../../config/defaults.js';
 import { realSources } from '../../config/sources.js';
@@ -45,7 +46,8 @@ export async function thisMachine(stateDir: string, access: { kubeconfig?: strin
     nodeResolvConf: async () => (agent.status?.host ? realSources.read(agent.status.flags.resolvConf) : undefined),
     asker(servers, isGuess, report) {
       const [first] = servers;
-      if (isListener(agent, first)) return throughAgent(stateDir, formatEndpoint(first));
+      if (isListener(agent, first))
+        return throughAgent((request, timeoutMs) => askAgent({ stateDir, timeoutMs }, request), formatEndpoint(first));
       const reason = agent.failure?.reason ?? 'the running agent does not serve that address';
       // On a machine that is not a node, nothing listens on the agent's default address, so it is not asked.
       if (isGuess && !localAddresses().includes(DEFAULT_LISTENERS.cluster.address)) {

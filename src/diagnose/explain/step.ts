@@ -1,4 +1,4 @@
-import { askAgent } from '../../admin/client.js';
+import type { AdminRequest } from '../../admin/commands.js';
 import type { Trace } from '../../admin/trace.js';
 import { type Endpoint, formatEndpoint } from '../../base/address.js';
 import { systemClock } from '../../base/clock.js';
@@ -31,6 +31,8 @@ function forEachType(ask: (name: Name, type: number) => Promise<Step>): Asker {
 }
 
 /** glibc waits this long for a reply. */
+/** This outlasts the longest `--upstream-timeout`. */
+const TRACE_TIMEOUT_MS = 35_000;
 const TIMEOUT_MS = 5000;
 
 function outcomeOf(message: Message, type: number): Pick<Step, 'result' | 'answers'> {
@@ -40,10 +42,9 @@ function outcomeOf(message: Message, type: number): Pick<Step, 'result' | 'answe
   return { result, answers: describeAnswers(Buffer.from(encodeMessage(message), 'latin1')) };
 }
 
-export function throughAgent(stateDir: string, listener: string): Asker {
+export function throughAgent(ask: (request: AdminRequest, timeoutMs: number) => Promise<Trace>, server: string): Asker {
   return forEachType(async (name, type) => {
-    const request = { command: 'trace', name, type, server: listener } as const;
-    const { reply, ...inside } = await askAgent<Trace>({ stateDir, timeoutMs: 35_000 }, request);
+    const { reply, ...inside } = await ask({ command: 'trace', name, type, server }, TRACE_TIMEOUT_MS);
     return { name, type: types.name(type), ...outcomeOf(decodeMessage(atob(reply)), type), ...inside };
   });
 }

@@ -1,4 +1,5 @@
 import { dataDigest } from '../../base/digest.js';
+import { memoize } from '../../base/memoize.js';
 import { mapInSlices } from '../../base/slices.js';
 import {
   isEmptySet,
@@ -20,11 +21,14 @@ import { cappedRecords, withShortcuts } from './shortcuts.js';
 
 /** CoreDNS applies an `acl` once more to the names that it gets, and then to our address in place of the pod's. */
 export function aclObjections({ zones }: Survey, getsEveryName: boolean): Objection[] {
-  return zones.flatMap(({ name, settings: { acl = [] }, claims, places }) => {
-    const guarded = acl.filter((rule) => namesNetworks([rule]));
+  const guardedBy = memoize(({ acl = [] }: ZoneConfig) => {
+    const lists = new Set(acl.filter((rule) => namesNetworks([rule])).map((rule) => rule.zones));
+    return [...new Set([...lists].flat())];
+  });
+  return zones.flatMap(({ name, settings, claims, places }) => {
     const sets = [...claims.map(({ names }) => namesWithin(names, name)), { zones: getsEveryName ? [name] : [] }];
     const isAsked = (zone: string): boolean => sets.some((set) => !isEmptySet(namesWithin(set, zone)));
-    if (!guarded.some((rule) => rule.zones.some(isAsked))) return [];
+    if (!guardedBy(settings).some(isAsked)) return [];
     const remark = 'CoreDNS applies it to the address of neardns too, so its networks must let that address pass';
     return [{ directive: 'acl', message: `${places.acl}: acl: ${remark}` }];
   });

@@ -1,9 +1,10 @@
 import { dataDigest } from '../../base/digest.js';
 import { groupBy } from '../../base/lists.js';
+import { memoizeWeakly } from '../../base/memoize.js';
 import { mapInSlices } from '../../base/slices.js';
 import type { Survey } from '../../config/corefile/survey.js';
 import { defaultForward } from '../../config/defaults.js';
-import { namesNetworks, type ZoneConfig } from '../../config/model.js';
+import { type AclRule, namesNetworks, type ZoneConfig } from '../../config/model.js';
 import { isWithinAny, type Name } from '../../wire/name.js';
 import { Rcode } from '../../wire/protocol.js';
 import { isAllRecords, zoneFor } from '../cluster-dns.js';
@@ -11,9 +12,14 @@ import type { FollowSettings } from '../settings.js';
 import { withAgentZones } from './agent-zones.js';
 import { cappedRecords, withShortcuts } from './shortcuts.js';
 
+/** The zones of one block must go on sharing its rules, or each would compile them again. */
+const exemptingAgents = memoizeWeakly((rules: readonly AclRule[]) =>
+  namesNetworks(rules) ? rules.map((rule) => ({ ...rule, exemptsAgents: true })) : rules,
+);
+
 /** The Corefile's settings, with the operator's own values laid over them. */
 function adjusted(theirs: ZoneConfig, { pods, ttl }: FollowSettings): ZoneConfig {
-  const acl = namesNetworks(theirs.acl) ? theirs.acl?.map((rule) => ({ ...rule, exemptsAgents: true })) : theirs.acl;
+  const acl = theirs.acl && exemptingAgents(theirs.acl);
   const records = ttl === undefined ? cappedRecords(theirs) : theirs.kubernetes && { ...theirs.kubernetes, ttl };
   return { ...theirs, acl, kubernetes: records && { ...records, pods: pods ?? records.pods } };
 }

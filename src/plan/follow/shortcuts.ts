@@ -60,7 +60,7 @@ function cappedCache({ cache, inherits = [], forwards }: ZoneConfig, theirs: Zon
 function withSettings(zone: ZoneConfig, theirs: ZoneConfig, isOwn: boolean): ZoneConfig {
   const watched = {
     ...zone,
-    acl: theirs.acl ? [...(zone.acl ?? []), ...theirs.acl] : zone.acl,
+    acl: theirs.acl && zone.acl ? [...zone.acl, ...theirs.acl] : (theirs.acl ?? zone.acl),
     log: zone.log.length > 0 ? zone.log : theirs.log,
     kubernetes: zone.kubernetes && zone.inherits?.includes('records') ? theirs.kubernetes : zone.kubernetes,
   };

@@ -1,7 +1,7 @@
 import { btoa } from 'node:buffer';
 import type { Clock } from '../../base/clock.js';
 import { dataDigest } from '../../base/digest.js';
-import { load, type SavedFormat, save } from '../../base/saved-file.js';
+import { restore, type SavedFormat, save } from '../../base/saved-file.js';
 import { pauseIfDue } from '../../base/slices.js';
 import type { Server, ZoneConfig } from '../../config/model.js';
 import { Answer } from '../../wire/answer.js';
@@ -9,19 +9,19 @@ import { read16 } from '../../wire/bytes.js';
 import { decodeMessage } from '../../wire/decode.js';
 import { Flag, isConclusive, RCODE_MASK } from '../../wire/protocol.js';
 import { makeQuery, SELF } from '../../wire/query.js';
-import { decodeStamps, encodeStamp } from '../../wire/stamps.js';
+import { decodeStamps, encodeStamp, STAMP_BYTES } from '../../wire/stamps.js';
 import { format1Names } from './format-1.js';
 import { isOutdated } from './freshness.js';
 import { lifetimeOf } from './lifetime.js';
 import { type CacheScope, type CacheStore, Entry, keyOf } from './store.js';
 
-/** The two formats differ only in how they name a zone. */
-const FORMAT: SavedFormat = { kind: 'cache', version: 2 };
+/** The formats differ in how they name a zone. Format 3 also has an entry's last field. */
+const FORMAT: SavedFormat = { kind: 'cache', version: 3 };
 
 export interface SavedZone {
   readonly scope: CacheScope;
   readonly config: ZoneConfig;
-  readonly formerCacheIds?: readonly string[];
+  format2Ids(): readonly string[];
   readonly servers: readonly (readonly Server[])[];
   readonly recordsFile: string | undefined;
 }
@@ -32,7 +32,7 @@ const nameOf = ({ scope, servers }: SavedZone, cacheId = scope.cacheId): string 
 
 function namesIn(version: number, zone: SavedZone): string[] {
   if (version === 1) return format1Names(zone.config, zone.servers, zone.recordsFile);
-  return [nameOf(zone), ...(zone.formerCacheIds ?? []).map((cacheId) => nameOf(zone, cacheId))];
+  return version === 2 ? zone.format2Ids().map((cacheId) => nameOf(zone, cacheId)) : [nameOf(zone)];
 }
 
 /** The message and the stamps are in base64. */
@@ -44,9 +44,8 @@ type SavedEntry = [
   ttl: number,
   wire: string,
   stamps: string,
+  weakened?: boolean,
 ];
-
-const ENTRIES_PER_STEP = 64;
 
 function* savedEntries(
   groups: readonly Entry[][],
@@ -59,12 +58,39 @@ function* savedEntries(
       const { scope, variant, type, storedAt, wire, stamps } = entry;
       const zoneName = names.get(scope);
       if (!zoneName || isOutdated(entry, clock) || !isConclusive(read16(wire, 2) & RCODE_MASK)) continue;
-      // Without its subscription, a local denial is good only as a stale answer.
-      const ttl = entry.deniedLocally ? 0 : entry.ttl;
+      // Without its subscription or its spelling, such a denial is good only as a stale answer.
+      const ttl = entry.deniedLocally || entry.spelling !== undefined ? 0 : entry.ttl;
       const stampsText = stamps ? btoa(stamps.map(encodeStamp).join('')) : '';
-      yield [zoneName, variant, type === 'denial', Math.round(now - storedAt), ttl, btoa(wire), stampsText];
+      yield [
+        zoneName,
+        variant,
+        type === 'denial',
+        Math.round(now - storedAt),
+        ttl,
+        btoa(wire),
+        stampsText,
+        entry.weakened,
+      ];
     }
   }
+}
+
+/** An entry's line is its message and its stamps in base64, and about this much more. */
+const LINE_OVERHEAD_BYTES = 64;
+
+/** Returns the most recently used entries that a file of this size can hold. */
+async function newest(groups: readonly Entry[][], maxBytes: number): Promise<Entry[][]> {
+  const kept: Entry[][] = [];
+  let room = maxBytes;
+  for (const group of groups.toReversed()) {
+    const last = group.findLastIndex(({ wire, stamps = [] }) => {
+      room -= ((wire.length + STAMP_BYTES * stamps.length) * 4) / 3 + LINE_OVERHEAD_BYTES;
+      return room < 0;
+    });
+    kept.unshift(group.slice(last + 1));
+    await pauseIfDue();
+  }
+  return kept;
 }
 
 export async function saveCache(
@@ -72,10 +98,12 @@ export async function saveCache(
   store: CacheStore,
   zones: readonly SavedZone[],
   clock: Clock,
+  maxBytes = Number.POSITIVE_INFINITY,
 ): Promise<void> {
   const now = clock.now();
   const names = new Map(zones.map((zone) => [zone.scope, nameOf(zone)]));
-  await save(path, FORMAT, clock.wallNow(), savedEntries(await store.byAge(), names, now, clock));
+  const groups = await newest(await store.byAge(), maxBytes);
+  await save(path, FORMAT, clock.wallNow(), savedEntries(groups, names, now, clock));
 }
 
 const FIELD_TYPES = ['string', 'number', 'boolean', 'number', 'number', 'string', 'string'];
@@ -88,6 +116,31 @@ function revive(item: unknown): SavedEntry {
 
 const fromBase64 = (text: string): string => Buffer.from(text, 'base64').toString('latin1');
 
+/** @param isAgeKnown If the clock has gone back, no age can be trusted. */
+function restoreEntry(saved: SavedEntry, zone: SavedZone, savedAt: number, isAgeKnown: boolean, clock: Clock) {
+  const [, variant, isDenial, ageMs, ttl, wireText, stampsText, weakened] = saved;
+  const { scope, config } = zone;
+  const type = isDenial ? 'denial' : 'success';
+  const wire = fromBase64(wireText);
+  // Rendering trusts a stored message to be well formed.
+  const { question } = decodeMessage(wire);
+  if (!question) throw new Error('it is damaged');
+  const query = makeQuery(question, SELF, 0);
+  query.dnssecOk = (variant & 1) !== 0;
+  query.flags = variant & 2 ? Flag.CD : 0;
+  const cap = config.cache?.[type].maxTtl ?? ttl;
+  // An entry that was saved under a higher cap must not hand out its longer TTLs.
+  const capped =
+    config.cache && ttl > cap ? lifetimeOf(new Answer(wire, 'cache'), query, config.cache, clock).wire : wire;
+  const entry = new Entry(scope, capped, variant, type, savedAt - ageMs, isAgeKnown ? Math.min(ttl, cap) : 0);
+  if (stampsText !== '') entry.stamps = decodeStamps(fromBase64(stampsText));
+  entry.deniedLocally = ttl === 0;
+  entry.weakened = weakened === true;
+  // A table that is not filled yet would outdate every stamp; the entry is checked when the table next changes.
+  if (scope.table && !scope.table.live) entry.epoch = scope.table.epoch;
+  return { key: keyOf(scope, query), entry };
+}
+
 /** Returns how many entries were kept and how many belong to zones that have changed. Throws if the file is unusable. */
 export async function restoreCache(
   path: string,
@@ -95,36 +148,20 @@ export async function restoreCache(
   zones: readonly SavedZone[],
   clock: Clock,
 ): Promise<{ kept: number; dropped: number }> {
-  const saved = await load(path, FORMAT, revive);
-  if (!saved) return { kept: 0, dropped: 0 };
-  const downtimeMs = clock.wallNow() - saved.savedAt;
-  const savedAt = Math.floor(clock.now() - Math.max(downtimeMs, 0));
-  const byName = new Map(zones.flatMap((zone) => namesIn(saved.version, zone).map((name) => [name, zone])));
-  let kept = 0;
-  for (const [zoneName, variant, isDenial, ageMs, ttl, wireText, stampsText] of saved.items) {
-    const zone = byName.get(zoneName);
-    if (!zone) continue;
-    const { scope, config } = zone;
-    const type = isDenial ? 'denial' : 'success';
-    const wire = fromBase64(wireText);
-    // Rendering trusts a stored message to be well formed.
-    const { question } = decodeMessage(wire);
-    if (!question) throw new Error('it is damaged');
-    const query = makeQuery(question, SELF, 0);
-    query.dnssecOk = (variant & 1) !== 0;
-    query.flags = variant & 2 ? Flag.CD : 0;
-    const cap = config.cache?.[type].maxTtl ?? ttl;
-    // An entry that was saved under a higher cap must not hand out its longer TTLs.
-    const capped =
-      config.cache && ttl > cap ? lifetimeOf(new Answer(wire, 'cache'), query, config.cache, clock).wire : wire;
-    // If the clock has gone back, no age can be trusted.
-    const entry = new Entry(scope, capped, variant, type, savedAt - ageMs, downtimeMs < 0 ? 0 : Math.min(ttl, cap));
-    if (stampsText !== '') entry.stamps = decodeStamps(fromBase64(stampsText));
-    entry.deniedLocally = ttl === 0;
-    // A table that is not filled yet would outdate every stamp; the entry is checked when the table next changes.
-    if (scope.table && !scope.table.live) entry.epoch = scope.table.epoch;
-    store.put(keyOf(scope, query), entry);
-    if (++kept % ENTRIES_PER_STEP === 0) await pauseIfDue();
-  }
-  return { kept, dropped: saved.items.length - kept };
+  const counts = { kept: 0, dropped: 0 };
+  await restore(path, FORMAT, async (header, batches) => {
+    const downtimeMs = clock.wallNow() - header.savedAt;
+    const savedAt = Math.floor(clock.now() - Math.max(downtimeMs, 0));
+    const byName = new Map(zones.flatMap((zone) => namesIn(header.version, zone).map((name) => [name, zone])));
+    for await (const batch of batches) {
+      for (const saved of batch.map(revive)) {
+        const zone = byName.get(saved[0]);
+        counts[zone ? 'kept' : 'dropped']++;
+        if (!zone) continue;
+        const { key, entry } = restoreEntry(saved, zone, savedAt, downtimeMs >= 0, clock);
+        store.put(key, entry);
+      }
+    }
+  });
+  return counts;
 }

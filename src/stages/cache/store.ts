@@ -108,6 +108,7 @@ export class CacheStore {
   onChange: (() => void) | undefined = undefined;
   /** Every entry, in no order. Walking lru-cache's own list would hold up queries, and it cannot be done in slices. */
   private readonly list: Entry[] = [];
+  maxBytes: number;
   private arrivals = 0;
   private readonly lru: LRUCache<number, Entry>;
   /**
@@ -118,9 +119,14 @@ export class CacheStore {
   /** This sum is written only so that the loads of `prefetch` are not optimised away. */
   prefetched = 0;
 
-  constructor(readonly maxBytes: number) {
+  /** @param budget The budget may fall below `ceiling`, as when the cluster's records grow. */
+  constructor(
+    ceiling: number,
+    private readonly budget = () => ceiling,
+  ) {
+    this.maxBytes = ceiling;
     this.lru = new LRUCache({
-      maxSize: maxBytes,
+      maxSize: ceiling,
       sizeCalculation: (entry) => entry.size,
       dispose: (entry, key, reason) => {
         const slot = key & (this.shortcuts.length - 1);
@@ -186,6 +192,9 @@ export class CacheStore {
     entry.usedAt = this.arrivals;
     entry.index = this.list.push(entry) - 1;
     this.lru.set(key, entry);
+    if (this.arrivals % ENTRIES_PER_STEP === 1) this.maxBytes = this.budget();
+    // A cache that is far over a new budget shrinks over many arrivals, so that no query waits for it.
+    for (let left = ENTRIES_PER_STEP; left > 0 && this.bytes > this.maxBytes; left--) this.lru.pop();
     const { length } = this.shortcuts;
     if (length < 4 * this.lru.size && length < MAX_SHORTCUTS) this.shortcuts = new Array(2 * length).fill(undefined);
     this.onChange?.();

@@ -1,14 +1,14 @@
 import { OperatorError } from '../../base/errors.js';
 import { MISSING_FILE } from '../../base/files.js';
 import type { MaybeAsync } from '../../base/maybe-async.js';
-import { inSlices } from '../../base/slices.js';
+import { inSlices, mapInSlices } from '../../base/slices.js';
 import { Diagnostics, formatDiagnostic } from '../../config/diagnostics.js';
 import type { FileSnapshot } from '../../config/files.js';
 import type { ZoneFileConfig } from '../../config/model.js';
 import { parseZoneFile } from '../../config/zone-file.js';
 import type { ResourceKind } from '../../resources/resources.js';
 import { type Answer, failure, makeAnswer, mapAnswer, remakeAnswer } from '../../wire/answer.js';
-import { isWithin, isWithinAny, type Name, overlaps } from '../../wire/name.js';
+import { isWithinAny, type Name, overlaps, suffixesOf } from '../../wire/name.js';
 import { Rcode } from '../../wire/protocol.js';
 import type { Query } from '../../wire/query.js';
 import { followAlias } from '../alias.js';
@@ -16,8 +16,10 @@ import type { StageDescriptor } from '../descriptor.js';
 import type { Resolver } from '../stage.js';
 import { Zone, type ZoneLookup } from './zone.js';
 
-interface FileSpec extends ZoneFileConfig {
-  readonly file: FileSnapshot;
+export interface FileSpec {
+  readonly files: readonly ZoneFileConfig[];
+  /** Several zones may have one file, which is here once. */
+  readonly snapshots: readonly FileSnapshot[];
 }
 
 const parsedZones: ResourceKind<{ readonly file: FileSnapshot; readonly origin: Name }, Zone | undefined> = {
@@ -32,10 +34,18 @@ const parsedZones: ResourceKind<{ readonly file: FileSnapshot; readonly origin: 
   },
 };
 
-/** As in CoreDNS, a zone whose file has gone keeps the records that it last had. */
-const servedZones: ResourceKind<Pick<ZoneFileConfig, 'path' | 'origin'>, { zone?: Zone }> = {
-  name: 'served zone file',
-  open: () => ({}),
+/** The zones of one block's files, which all its keys share. */
+const fileZones: ResourceKind<FileSpec, Map<Name, ZoneFileConfig & { zone: Zone | undefined }>> = {
+  name: 'zone files',
+  async open({ files, snapshots }, { use }) {
+    const byPath = new Map(snapshots.map((snapshot) => [snapshot.path, snapshot]));
+    const zones = await mapInSlices(files, async (config) => {
+      const file = byPath.get(config.path);
+      const zone = file && (await use(parsedZones, { file, origin: config.origin }));
+      return [config.origin, { ...config, zone }] as const;
+    });
+    return new Map(zones);
+  },
 };
 
 function respond(query: Query, { flags, leaving, ...sections }: ZoneLookup, lookUp: Resolver): MaybeAsync<Answer> {
@@ -52,20 +62,21 @@ function respond(query: Query, { flags, leaving, ...sections }: ZoneLookup, look
 
 export const file: StageDescriptor<FileSpec> = {
   name: 'file',
-  plan: ({ files = [] }, { facts }) => files.map((config) => ({ ...config, file: facts.files.snapshot(config.path) })),
+  plan({ files }, { facts }) {
+    const paths = new Set(files?.map(({ path }) => path));
+    return files ? [{ files, snapshots: Array.from(paths, (path) => facts.files.lastingSnapshot(path)) }] : [];
+  },
   followsAliases: () => true,
-  mayAnswerIn: ({ origin }, domain) => overlaps(origin, domain),
-  async build({ file: snapshot, path, origin, fallthrough }, { tx, lookUp }) {
-    const served = await tx.use(servedZones, { path, origin });
-    const zone = (await tx.use(parsedZones, { file: snapshot, origin })) ?? served.zone;
-    tx.onCommit(() => {
-      served.zone = zone;
-    });
+  mayAnswerIn: ({ files }, domain) => files.some(({ origin }) => overlaps(origin, domain)),
+  async build(spec, { tx, lookUp }) {
+    const zones = await tx.use(fileZones, spec);
     return (next) => (query) => {
-      if (!isWithin(query.name, origin)) return next(query);
-      if (!zone) return failure(Rcode.SERVFAIL, 'file', `there is no file ${path}`);
-      const lookup = zone.lookUp(query.name, query.type);
-      return lookup.isVacant && isWithinAny(query.name, fallthrough) ? next(query) : respond(query, lookup, lookUp);
+      for (const { zone, path, fallthrough } of suffixesOf(query.name).flatMap((origin) => zones.get(origin) ?? [])) {
+        if (!zone) return failure(Rcode.SERVFAIL, 'file', `there is no file ${path}`);
+        const lookup = zone.lookUp(query.name, query.type);
+        if (!lookup.isVacant || !isWithinAny(query.name, fallthrough)) return respond(query, lookup, lookUp);
+      }
+      return next(query);
     };
   },
 };

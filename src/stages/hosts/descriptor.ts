@@ -29,7 +29,9 @@ export const hosts: StageDescriptor<HostsSpec> = {
   name: 'hosts',
   plan: ({ agentHosts, hosts: own }, { facts }) =>
     [agentHosts, own].flatMap((config) =>
-      config ? [{ config, file: config.file === undefined ? undefined : facts.files.snapshot(config.file) }] : [],
+      config
+        ? [{ config, file: config.file === undefined ? undefined : facts.files.lastingSnapshot(config.file) }]
+        : [],
     ),
   async mayAnswerIn({ config, file }, domain) {
     if (!overlapsAny(domain, config.zones)) return false;

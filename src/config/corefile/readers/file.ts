@@ -7,6 +7,8 @@ import { type Diagnostic, Diagnostics } from '../../diagnostics.js';
 import { parseZoneFile } from '../../zone-file.js';
 import type { Block, Directive } from '../directive.js';
 
+const MAX_FILE_ZONES = 2000;
+
 /** Every reload reads the Corefile again, and parsing a large zone each time would waste CPU. */
 const knownFaults = new LRUCache<string, Diagnostic[]>({ max: 64 });
 
@@ -50,9 +52,15 @@ export async function readFile(directive: Directive, { zone }: Block): Promise<v
     upstream: (option) => option.withoutEffect('aliases are followed through this server'),
     transfer: (option) => option.unsupported('remove it: zone transfers are refused'),
   });
-  await checkFile(directive, path, origins);
-  const kept = zone.files?.filter(({ origin }) => !origins.includes(origin)) ?? [];
+  const named = new Set(origins);
+  const kept = zone.files?.filter(({ origin }) => !named.has(origin)) ?? [];
   if (kept.length < (zone.files?.length ?? 0)) directive.warn('it replaces an earlier file of its zone', 'keep one');
+  // Each zone has the file's records under its own name, so the file is read once for each.
+  if (kept.length + origins.length > MAX_FILE_ZONES) {
+    directive.fail(`this block has over ${MAX_FILE_ZONES} zones from files`, 'give some zones a block of their own');
+    return;
+  }
+  await checkFile(directive, path, origins);
   const added = origins.map((origin) => ({ path, origin, fallthrough }));
   // The zone with the longest name is asked first.
   zone.files = [...kept, ...added].sort((left, right) => right.origin.length - left.origin.length);
