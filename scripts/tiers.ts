@@ -39,7 +39,7 @@ const bridgeObstacle = () =>
 export const TIERS: Record<string, Tier> = {
   unit: { tools: [], workers: 2 },
   process: { tools: [], workers: 3 },
-  peers: { tools: [...API, 'coredns', 'cc', 'kubectl', 'helm', 'git', 'node24'], workers: 2 },
+  peers: { tools: [...API, 'coredns', 'cc', 'kubectl', 'helm', 'git', 'script', 'node24'], workers: 2 },
   netns: { tools: [...NETNS, 'delv', 'dnssec-signzone', 'unbound', 'java'], needsRoot: true, workers: 1 },
   upgrade: {
     tools: [...API, ...NETWORK, 'git'],

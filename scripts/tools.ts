@@ -27,6 +27,7 @@ const DEBIAN: Record<string, string> = {
   openssl: 'openssl',
   nsenter: 'util-linux',
   taskset: 'util-linux',
+  script: 'bsdutils',
   sysctl: 'procps',
   unbound: 'unbound',
   dnsdist: 'dnsdist',

@@ -20,7 +20,7 @@ async function realStatus(lab: Lab): Promise<string> {
   const agent = await lab.serve(['agent', ...listeners, '--upstream', upstream, '--cluster-dns', upstream]);
   const { stdout } = await agent.ask('status', '--json');
   await agent.stop();
-  return stdout;
+  return `{"result":${stdout}}`;
 }
 
 export async function run(lab: Lab, options: Options): Promise<Figures> {

@@ -104,7 +104,8 @@ function choose(kubeconfig: Kubeconfig, name: string, paths: string): Chosen {
   const server = written.includes('://') ? written : `${hasTls ? 'https' : 'http'}://${written}`;
   if (!/^https?:/.test(server) || !URL.canParse(server))
     fail(`the cluster ${quote(String(context.cluster))} needs a server, such as https://HOST:6443`);
-  return { cluster: { ...cluster, server }, user, context };
+  // Nobody has chosen to send the user's credentials in the clear.
+  return { cluster: { ...cluster, server }, user: written === server || hasTls ? user : {}, context };
 }
 
 /** The library is given only the chosen entries, without the fields that this file handles. */

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { dataDigest, digestInSlices, fingerprint } from '../../src/base/digest.js';
+import { digestInSlices, fingerprint } from '../../src/base/digest.js';
 import { readPieces, readText } from '../../src/base/files.js';
 import { inSlices } from '../../src/base/slices.js';
 import { decodePieces, decodeText } from '../../src/base/text.js';
@@ -20,12 +20,20 @@ test('a job that would never end by itself lets other work run', async () => {
   expect(await inSlices(job())).toBe('done');
 });
 
-test('a digest that is made in slices equals the one made at once', async () => {
+test('the digest of large data depends on all of it, and not on the order of keys or on what is shared', async () => {
   await holds(
     fc.asyncProperty(fc.jsonValue({ maxDepth: 3 }), async (small) => {
       const rows = Array.from({ length: 300 }, (_, index) => ({ z: index, gone: undefined, small }));
       const value = { b: [...rows, undefined], 7: small, gone: undefined, a: new FileSnapshot('f', 'text') };
-      expect(await digestInSlices(value)).toBe(dataDigest(value));
+      const { a, ...copy } = value;
+      const alike = { a, ...structuredClone(copy) };
+      const others = [
+        { ...value, a: new FileSnapshot('f', 'other') },
+        { ...value, b: [...rows, 0] },
+        { ...value, b: rows.toReversed() },
+      ];
+      const digests = await Promise.all([value, value, alike, ...others].map(digestInSlices));
+      expect(digests.map((digest) => digest === digests[0])).toEqual([true, true, true, false, false, false]);
     }),
     20,
   );

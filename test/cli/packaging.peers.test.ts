@@ -29,18 +29,22 @@ async function fromRelease(lab) {
 // Only a release leaves out the dependencies that are bundled.
 test.each([
   ['a release, with a compiler', fromRelease, {}, 'batched I/O add-on\n', 15e6],
-  ['a git URL, without a compiler', fromGit, { CC: '/nonexistent' }, 'node:dgram', 120e6],
+  ['a git URL, globally and without a compiler', fromGit, { CC: '/nonexistent' }, 'node:dgram', 120e6],
 ])('installed from %s, the package serves', { timeout: 600_000 }, async (_, source, env, path, maxBytes) => {
   const lab = testLab();
   const project = lab.directory();
   lab.file(join(project, 'package.json'), { private: true });
-  await lab.run(['npm', 'install', '--prefer-offline', '--no-audit', await source(lab)], {
+  const isGlobal = source === fromGit;
+  const scope = isGlobal ? ['--global', '--prefix', project] : [];
+  await lab.run(['npm', 'install', ...scope, '--prefer-offline', '--no-audit', await source(lab)], {
     cwd: project,
     // The registry may be behind an authority that only this machine trusts.
     env: { ...env, NODE_EXTRA_CA_CERTS: process.env.NODE_EXTRA_CA_CERTS },
   });
-  expect(existsSync(join(project, 'node_modules/typescript'))).toBe(false);
-  const modules = join(project, 'node_modules');
+  const modules = join(project, isGlobal ? 'lib' : '', 'node_modules');
+  expect(['typescript', 'neardns/node_modules/typescript'].filter((path) => existsSync(join(modules, path)))).toEqual(
+    [],
+  );
   expect(Number.parseInt(await lab.run(['du', '-sk', modules]), 10) * 1024).toBeLessThan(maxBytes);
 
   const shipped = (file) => readFileSync(join(modules, 'neardns/dist/bin', file), 'utf8');
@@ -51,7 +55,7 @@ test.each([
   expect([...bundled].filter((name) => !notices.includes(`==== ${name} `))).toEqual([]);
 
   // Reading a kubeconfig loads the second bundle, which needs the installed js-yaml.
-  const bin = join(modules, '.bin/neardns');
+  const bin = isGlobal ? join(project, 'bin/neardns') : join(modules, '.bin/neardns');
   const kubeconfig = lab.file('kubeconfig', 'apiVersion: v1\nkind: Config\n');
   const listen = ['--listen', await freeAddress(), '--metrics-listen', await freeAddress()];
   const refused = await lab.neardns(

@@ -23,8 +23,22 @@ test.each([
   [POD.replace('  ', '\u00a0\u00a0'), /:3: .*no-break spaces/],
   [POD.replace('Pod', 'pod'), /kind is "pod"/],
   [POD.replace('dnsPolicy', 'dnspolicy'), /spec.dnspolicy: unknown field. Fix: write dnsPolicy/],
+  [POD.replace('dnsPolicy', 'dnsPolcy'), /spec.dnsPolcy: unknown field. Fix: write dnsPolicy/],
+  [POD.replace('  dnsPolicy', 'dnsPolicy'), /refuse dnsPolicy: unknown field. Fix: move dnsPolicy into the pod's spec/],
+  ['kind: Deployment\nspec: {dnsPolicy: None, template: {spec: {}}}', /spec.dnsPolicy: unknown field. Fix: move/],
+  [`${POD}  containers: [{hostNetwork: true}]`, /spec.containers.hostNetwork: unknown field/],
+  [`${POD}  searches: [lab]`, /move it into dnsConfig/],
+  [`${POD}namespace: shop`, /move namespace into metadata/],
+  [`${POD}metadata:\n  namespace: {{ .Release.Namespace }}`, /:5: .*a template in \{\{ \}\}/],
+  [`${POD}metadata: {namespace: "a\\nnameserver 192.0.2.1"}`, /metadata.namespace: "a\\u\{a\}nameserver/],
+  [`${POD}metadata: {namespace: no}`, /metadata.namespace: "false" .* in quotes/],
+  [`${POD}  dnsConfig: {options: [{name: "a\\nnameserver 192.0.2.1"}]}`, /its line break/],
 ])('the pod %j is refused with its cause', (text, message) => {
   expect(() => readPodDns(lab.file('pod.yaml', text))).toThrow(message);
+});
+
+test('"yes" is true, as for kubectl', () => {
+  expect(readPodDns(lab.file('pod.yaml', `${POD}  hostNetwork: yes\n`)).hostNetwork).toBe(true);
 });
 
 test('a no-break space inside a value is no fault', () => {
@@ -36,7 +50,7 @@ test.each([
   ['no', 0],
   ['yes', 1],
   ['null', 1],
-  ['maybe', 'conditions.ready is not valid: "maybe", so it is skipped'],
+  ['maybe', 'conditions.ready is not valid: "maybe", so it is ignored'],
 ])('an endpoint with "ready: %s" gives %j', (ready, expected) => {
   const text = `kind: EndpointSlice
 metadata: {name: web, labels: {kubernetes.io/service-name: web}}
@@ -52,7 +66,7 @@ describe('a kubeconfig', () => {
 
   test('is read beside an empty file, and with an incomplete context that is not chosen', async () => {
     const config = await load('', '# Nothing yet\n', `${KUBECONFIG}- {name: old, context: {cluster: ""}}\n`);
-    expect(config.getCurrentCluster().server).toBe('https://127.0.0.1:6443');
+    expect(config.cluster.server).toBe('https://127.0.0.1:6443');
   });
 
   test.each([
@@ -61,6 +75,6 @@ describe('a kubeconfig', () => {
     [`// Exported\n${KUBECONFIG}`, /:1 .*comment starts with "#"/],
     [`\`\`\`\n${KUBECONFIG}`, /:1 is not a usable kubeconfig: a Markdown fence/],
     [KUBECONFIG.replace('context: lab', 'context: lba'), /no context "lba"; did you mean "lab"/],
-    [KUBECONFIG.replace('https://', ''), /the cluster "lab" needs a server/],
+    [KUBECONFIG.replace('https://', 'ftp://'), /the cluster "lab" needs a server/],
   ])('%j is refused with its cause', (text, message) => expect(load(text)).rejects.toThrow(message));
 });

@@ -45,6 +45,17 @@ test.each(['insecure', 'verified', 'disabled'])(
   },
 );
 
+test('a slice that the API server accepts with an odd port and an odd address still gives its other endpoints', async () => {
+  const odd = slice('demo/odd', ['10.001.0.2', '10.244.0.3']);
+  odd.ports.push({ name: 'odd', port: 70000 });
+  await api.create([service('demo/odd', 'None'), odd]);
+  const resolver = await readyResolver(...flags());
+  expect((await resolver.query('_http._tcp.odd.demo.svc.cluster.local', 'SRV')).data).toEqual([
+    '0 100 8080 10-244-0-3.odd.demo.svc.cluster.local.',
+  ]);
+  await resolver.stop('SIGKILL');
+});
+
 test("changes reach an agent's cache by push, and an embedded engine's too, though TTLs are an hour", async () => {
   const resolver = await readyResolver(...flags(), '--ttl', '3600');
   const config = ['--config', lab.file('immediate.json', { mode: 'Required' })];

@@ -32,7 +32,8 @@ async function observe(world) {
   }
   // Loop probes and the log's rate limits run out, and a changed resolv.conf is noticed.
   await world.clock.advance(5100);
-  const series = await seriesOf(world);
+  // A template's series appears with its first match, which a cache may have spared it.
+  const series = (await seriesOf(world)).filter((name) => !name.startsWith('coredns_template_'));
   expect(series).toEqual([...new Set(series)]);
   return {
     answers,

@@ -1,3 +1,4 @@
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { until } from '../../scripts/lab/lab.js';
@@ -152,4 +153,17 @@ test('a zone that follows an alias forgets its answers when the zone of the targ
     await world.configure(`${alias}b.example {\nforward . 10.0.0.${last}\n}`);
     expect((await world.ask('x.a.example')).data).toEqual(['db.b.example.', `192.0.2.${last}`]);
   }
+});
+
+test('a hosts file that vanishes keeps its names through further edits, until there is a new one', async () => {
+  const hosts = (inline) => root(`hosts HOSTS {\n${inline} inline.example\nfallthrough\n}`, 'forward . 10.0.0.1');
+  const server = await running(hosts('10.3.3.1'));
+  rmSync(join(server.lab.root, 'hosts'));
+  await server.world.daemon.reload();
+  await server.edit(hosts('10.3.3.2'));
+  expect([await server.data('db.example'), await server.data('inline.example')]).toEqual([['10.2.2.1'], ['10.3.3.2']]);
+  expect(server.world.runtime.logged).toContain('Its last content keeps serving');
+  server.lab.file('hosts', '');
+  await server.world.daemon.reload();
+  expect(await server.data('db.example')).toEqual(['192.0.2.1']);
 });

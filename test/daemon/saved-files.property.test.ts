@@ -28,7 +28,7 @@ async function restoredWorld(path, secondsLater) {
   return { world, counts: await restoreCache(path, store, serving.savedZones(), world.clock) };
 }
 
-test.each([1, 2])('a cache of format %i opens whole, with its ages, and saves again as it was', async (format) => {
+test.each([1, 2, 3])('a cache of format %i opens whole, with its ages, and saves again as it was', async (format) => {
   const { world, counts } = await restoredWorld(fixture(`saved/cache-v${format}.jsonl`), 10);
   expect(counts).toEqual({ kept: 4, dropped: 0 });
   // The entry was saved with a TTL of 60 s, under a higher cap than today's.
@@ -40,9 +40,17 @@ test.each([1, 2])('a cache of format %i opens whole, with its ages, and saves ag
   expect((await restoredWorld(join(lab.root, 'again'), 20)).world.send('www.example').reply.ttls).toEqual([10]);
 });
 
+test('an answer that was fetched without AD is still known for one after a restart', async () => {
+  const { world } = await restoredWorld(fixture('saved/cache-v3.jsonl'), 10);
+  expect([{}, { flags: 32 }].map((client) => world.send('www.example', 'A', client).reply?.rcode)).toEqual([
+    'NOERROR',
+    undefined,
+  ]);
+});
+
 test.each([600, -600])('%i seconds later by the clock, its entries serve only as stale answers', async (seconds) => {
   const { world } = await restoredWorld(fixture('saved/cache-v1.jsonl'), seconds);
-  expect(await world.ask('www.example')).toMatchObject({ data: ['192.0.2.1'], ttls: [5], tookMs: 100 });
+  expect(await world.ask('www.example')).toMatchObject({ data: ['192.0.2.1'], ttls: [5], tookMs: 1800 });
 });
 
 test('records of format 1 open whole, for up to a day', async () => {

@@ -145,7 +145,7 @@ describe('docs/json-output.md', () => {
     const fleet = {
       options: {},
       agents: async () => toAgents(pods),
-      ask: async ({ node }) => (node === 'old' ? { version: '0.1.0' } : status),
+      request: async ({ node }) => (node === 'old' ? { version: '0.1.0' } : status),
       reader: { list: () => Promise.reject(new Error('no nodes')) },
     };
     const paths = pathsOf(await waitForConfiguration(fleet, 0, () => {}));

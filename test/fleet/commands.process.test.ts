@@ -92,6 +92,34 @@ test('flush reaches the chosen nodes, and names one that it could not', async ()
   ]);
 });
 
+test('no command but doctor starts Node on a node, unless its image lacks the probe', async () => {
+  const { exec } = fleet.api;
+  const programs = new Set();
+  const useAll = async () => {
+    const tail = await fleet.start('tail', '--node', 'b').waitFor(/from 1 agent/);
+    const { resolved } = await fleet.json('explain', `${HELLO.name}.`, '--node', 'b');
+    await fleet.nodes.b.query('relayed.example');
+    await (await tail.waitFor(/relayed\.example/)).stop();
+    const [status, top] = await Promise.all(['status', 'top'].map((command) => fleet.json(command, '--node', 'b')));
+    const { removed } = await fleet.json('flush', '--node', 'b', 'relayed.example');
+    expect([resolved, status.counts.serving, top.failures, removed]).toEqual([true, 1, [], 1]);
+  };
+  try {
+    fleet.api.exec = (session) => programs.add(session.command[0]) && exec(session);
+    await useAll();
+    expect([...programs]).toEqual(['/app/build/neardns-probe']);
+    fleet.api.exec = (session) => (session.command[0] === 'neardns' ? exec(session) : session.fail('no such file'));
+    await useAll();
+  } finally {
+    fleet.api.exec = exec;
+  }
+});
+
+test('an empty name flushes nothing', async () => {
+  for (const scope of [['--all-nodes'], ['--state-dir', fleet.nodes.a.stateDir]])
+    expect(await fleet.neardns('flush', ...scope, '')).toMatchObject({ status: 2, stderr: 'neardns: NAME is empty\n' });
+});
+
 test('tail marks the host network, escapes names, and leaves no process on the nodes', async () => {
   const before = fleet.commands.length;
   const tail = await fleet.start('tail', '--all-nodes', '--name', 'tailed.example').waitFor(/from 2 agents/);

@@ -35,7 +35,7 @@ function answerWith(answer, edits) {
   api.exec = (session) => {
     const copy = structuredClone(answer);
     if (edits[nodeOf(session)]?.(copy) === null) return session.socket.terminate();
-    session.stdout(JSON.stringify(copy));
+    session.stdout(JSON.stringify({ result: copy }));
     session.exit(0);
   };
 }
@@ -98,18 +98,17 @@ test('top sums the names, and names pods, workloads and the host network', async
 test('tail asks only the nodes of a namespace, shows only its pods, and outlives a node', async () => {
   const sessions = new Map();
   api.exec = (session) => {
-    if (session.command[1] === '--version') return session.exit(0);
     sessions.set(nodeOf(session), session);
-    for (const part of ['a warning of Node\n{"skip', 'ped":0}\n']) session.stderr(part);
+    for (const part of ['{"result":{"skip', 'ped":0}}\n']) session.stdout(part);
   };
-  const line = (client) =>
-    `${JSON.stringify({ time: 0, client, name: 'x.', rcode: 'NOERROR', durationMs: 1, error: 'late', answers: [] })}\n`;
+  const event = { time: 0, name: 'x.', rcode: 'NOERROR', durationMs: 1, error: 'late', reply: 'A'.repeat(16) };
+  const line = (client) => `${JSON.stringify({ result: { skipped: 0, event: { ...event, client } } })}\n`;
   const tail = lab.start([process.execPath, BIN, 'tail', '-n', 'shop', '--json', ...access()]);
   await tail.waitFor(/from 2 agents/);
   expect([...sessions.keys()].sort()).toEqual(['node-7', 'node-8']);
-  sessions.get('node-7').stderr('{"skipped":12}\n');
+  sessions.get('node-7').stdout('{"result":{"skipped":12}}\n');
   await tail.waitFor(/node-7: 12 queries were left out/);
-  sessions.get('node-8').stdout('{"error":{"code":"not-running","message":"the agent has stopped"}}\n');
+  sessions.get('node-8').stdout('{"code":"not-running","error":"the agent has stopped"}\n');
   sessions.get('node-8').exit(1);
   await tail.waitFor(/node-8: the stream has ended, and will be tried again: its agent is starting or stopping/);
   const text = ['10.244.7.3', '127.0.0.1', '10.244.7.2'].map(line).join('');

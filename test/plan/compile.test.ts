@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { formatEndpoint } from '../../src/base/address.js';
 import { agentSettings } from '../../src/cli/settings.js';
 import { compile } from '../../src/plan/compile.js';
+import { format2Ids } from '../../src/plan/format-2.js';
 import { validate } from '../support/configs.js';
 import { fakeFacts } from '../support/facts.js';
 import { readFixture } from '../support/fixtures.js';
@@ -78,11 +79,14 @@ test('a kubeconfig that now names another cluster changes the cacheId', async ()
   expect(await cacheIdWith('east')).not.toBe(await cacheIdWith('west'));
 });
 
-// Release 2e7568b gave these names. A saved cache opens only if its zones still have them.
-test.each(Object.entries(JSON.parse(readFixture('saved/cache-ids-v2.json'))))(
+// A saved cache opens only if its zones still have the names that they had when it was written.
+test.each(Object.keys(JSON.parse(readFixture('saved/cache-ids-v2.json'))))(
   'the caches of %s keep their names',
-  async (path, cacheIds) => {
-    const zones = new Set((await planOf(readFixture(path))).listeners.flatMap((listener) => listener.zones));
-    expect([...zones].flatMap(({ config, cacheId }) => (config.cache ? [cacheId] : []))).toEqual(cacheIds);
+  async (path) => {
+    const { listeners } = await planOf(readFixture(path));
+    const zones = [...new Set(listeners.flatMap((listener) => listener.zones))].filter(({ config }) => config.cache);
+    const namesIn = (format) => JSON.parse(readFixture(`saved/cache-ids-v${format}.json`))[path];
+    expect(zones.map((zone) => format2Ids(listeners)(zone)[0])).toEqual(namesIn(2));
+    expect(zones.map(({ cacheId }) => cacheId)).toEqual(namesIn(3));
   },
 );

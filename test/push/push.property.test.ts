@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { onFrames } from '../../scripts/lab/client.js';
 import { namespace, service, slice } from '../../scripts/lab/objects.js';
+import { KernelBuffer } from '../../src/base/kernel-buffer.js';
 import { RecordStore } from '../../src/cluster/store.js';
 import { BUSY_HOLD_MS } from '../../src/cluster/subjects.js';
 import { FakeClock } from '../support/fake-clock.js';
@@ -44,7 +45,7 @@ async function simulate(replicaCount, choose, corefile) {
     net.connection = socket;
     replicas[choose(replicaCount)].sockets
       .get('127.0.0.11:53')
-      .content.onStateful(greeting, socket, { address: '10.0.0.1' });
+      .content.onStateful(greeting, socket, { address: '10.0.0.1' }, new KernelBuffer(socket));
     return () => {
       open = false;
       socket.emit('close');

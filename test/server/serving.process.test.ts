@@ -189,3 +189,11 @@ test.concurrent('a blocked or closed standard output stalls no query', async ({ 
   for (const _ of [1, 2]) expect((await agent.query('www.example')).rcode).toBe('NOERROR');
   expect(await agent.stop()).toBe(0);
 });
+
+test('a second agent on the same address says that it is not alone', async () => {
+  const lab = testLab();
+  const args = through(await mockUpstream(lab));
+  const first = await startAgent(lab, args);
+  const second = await startAgent(lab, args, { dns: first.dns });
+  expect([first, second].map(({ output }) => output.includes('already listens'))).toEqual([false, true]);
+});

@@ -66,3 +66,17 @@ test('entries are listed for saving in slices, the oldest first, without those t
   expect([new Set(keys).size, Math.min(...keys), Math.max(...keys), turns >= 4]).toEqual([9000, 2000, 10_999, true]);
   expect(keys.filter((key, place) => Math.abs(key - 2000 - place) > 100)).toEqual([]);
 });
+
+test('a store shrinks to a budget that has fallen, and keeps its newest entries', () => {
+  const { size } = new Entry(undefined, '', 0, 'success', 0, 30);
+  let budget = 2000 * size;
+  const store = new CacheStore(budget, () => budget);
+  const scope = new CacheScope(store, 'zone', {});
+  for (let key = 0; key < 3000; key++) {
+    if (key === 2000) budget = 100 * size;
+    store.put(key, new Entry(scope, '', 0, 'success', 0, 30));
+  }
+  expect([store.size, Math.min(...store.all().map(({ key }) => key)), scope.evictions.success]).toEqual([
+    100, 2900, 2900,
+  ]);
+});

@@ -9,6 +9,7 @@ import { validate } from '../support/configs.js';
 import { readFixture } from '../support/fixtures.js';
 import { startDaemon } from '../support/running.js';
 import { testLab } from '../support/servers.js';
+import { World } from '../support/world.js';
 
 const SOA = '@ 60 SOA ns hostmaster 1 2 3 4 5\n';
 const check = (text) => validate('lab.example {\nfile /z\n}', { files: { '/z': text } });
@@ -122,4 +123,10 @@ test("an alias takes its target's rcode, a loop fails, and a long text is split"
   expect(await server.ask('lost')).toMatchObject({ rcode: 'NXDOMAIN', data: ['nope.lab.example.'] });
   expect((await server.ask('x')).rcode).toBe('SERVFAIL');
   expect((await server.ask('key', 'TXT')).data[0].match(/k+/g).map(({ length }) => length)).toEqual([255, 45]);
+});
+
+test('with fallthrough, a name that has only names below it is passed on, and one with other types is not', async () => {
+  const path = testLab().file('deep.db', '@ 60 SOA ns hostmaster 1 2 3 4 5\na.b TXT x\n');
+  const world = await World.serving(`. {\nfile ${path} lab {\nfallthrough\n}\nforward . 10.0.0.1\n}`);
+  expect([(await world.ask('b.lab')).data, (await world.ask('a.b.lab')).data]).toEqual([['192.0.2.1'], []]);
 });

@@ -54,9 +54,13 @@ export class World extends FakePlatform {
       ? parseConfig(typeof file === 'string' ? file : JSON.stringify(file), 'test', options)
       : this.settings.origin.load(realSources));
     if (!loaded.config) throw new Error(JSON.stringify(loaded.diagnostics));
+    await this.serve(loaded.config);
+  }
+
+  async serve(config) {
     this.applier ??= new Applier(this.settings, this, this.runtime);
-    const facts = await readFacts(loaded.config, this.settings);
-    await this.applier.apply(requireServable(await compile(loaded.config, this.settings, facts)));
+    const facts = await readFacts(config, this.settings);
+    await this.applier.apply(requireServable(await compile(config, this.settings, facts)));
   }
 
   /** Sends bytes. The result's `bytes` and `reply` are set as soon as the listener has written a reply. */
