@@ -96,16 +96,13 @@ function choose(kubeconfig: Kubeconfig, name: string, paths: string): Chosen {
   const context = kubeconfig.context.get(name) ?? fail(`it has no context ${quote(name)}; ${suggest(name, names)}`);
   const cluster = kubeconfig.cluster.get(String(context.cluster)) ?? {};
   const user = kubeconfig.user.get(String(context.user)) ?? {};
-  // Without a scheme, kubectl uses TLS if the file has any setting for it.
-  const hasTls = Object.entries({ ...cluster, ...user }).some(
-    ([key, value]) => /certificate|insecure/.test(key) && value,
-  );
   const written = String(cluster.server ?? '');
-  const server = written.includes('://') ? written : `${hasTls ? 'https' : 'http'}://${written}`;
+  // kubectl speaks plain HTTP to a server without a scheme, as to `kubectl proxy`, and sends it no credentials.
+  const isBare = !written.includes('://') && !Object.keys(cluster).some((key) => key.startsWith('certificate'));
+  const server = isBare ? `http://${written}` : written;
   if (!/^https?:/.test(server) || !URL.canParse(server))
     fail(`the cluster ${quote(String(context.cluster))} needs a server, such as https://HOST:6443`);
-  // Nobody has chosen to send the user's credentials in the clear.
-  return { cluster: { ...cluster, server }, user: written === server || hasTls ? user : {}, context };
+  return { cluster: { ...cluster, server }, user: isBare ? {} : user, context };
 }
 
 /** The library is given only the chosen entries, without the fields that this file handles. */

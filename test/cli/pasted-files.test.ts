@@ -69,6 +69,10 @@ describe('a kubeconfig', () => {
     expect(config.cluster.server).toBe('https://127.0.0.1:6443');
   });
 
+  test('may leave the scheme out, which means HTTP', async () => {
+    expect((await load(KUBECONFIG.replace('https://', ''))).cluster.server).toBe('http://127.0.0.1:6443');
+  });
+
   test.each([
     ['', /has no context that names a cluster/],
     ['a secret', /kubeconfig: it has no keys such as "clusters"$/],

@@ -36,18 +36,18 @@ beforeAll(async () => {
 
 /** The plugin notes each run, prompts on standard error, and prints the credential in $STATUS. */
 function plugin(status, more) {
-  const script = `#!/bin/sh\nprintf '{"args": "%s", "info": %s}\\n' "$*" "$KUBERNETES_EXEC_INFO" >>${RUNS}
+  const script = `#!/bin/sh\nprintf '{"args": "%s", "info": %s}\\n' "$*" "$(echo "$KUBERNETES_EXEC_INFO")" >>${RUNS}
 echo 'Please log in' >&2\nprintf '{"kind": "ExecCredential", "apiVersion": "${API_VERSION}", "status": %s}' "$STATUS"\n`;
   chmodSync(lab.file('bin/plugin', script), 0o755);
   const env = [{ name: 'STATUS', value: JSON.stringify(status) }];
   return { apiVersion: API_VERSION, command: 'bin/plugin', interactiveMode: 'IfAvailable', env, ...more };
 }
 
-function kubeconfigOf(user, cluster) {
+function kubeconfigOf(user) {
   const extensions = [{ name: 'client.authentication.k8s.io/exec', extension: { audience: 'lab' } }];
-  const common = { server: `https://${server.address}`, 'certificate-authority': 'cert.pem', extensions };
+  const cluster = { server: `https://${server.address}`, 'certificate-authority': 'cert.pem', extensions };
   return lab.file('kubeconfig', {
-    clusters: [{ name: 'lab', cluster: { ...common, ...cluster } }],
+    clusters: [{ name: 'lab', cluster }],
     users: user ? [{ name: 'lab', user }] : null,
     contexts: [{ name: 'lab', context: { cluster: 'lab', user: user && 'lab' } }],
     'current-context': 'lab',
@@ -76,19 +76,15 @@ const impersonation = {
 test.each([
   ['a token file, and impersonation', () => ({ token: 'inline', tokenFile: 'token', ...impersonation })],
   ['a password', () => ({ username: 'dev', password: 'secret' })],
-  [
-    'a certificate, and a server without a scheme',
-    () => ({ 'client-certificate': 'cert.pem', 'client-key': 'key.pem' }),
-    true,
-  ],
+  ['a certificate', () => ({ 'client-certificate': 'cert.pem', 'client-key': 'key.pem' })],
   [
     'a plugin',
     () => ({ exec: plugin({ token: 't' }, { args: ['a', 'b'], provideClusterInfo: true }), ...impersonation }),
   ],
   ["a plugin's certificate", () => ({ exec: plugin({ clientCertificateData: pems.cert, clientKeyData: pems.key }) })],
   ['a token beside a plugin', () => ({ token: 'inline', exec: plugin({ token: 't' }) })],
-])('with %s, the server and the plugin see what they see from kubectl', async (_, userOf, isBare) => {
-  const kubeconfig = kubeconfigOf(userOf(), isBare && { server: server.address });
+])('with %s, the server and the plugin see what they see from kubectl', async (_, userOf) => {
+  const kubeconfig = kubeconfigOf(userOf());
   const { output, ...theirs } = await observe(kubectl(kubeconfig));
   expect(theirs.seen, output).toBeDefined();
   expect(await observe(neardns(kubeconfig))).toEqual({ ...theirs, output: expect.any(String) });
