@@ -111,8 +111,8 @@ function arrivals(leg: Leg, now: number): number {
  * client used it. Our resolver needs it for stamps, and takes the smallest size to mean the same.
  */
 function plain(request: Request): Request {
-  const bare = withoutEdns(request);
-  return request.wantsStamps ? { ...bare, edns: true, udpSize: MIN_UDP_BYTES } : bare;
+  if (!request.wantsStamps) return withoutEdns(request);
+  return { ...request, udpSize: MIN_UDP_BYTES, authenticData: request.needsAuthenticData };
 }
 
 function close(leg: Leg): void {

@@ -119,7 +119,7 @@ async function readSection(
   for (const name of ['.', clusterDomain]) {
     if (zones.has(name)) continue;
     const value = section ?? root;
-    value.notice(`${section ? 'it' : SECTIONS[role]} has no zone "${withoutDot(name)}", so it takes AKS's defaults`);
+    value.notice(`${section ? 'it' : SECTIONS[role]} has no zone "${withoutDot(name)}", so it takes the defaults`);
     zones.set(name, { value, config: readZone({}, { name, role, clusterDomain }) });
   }
   const names = [...zones.keys()];
