@@ -218,7 +218,7 @@ function leftOpen(fields: ZoneFields): Inheritable[] {
   return (['success', 'denial', 'rotate'] as const).filter((setting) => !given[setting]);
 }
 
-/** One zone's settings, with AKS's defaults for those left out and its three validation rules. */
+/** One zone's settings, with defaults for those left out and AKS's three validation rules. */
 export function readZone(fields: ZoneFields, setting: ZoneSetting): ZoneConfig {
   const forward = readForward(fields, setting);
   const logsAll = fields.queryLogging?.choice(['Error', 'Log']) === 'Log';

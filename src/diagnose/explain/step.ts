@@ -31,9 +31,9 @@ function forEachType(ask: (name: Name, type: number) => Promise<Step>): Asker {
 }
 
 /** glibc waits this long for a reply. */
-/** This outlasts the longest `--upstream-timeout`. */
-const TRACE_TIMEOUT_MS = 35_000;
 const TIMEOUT_MS = 5000;
+/** A trace must outlast the longest `--upstream-timeout`. */
+const TRACE_TIMEOUT_MS = 35_000;
 
 function outcomeOf(message: Message, type: number): Pick<Step, 'result' | 'answers'> {
   const rcode = message.flags & RCODE_MASK;
