@@ -1,5 +1,5 @@
 import { basename } from 'node:path';
-import { isFields } from '../base/fields.js';
+import { type Fields, isFields } from '../base/fields.js';
 import { quote } from '../base/text.js';
 import { parseYaml, YamlFault } from '../base/yaml.js';
 import type { Diagnostic } from './diagnostics.js';
@@ -8,6 +8,7 @@ import type { ReadOptions } from './read-options.js';
 
 /** The other keys of a ConfigMap are files that its configuration may name. */
 const CONFIG_KEY = /^Corefile(\.base)?$|\.json$|\.server$/;
+const MAX_WORDS_NAMED = 5;
 
 /** One configuration that a file holds. */
 export interface Part extends Loaded {
@@ -16,14 +17,18 @@ export interface Part extends Loaded {
 
 type Data = ReadonlyMap<string, string>;
 
-function dataOf(documents: readonly unknown[]): Data[] {
-  const objects = documents
-    .filter(isFields)
-    .flatMap(({ items, ...object }) => (Array.isArray(items) ? items : [object]));
-  return objects
-    .filter((object) => isFields(object) && object.kind === 'ConfigMap')
-    .map(({ data }) => new Map(Object.entries(isFields(data) ? data : {}).map(([key, text]) => [key, String(text)])));
+function objectsOf(documents: readonly unknown[]): Fields[] {
+  return documents
+    .flatMap((each) => (isFields(each) && Array.isArray(each.items) ? each.items : [each]))
+    .filter(isFields);
 }
+
+function dataOf({ data }: Fields): Data {
+  return new Map(Object.entries(isFields(data) ? data : {}).map(([key, text]) => [key, String(text)]));
+}
+
+const listSome = (words: readonly string[]): string =>
+  [...new Set(words)].slice(0, MAX_WORDS_NAMED).map(quote).join(', ') || 'none';
 
 /** Returns how many lines come before a key's text, if that is written as a block. kubectl quotes some texts instead. */
 function linesBefore(lines: readonly string[], key: string, text: string): number | undefined {
@@ -57,27 +62,33 @@ async function parseKey(key: string, data: Data, lines: readonly string[], file:
 
 /** Reads each configuration in ConfigMaps, as `kubectl get` prints them. */
 export async function parseConfigMaps(text: string, file: string, options: ReadOptions): Promise<Part[]> {
-  let maps: Data[];
+  let objects: Fields[];
   try {
-    maps = dataOf(parseYaml(text));
+    objects = objectsOf(parseYaml(text));
   } catch (error) {
     if (!(error instanceof YamlFault)) throw error;
     const fix = 'write it as "kubectl get -o yaml" does';
     return [{ name: file, ...refusal(file, `not valid YAML: ${error.message}`, fix, error.line + 1) }];
   }
+  const maps = objects.filter(({ kind }) => kind === 'ConfigMap').map(dataOf);
   const lines = text.split('\n');
   const parts: Part[] = [];
   for (const data of maps)
     for (const key of data.keys())
       if (CONFIG_KEY.test(key)) parts.push(await parseKey(key, data, lines, file, options));
   if (parts.length > 0) return parts;
-  const keys = maps.flatMap((data) => [...data.keys()]).slice(0, 5);
+  const keys = listSome(maps.flatMap((data) => [...data.keys()]));
+  const kinds = listSome(objects.flatMap(({ kind }) => (typeof kind === 'string' ? kind : [])));
   const refused =
     maps.length === 0
-      ? refusal(file, 'it holds Kubernetes objects, but no ConfigMap', "to check a cluster's records, add --records")
+      ? refusal(
+          file,
+          `it holds no ConfigMap, only these kinds: ${kinds}`,
+          "to check a cluster's records, add --records",
+        )
       : refusal(
           file,
-          `its ConfigMap has no key of a configuration, only: ${keys.map(quote).join(', ') || 'none'}`,
+          `its ConfigMap has no key of a configuration, only: ${keys}`,
           'name the key Corefile or localdnsconfig.json',
         );
   return [{ name: file, ...refused }];

@@ -90,7 +90,8 @@ describe('a ConfigMap', () => {
 
   test.each([
     [configMap('  corefile: x\n'), /no key of a configuration, only: "corefile"/],
-    ['apiVersion: v1\nkind: Service\n', /no ConfigMap.*--records/],
+    ['apiVersion: v1\nkind: Service\n', /no ConfigMap.*"Service".*--records/],
+    ['apiVersion: v1\nkind: Configmap\n', /no ConfigMap, only these kinds: "Configmap"/],
     ['apiVersion: v1\ndata: [\n', /not valid YAML/],
   ])('%j is refused with its cause', async (text, message) => {
     expect(await read(text)).toEqual({ configs: [undefined], faults: [expect.stringMatching(message)] });
