@@ -92,7 +92,9 @@ test('top finds a flooding pod on the second node by name, and tail and flush fo
     await inCrawler('lookup-glibc', 'ghcr.io.');
     return ['A', 'AAAA'].every(isShown);
   });
-  const tailsOnNode = async () => (await cluster.nodes[1].node.run(['ps', '-eo', 'args'])).includes('tail --json');
+  // The relay is the native probe, because Node would count against the agent's memory limit.
+  const relay = '/app/build/neardns-probe --send {"command":"tail"';
+  const tailsOnNode = async () => (await cluster.nodes[1].node.run(['ps', '-eww', '-o', 'args'])).includes(relay);
   expect(await tailsOnNode()).toBe(true);
   await tail.stop('SIGKILL');
   await until('the remote tail to end', async () => !(await tailsOnNode()), PATIENCE_MS, 300);
