@@ -10,7 +10,7 @@ export const header: StageDescriptor<Pick<HeaderConfig, 'query'>> = {
   build({ query: { set, clear } }) {
     if (set === 0 && clear === 0) return passOn;
     return (next) => (query) => {
-      const edited = query.shared();
+      const edited = query.copy();
       edited.flags = (query.flags | set) & ~clear;
       return next(edited);
     };

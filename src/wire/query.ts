@@ -50,7 +50,7 @@ const HASH_MULTIPLIER = randomInt(2 ** 32) | 0x10001;
 
 /**
  * One client's question, read in place from the listener's buffer. The listener calls `retain` before it reuses that
- * buffer, if the answer is still to come. A stage that goes on working after it has answered uses `shared`.
+ * buffer, if the answer is still to come. So does a stage that goes on working after it has answered.
  */
 export class Query {
   flags = 0;
@@ -148,8 +148,8 @@ export class Query {
     this.client = this.client.retain();
   }
 
-  /** A copy that is valid for as long as needed. */
-  shared(): Query {
+  /** Returns a retained copy, whose flags a stage may change. */
+  copy(): Query {
     this.retain();
     const query = this.passOn(new Query(this.packet, 0, this.size, this.client, this.receivedAt));
     query.isRetained = true;
@@ -157,8 +157,6 @@ export class Query {
     query.nameHash = this.nameHash;
     query.type = this.type;
     query.class = this.class;
-    query.spelled = this.spelledName;
-    query.folded = this.name;
     return query;
   }
 

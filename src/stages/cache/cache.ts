@@ -168,12 +168,13 @@ class Cache {
     const { flights, scope } = this.options;
     const existing = flights.find(query);
     if (existing) return existing;
-    const shared = query.shared();
+    // The lookup may outlast this client's wait.
+    query.retain();
     const epoch = scope.table?.epoch;
-    const result = this.next(shared);
-    if (result instanceof Answer) return this.storeAnswer(shared, result);
+    const result = this.next(query);
+    if (result instanceof Answer) return this.storeAnswer(query, result);
 
-    const flight = flights.start(shared, query.receivedAt);
+    const flight = flights.start(query, query.receivedAt);
     // A bug in a later stage must not leave the question blocked for ever. The flight's waiters get the error.
     const abort = (error: unknown): void => {
       flights.end(flight);

@@ -17,7 +17,7 @@ export class Flight {
   /** The next flight in its bucket. */
   next: Flight | undefined = undefined;
 
-  /** @param query The query must come from `Query.shared`. */
+  /** @param query The query must have been retained. */
   constructor(
     readonly query: Query,
     readonly startedAt: number,
