@@ -272,15 +272,21 @@ test('on a full node, an upgrade, a refused upgrade and a rollback preempt nothi
 
 test('the loss of a resolver replica, and an OOM kill of the agent, fail no lookup', async () => {
   await installChart();
+  const container = async () => (await pods(AGENTS))[0].status.containerStatuses[0];
+  const { restartCount } = await container();
   await expectAnswersThroughout('cluster-first', async () => {
     await scene.killContainerOf(RESOLVERS);
     // The agent is made the kernel's first choice, and another process fills the container's memory.
-    await inAgent('node', '--eval', "fs.writeFileSync('/proc/1/oom_score_adj', '1000'); Buffer.alloc(400e6, 1)");
-    await eventually(
-      'the restart',
-      async () => (await pods(AGENTS))[0].status.containerStatuses[0].lastState.terminated?.exitCode === 137,
-    );
+    const fill = "fs.writeFileSync('/proc/1/oom_score_adj', '1000'); Buffer.alloc(400e6, 1)";
+    expect((await inAgent('node', '--eval', fill)).status).not.toBe(0);
+    await eventually('the restart', async () => {
+      const present = await container();
+      if (present.restartCount > restartCount) return true;
+      throw new Error(JSON.stringify(present));
+    });
     await agentServes();
+    const restarted = await container();
+    expect(restarted.restartCount, JSON.stringify(restarted)).toBe(restartCount + 1);
   });
 });
 
