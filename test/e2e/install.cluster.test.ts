@@ -286,7 +286,10 @@ test('the loss of a resolver replica, and an OOM kill of the agent, fail no look
     });
     await agentServes();
     const restarted = await container();
-    expect(restarted.restartCount, JSON.stringify(restarted)).toBe(restartCount + 1);
+    expect(restarted, JSON.stringify(restarted)).toMatchObject({
+      restartCount: restartCount + 1,
+      lastState: { terminated: { exitCode: 137 } },
+    });
   });
 });
 
