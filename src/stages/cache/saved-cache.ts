@@ -79,7 +79,8 @@ function* savedEntries(
 const LINE_OVERHEAD_BYTES = 64;
 
 /** Returns the most recently used entries that a file of this size can hold. */
-async function newest(groups: readonly Entry[][], maxBytes: number): Promise<Entry[][]> {
+async function newest(groups: readonly Entry[][], maxBytes: number): Promise<readonly Entry[][]> {
+  if (maxBytes === Number.POSITIVE_INFINITY) return groups;
   const kept: Entry[][] = [];
   let room = maxBytes;
   for (const group of groups.toReversed()) {
