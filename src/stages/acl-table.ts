@@ -1,4 +1,5 @@
 import { ipToBytes, type Network } from '../base/address.js';
+import { pushTo } from '../base/lists.js';
 import type { AclPolicy } from '../config/model.js';
 
 const ANY_TYPE = -1;
@@ -32,7 +33,7 @@ export class PolicyTable {
     const entry = { types: new Set(types.length > 0 ? types : [ANY_TYPE]), ranked: { rank, action } };
     for (const prefix of networks.length > 0 ? networks.map(prefixOf) : ['']) {
       this.lengths.add(prefix.length);
-      if (!this.byPrefix.get(prefix)?.push(entry)) this.byPrefix.set(prefix, [entry]);
+      pushTo(this.byPrefix, prefix, entry);
     }
   }
 

@@ -1,3 +1,4 @@
+import { pushTo } from '../base/lists.js';
 import type { MaybeAsync } from '../base/maybe-async.js';
 import { Pattern } from '../base/pattern.js';
 import { mapInSlices } from '../base/slices.js';
@@ -161,7 +162,7 @@ const compiledRules: ResourceKind<readonly RewriteRule[], Steps> = {
       const step = { rank, apply: compile(rule), stop: rule.stop };
       const name = exactNameOf(rule);
       if (name === undefined) steps.general.push(step);
-      else if (!steps.exact.get(name)?.push(step)) steps.exact.set(name, [step]);
+      else pushTo(steps.exact, name, step);
     });
     return steps;
   },

@@ -1,4 +1,4 @@
-import { NONE } from '../base/lists.js';
+import { NONE, pushTo } from '../base/lists.js';
 import { isWithin, MAX_SCANNED_ZONES, type Name, suffixesOf } from '../wire/name.js';
 
 export interface Found<Group> {
@@ -33,7 +33,7 @@ export class ZoneGroups<Group> {
   private add(zones: readonly Name[]): Group {
     const group = this.newGroup();
     this.byText.set(zones.join(), group);
-    for (const zone of zones) if (!this.byZone.get(zone)?.push(group)) this.byZone.set(zone, [group]);
+    for (const zone of zones) pushTo(this.byZone, zone, group);
     if (this.byZone.size <= MAX_SCANNED_ZONES) this.few = [...this.byZone.keys()].sort((a, b) => b.length - a.length);
     return group;
   }
