@@ -1,6 +1,9 @@
 import { describe, expect, test } from 'vitest';
+import { sleep } from '../../src/base/clock.js';
+import { serial } from '../../src/base/serial.js';
 import { pathName, resultOf } from '../../src/host/decide.js';
 import { BlockedPods } from '../../src/host/judge/blocked-pods.js';
+import { Judge } from '../../src/host/judge/judge.js';
 import { findLocalPods } from '../../src/host/judge/local-pods.js';
 import { SelfTest } from '../../src/host/judge/self-test.js';
 import { SourceTest } from '../../src/host/judge/source-test.js';
@@ -55,18 +58,22 @@ describe('blocked pods', () => {
 
   test('the first change to the rules brings a retry at once, and a stream of them only a few', async () => {
     const { pods, look, clock } = watch();
+    const retriesAfterChange = () => {
+      pods.noteChange();
+      return pods.takeRetries();
+    };
     await look(0);
-    expect([pods.retriesAfter(false), pods.retriesAfter(true)]).toMatchObject([[], [{ client: PODS[0] }]]);
+    expect([pods.takeRetries(), retriesAfterChange()]).toMatchObject([[], [{ client: PODS[0] }]]);
     let retries = 0;
     for (let second = 0; second < 600; second++) {
       await clock.advance(1000);
-      retries += pods.retriesAfter(true).length;
+      retries += retriesAfterChange().length;
     }
     expect(retries).toBeGreaterThan(5);
     expect(retries).toBeLessThan(12);
     // Another pod's wait is its own.
     await look(0, { marks: PODS.slice(0, 2).map((pod) => markOf(pod)) });
-    expect(pods.retriesAfter(true).map(({ client }) => client)).toContain(PODS[1]);
+    expect(retriesAfterChange().map(({ client }) => client)).toContain(PODS[1]);
   });
 
   test.each([
@@ -80,6 +87,83 @@ describe('blocked pods', () => {
     expect(pods.allCutOff).toBe(false);
     for (const turn of [1, 2]) await look(4, { ...seen, blocked: 50 + turn, rescued: rescued * turn });
     expect(pods.allCutOff).toBe(expected);
+  });
+});
+
+describe('on a node where nft is slow', () => {
+  const NFT_MS = 300;
+
+  /** A pod asks all the time from behind a firewall. The rules mark it for 5 s whenever it tries the agent in vain. */
+  function blockedNode() {
+    const runtime = testRuntime();
+    const { clock } = runtime;
+    const node = { clock, hasFirewall: true, hasChanged: false, mark: undefined };
+    const markFor = (ms, timeout) => ({ endsAt: clock.now() + ms, timeout });
+    clock.every(50, () => {
+      if (!(node.mark?.endsAt > clock.now())) node.mark = node.hasFirewall ? markFor(5050) : undefined;
+    });
+    const run = async (program, args) => {
+      if (program === 'ip') return '[]';
+      await sleep(clock, NFT_MS);
+      const { endsAt = 0, timeout } = node.mark ?? {};
+      const expires = Math.floor((endsAt - clock.now()) / 1000);
+      const val = args.includes('clients4') ? PODS[0] : { concat: [PODS[0], 'udp', LISTENER] };
+      const isListed = args.includes('silent4') ? expires >= 0 : node.mark;
+      return JSON.stringify({ nftables: [{ set: { elem: isListed ? [{ elem: { val, timeout, expires } }] : [] } }] });
+    };
+    const table = {
+      listing: { rules: '', packets: readCounters('') },
+      installed: [RULE],
+      missing: ['nat'],
+      options: {},
+      expire: () => true,
+      read: () => sleep(clock, NFT_MS),
+      takeChange() {
+        const { hasChanged } = node;
+        node.hasChanged = false;
+        return hasChanged;
+      },
+      async edit(script) {
+        const ms = /silent4 .* timeout (\d+)ms/.exec(script)?.[1];
+        if (!ms) return;
+        await sleep(clock, NFT_MS);
+        node.mark = markFor(Number(ms), Math.floor(ms / 1000));
+      },
+    };
+    const check = serial(async () => {
+      await table.read();
+      if (node.mark) judge.noteCall();
+      await judge.look({ answered: new Map(), neverAnswered: [] });
+    });
+    const judge = new Judge(table, {}, () => void check(), run, runtime);
+    clock.every(4000, check);
+    return node;
+  }
+
+  test('a change that ends the firewall brings the pod back soon, whenever it comes', async () => {
+    const timeouts = new Set();
+    const stillDiverted = [];
+    for (let second = 1; second < 40; second += 0.25) {
+      const node = blockedNode();
+      await node.clock.advance(second * 1000);
+      timeouts.add(node.mark.timeout);
+      Object.assign(node, { hasFirewall: false, hasChanged: true });
+      await node.clock.advance(6000);
+      if (node.mark) stillDiverted.push(second);
+    }
+    expect([...timeouts]).toEqual([undefined, 15, 45]);
+    expect(stillDiverted).toEqual([]);
+  });
+
+  test('a long mark that is read just before its end does not count as a failed retry', async () => {
+    const node = blockedNode();
+    await node.clock.advance(20_000);
+    expect(node.mark.timeout).toBe(15);
+    node.hasFirewall = false;
+    // The mark outlasts the agent's own count of it, as it does when the nft that writes it starts late.
+    node.mark.endsAt += 4000;
+    await node.clock.advance(node.mark.endsAt - node.clock.now() + 2000);
+    expect(node.mark).toBeUndefined();
   });
 });
 

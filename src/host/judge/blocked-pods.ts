@@ -48,6 +48,10 @@ export class BlockedPods {
     return this.isUnanswered && blocked.size > 0 && this.clients.every((client) => blocked.has(client));
   }
 
+  get isRetryDue(): boolean {
+    return this.dueForRetry().length > 0;
+  }
+
   strikesOf(path: Path): number {
     return this.verdicts.get(nameOf(path))?.strikes ?? 0;
   }
@@ -57,7 +61,9 @@ export class BlockedPods {
     const stillMissed = new Set(missed.map(nameOf));
     // A packet that arrives clears its path's marks. If its reply is refused, `refuse` has set them again by now.
     for (const name of this.verdicts.keys()) if (!stillMissed.has(name)) this.verdicts.delete(name);
-    const failed = silent.filter((mark) => listeners.includes(mark.server) && stillMissed.has(nameOf(mark)));
+    // A verdict's own mark may outlast it by the time that nft takes, and shows no new failure.
+    const fresh = silent.filter((mark) => !(mark.isLengthened && this.verdicts.has(nameOf(mark))));
+    const failed = fresh.filter((mark) => listeners.includes(mark.server) && stillMissed.has(nameOf(mark)));
     const longer = failed.flatMap((mark) => this.strike(mark)).filter((mark) => this.strikesOf(mark) > 1);
     this.clients = clients;
     this.count(counts);
@@ -71,24 +77,34 @@ export class BlockedPods {
     return remainingMs > 0 ? [{ ...path, remainingMs }] : this.strike({ ...path, remainingMs: SILENT_MS });
   }
 
-  /** A change to the node's rules may have ended the fault. Returns the marks that are to end now. */
-  retriesAfter(hasChanged: boolean): Mark[] {
-    const now = this.runtime.clock.now();
-    const ending: Mark[] = [];
-    for (const [name, verdict] of this.verdicts) {
-      const { afterChange } = verdict;
-      afterChange.isPending ||= hasChanged;
-      if (!afterChange.isPending || now < afterChange.allowedAt) continue;
-      afterChange.isPending = false;
-      afterChange.allowedAt = now + afterChange.pauses.next();
-      this.verdicts.set(name, { ...verdict, until: now });
-      ending.push({ ...verdict.path, remainingMs: ENDING_MS });
-    }
-    if (ending.length > 0) this.assumeAnswers();
-    return ending;
+  /** A change to the node's rules may have ended the fault. */
+  noteChange(): void {
+    for (const { afterChange } of this.verdicts.values()) afterChange.isPending = true;
   }
 
-  private strike({ remainingMs, ...path }: Mark): Mark[] {
+  /** Returns the marks that are to end now, because the rules have changed. */
+  takeRetries(): Mark[] {
+    const now = this.runtime.clock.now();
+    const due = this.dueForRetry();
+    for (const verdict of due) {
+      const { afterChange } = verdict;
+      afterChange.isPending = false;
+      afterChange.allowedAt = now + afterChange.pauses.next();
+      this.verdicts.set(nameOf(verdict.path), { ...verdict, until: now });
+    }
+    if (due.length > 0) this.assumeAnswers();
+    return due.map(({ path }) => ({ ...path, remainingMs: ENDING_MS }));
+  }
+
+  private dueForRetry(): Verdict[] {
+    const now = this.runtime.clock.now();
+    return [...this.verdicts.values()].filter(
+      ({ afterChange }) => afterChange.isPending && now >= afterChange.allowedAt,
+    );
+  }
+
+  private strike({ client, protocol, server, remainingMs }: Mark): Mark[] {
+    const path = { client, protocol, server };
     const { clock, log } = this.runtime;
     const before = this.verdicts.get(nameOf(path));
     if (before ? clock.now() < before.until : this.verdicts.size >= MAX_VERDICTS) return [];

@@ -79,7 +79,8 @@ export class Judge {
     } catch (error) {
       this.runtime.log.limited('WARNING', 'marks', () => `cannot use the sets of our table: ${messageOf(error)}`);
     }
-    if (this.blocked.paths.length > 0) this.watch.repeat(WATCH_MS, () => void this.retryAfterChange());
+    await this.retryAfterChange();
+    if (this.blocked.paths.length > 0) this.watch.repeat(WATCH_MS, () => this.watchRules());
     else this.watch.clear();
     // A test of the sources needs its pods in the table first.
     if (JSON.stringify(this.findings) !== before) return this.onChange();
@@ -138,22 +139,27 @@ export class Judge {
 
   private async weighMarks(): Promise<void> {
     const { table, blocked, tracking } = this;
+    // The kernel's own mark ends soon enough for a change that came before it is read.
+    if (blocked.paths.length === 0) table.takeChange();
     const marks = await readMarks(this.run, this.families);
     table.expire(0);
     await table.read();
     if (!table.listing) return;
-    const wasCalm = blocked.paths.length === 0;
     await table.edit(silencingScript(blocked.update(marks, table.listing.packets, addressesOf(table.installed))));
-    // The kernel's own mark ends soon enough for a change that came before it.
-    if (wasCalm) table.takeChange();
     // A firewall that drops untracked queries, or a TCP handshake, tells no sender. A byte shows if it is a stateful one.
     for (const path of blocked.paths)
       if (this.isUntracked && blocked.strikesOf(path) === 1 && (await this.probes.isRefused(path.client)))
         tracking.add(path.client);
   }
 
+  private watchRules(): void {
+    if (this.table.takeChange()) this.blocked.noteChange();
+    if (this.blocked.isRetryDue) this.onChange();
+  }
+
+  /** Only a look may end marks, because one that had read them just before would take them for failed retries. */
   private async retryAfterChange(): Promise<void> {
-    const ending = this.blocked.retriesAfter(this.table.takeChange());
+    const ending = this.blocked.takeRetries();
     if (ending.length === 0) return;
     // A table that has gone has no marks to end.
     await this.table.edit(silencingScript(ending)).catch(() => undefined);

@@ -2,7 +2,7 @@ import { canonicalIp, type Family, familyOf } from '../../base/address.js';
 import type { Protocol } from '../../wire/query.js';
 import type { Run } from '../run.js';
 import { TABLE } from './rules/ruleset.js';
-import { RECENT_MS, type SetName } from './rules/state.js';
+import { RECENT_MS, type SetName, SILENT_MS } from './rules/state.js';
 
 // The rules note in their sets whose packets have gone unanswered. The agent reads those marks, and lengthens some.
 
@@ -16,14 +16,21 @@ export interface Mark extends Path {
   readonly remainingMs: number;
 }
 
+interface ListedMark extends Mark {
+  /** The mark was given more time than the rules give a silent path to the agent. */
+  readonly isLengthened: boolean;
+}
+
 export interface Marks {
   readonly clients: readonly string[];
   readonly missed: readonly Mark[];
-  readonly silent: readonly Mark[];
+  readonly silent: readonly ListedMark[];
 }
 
 interface Element {
   val?: string | { concat?: string[] };
+  /** nft lists the timeout only if it is not the set's own. */
+  timeout?: number;
   expires?: number;
 }
 
@@ -38,12 +45,12 @@ async function elementsOf(run: Run, families: readonly Family[], name: SetName):
   return elements;
 }
 
-function markOf({ val, expires = 0 }: Element): Mark[] {
+function markOf({ val, timeout = 0, expires = 0 }: Element): ListedMark[] {
   const [first = '', protocol, last = ''] = (typeof val === 'object' && val.concat) || [];
   const [client, server] = [canonicalIp(first), canonicalIp(last)];
   if (!client || !server || (protocol !== 'udp' && protocol !== 'tcp')) return [];
   // nft rounds the seconds down.
-  return [{ client, protocol, server, remainingMs: (expires + 1) * 1000 }];
+  return [{ client, protocol, server, remainingMs: (expires + 1) * 1000, isLengthened: timeout * 1000 > SILENT_MS }];
 }
 
 /** Lists the pods that have asked lately. */
