@@ -3,6 +3,7 @@ import { CLUSTER_LISTENER, WITNESS, whoAnswers } from '../../scripts/lab/cluster
 import { until } from '../../scripts/lab/lab.js';
 import { queryFile, startLoad } from '../../scripts/lab/load.js';
 import { ADDRESS } from '../../scripts/lab/netns.js';
+import { readMarks } from '../../src/host/table/marks.js';
 import { answeredBy } from '../support/answered-by.js';
 import { METRICS, plant, twoNodes } from '../support/two-nodes.js';
 
@@ -53,12 +54,12 @@ describe('where replies to pods skip netfilter', () => {
     const agent = await net.settledAgent();
     const mend = await plant(net.node, 'input', `${FROM_POD} drop`);
     keepAsking(net.pod);
-    const marks = () => net.node.run(['nft', 'list', 'set', 'inet', 'neardns', 'silent4']);
-    await until('a long mark', async () => /timeout (\d\ds|\dm)\w* expires/.test(await marks()), 60_000, 500);
-    // This mark would outlast the test.
+    const marks = () => readMarks((program, args) => net.node.run([program, ...args]), [4]);
+    const isLong = (mark) => mark.server === LISTENER && mark.isLengthened;
+    await until('a long mark', async () => (await marks()).silent.some(isLong), 60_000, 500);
+    // This mark would outlast the test. It comes with the firewall's removal, or the agent could free the pod before it.
     const element = `element inet neardns silent4 { ${net.pod.address[4]} . udp . ${LISTENER}`;
-    await mend();
-    await net.node.nft(`add ${element} }\ndelete ${element} }\nadd ${element} timeout 1h }`);
+    await mend(`add ${element} }\ndelete ${element} }\nadd ${element} timeout 1h }`);
     await answeredBy('agent', net.pod, LISTENER);
     await until('the end of the verdict', async () => !(await hostOf(agent)).podsBlocked);
   });

@@ -36,11 +36,11 @@ export function twoNodes(plane) {
   return net;
 }
 
-/** Adds a firewall until the end of the test. Returns the function that removes it sooner. */
+/** Adds a firewall until the end of the test. Returns the function that removes it sooner, in one change with a script. */
 export async function plant(place, hook, rules, priority = 0) {
   const table = `inet planted_${hook}`;
   await place.nft(`table ${table} { chain c { type filter hook ${hook} priority ${priority}; ${rules}; }; }`);
-  const remove = () => place.nft(`table ${table}\ndelete table ${table}`);
-  onTestFinished(remove);
+  const remove = (script = '') => place.nft(`table ${table}\ndelete table ${table}\n${script}`);
+  onTestFinished(() => remove());
   return remove;
 }
