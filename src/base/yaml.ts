@@ -62,3 +62,8 @@ export function parseYaml(text: string, { lastKeyWins = false } = {}): unknown[]
   if (fault) throw fault;
   return documents;
 }
+
+export function formatYaml(value: unknown): string {
+  const yaml: typeof Yaml = require('js-yaml');
+  return yaml.dump(value, { lineWidth: -1, noRefs: true });
+}

@@ -4,9 +4,10 @@ import { pipeline } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import type { Clock } from '../base/clock.js';
 import { isFields } from '../base/fields.js';
-import { KIB, MIB } from '../base/units.js';
+import { KIB } from '../base/units.js';
 import type { ApiAccess } from '../config/model.js';
 import type { Metrics } from '../telemetry/metrics.js';
+import { readAll } from './body.js';
 import { type Credentials, loadCredentials } from './credentials.js';
 import { decodeObject, MAGIC, PROTOBUF_TYPE, type Schema } from './protobuf.js';
 
@@ -28,22 +29,11 @@ export interface Api {
   open(path: string, silenceMs: number, signal?: AbortSignal, preferProtobuf?: boolean): Promise<AsyncIterable<string>>;
 }
 
-/** The limit applies to one watch event, or to one reply that is not a list. */
-export const MAX_BODY_BYTES = 128 * MIB;
 /** Kubelet replaces a pod's token long before it expires, so reading it once a minute is soon enough. */
 const CREDENTIALS_MAX_AGE_MS = 60_000;
 const IDLE_CONNECTION_MS = 2000;
 const MAX_ERROR_LENGTH = 300;
 const STATUS: Schema = { 3: ['message', 'string'] };
-
-export async function readAll(body: AsyncIterable<string>): Promise<string> {
-  let text = '';
-  for await (const chunk of body) {
-    text += chunk;
-    if (text.length > MAX_BODY_BYTES) throw new Error(`the reply is over ${MAX_BODY_BYTES / MIB} MiB`);
-  }
-  return text;
-}
 
 function textOf(response: IncomingMessage): AsyncIterable<string> {
   const encoding = response.headers['content-type']?.startsWith(PROTOBUF_TYPE) ? 'latin1' : 'utf8';

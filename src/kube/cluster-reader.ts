@@ -2,7 +2,8 @@ import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { systemClock } from '../base/clock.js';
 import { messageOf } from '../base/errors.js';
-import { ApiClient, ApiError, readAll } from './client.js';
+import { readAll } from './body.js';
+import { ApiClient, ApiError } from './client.js';
 import { type ListOptions, readList } from './list.js';
 
 export type Labels = Readonly<Record<string, string>>;

@@ -10,18 +10,21 @@ import { quote, suggest } from '../base/text.js';
 import { MIB } from '../base/units.js';
 import type { ApiAccess } from '../config/model.js';
 import { CredentialPlugin } from './credential-plugin.js';
-import { type Kubeconfig, readKubeconfig } from './kubeconfig-file.js';
+import { type Kubeconfig, oidcSettingsOf, readKubeconfig } from './kubeconfig-file.js';
+import { OidcLogin } from './oidc.js';
 import { proxyFromEnvironment } from './proxy.js';
 
 const SERVICE_ACCOUNT_TOKEN = '/var/run/secrets/kubernetes.io/serviceaccount/token';
 const PLUGIN_EXTENSION = 'client.authentication.k8s.io/exec';
-const STATIC_CREDENTIALS = ['token', 'tokenFile', 'username', 'client-certificate', 'client-certificate-data'];
+const STATIC_HEADERS = ['token', 'tokenFile', 'username'];
+const STATIC_CREDENTIALS = [...STATIC_HEADERS, 'client-certificate', 'client-certificate-data'];
 
 /** The chosen context's entries in a kubeconfig, for the fields that client-node does not know. */
 interface Chosen {
   readonly cluster: Fields;
   readonly user: Fields;
   readonly context: Fields;
+  readonly login?: OidcLogin | undefined;
 }
 
 /** Node sends a header as Latin-1, and the API server reads it as UTF-8. */
@@ -55,6 +58,14 @@ function pluginOf({ user, cluster }: Chosen): CredentialPlugin | undefined {
   });
 }
 
+/** As in client-go, a token or a password in the file goes before the `oidc` auth-provider. */
+function loginOf({ user, userFiles }: Kubeconfig, name: string): OidcLogin | undefined {
+  const [entry, path] = [user.get(name), userFiles.get(name)];
+  const settings = oidcSettingsOf(entry);
+  if (!settings || !path || STATIC_HEADERS.some((key) => entry?.[key])) return undefined;
+  return new OidcLogin(settings, path, name);
+}
+
 /** Where the API server is, and who we are to it. */
 export class Credentials {
   readonly namespace: string;
@@ -73,7 +84,12 @@ export class Credentials {
 
   /** Returns a request's options with the credentials, and with an agent that can reach the server. */
   async authorize(request: RequestOptions, clock: Clock): Promise<RequestOptions> {
-    const { token, clientCertificateData: cert, clientKeyData: key } = (await this.plugin?.credential(clock)) ?? {};
+    const fromPlugin = (await this.plugin?.credential(clock)) ?? {};
+    const {
+      token = await this.chosen.login?.token(clock),
+      clientCertificateData: cert,
+      clientKeyData: key,
+    } = fromPlugin;
     const bearer = token ? { Authorization: `Bearer ${token}` } : {};
     const headers = Object.assign(impersonationHeaders(this.chosen.user), request.headers, bearer);
     const options = { ...request, headers, ...(cert && { cert, key }) };
@@ -102,7 +118,8 @@ function choose(kubeconfig: Kubeconfig, name: string, paths: string): Chosen {
   const server = isBare ? `http://${written}` : written;
   if (!/^https?:/.test(server) || !URL.canParse(server))
     fail(`the cluster ${quote(String(context.cluster))} needs a server, such as https://HOST:6443`);
-  return { cluster: { ...cluster, server }, user: isBare ? {} : user, context };
+  const identity = isBare ? { user: {} } : { user, login: loginOf(kubeconfig, String(context.user)) };
+  return { cluster: { ...cluster, server }, context, ...identity };
 }
 
 /** The library is given only the chosen entries, without the fields that this file handles. */
@@ -113,7 +130,7 @@ function libraryForm({ cluster, user: { exec: _, as: __, tokenFile, ...user } }:
   const name = 'chosen';
   return JSON.stringify({
     clusters: [{ name, cluster }],
-    users: [{ name, user: { ...user, token } }],
+    users: [{ name, user: { ...user, token, ...(oidcSettingsOf(user) && { 'auth-provider': undefined }) } }],
     contexts: [{ name, context: { cluster: name, user: name } }],
     'current-context': name,
   });

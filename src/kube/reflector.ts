@@ -5,7 +5,8 @@ import { isFields } from '../base/fields.js';
 import { pauseIfDue } from '../base/slices.js';
 import { LineReader } from '../base/text.js';
 import type { Runtime } from '../telemetry/runtime.js';
-import { type Api, ApiError, MAX_BODY_BYTES } from './client.js';
+import { MAX_BODY_BYTES } from './body.js';
+import { type Api, ApiError } from './client.js';
 import { type ListPart, readList } from './list.js';
 import type { Schema } from './protobuf.js';
 

@@ -6,7 +6,8 @@ import { makeCertificate } from '../../scripts/lab/certificate.js';
 import { freeAddress, splitAddress } from '../../scripts/lab/client.js';
 import { BIN } from '../../scripts/setup.mjs';
 import { parseYaml } from '../../src/base/yaml.js';
-import { ApiClient, readAll } from '../../src/kube/client.js';
+import { readAll } from '../../src/kube/body.js';
+import { ApiClient } from '../../src/kube/client.js';
 import { FakeClock } from '../support/fake-clock.js';
 import { sharedLab } from '../support/servers.js';
 

@@ -5,7 +5,8 @@ import { createServer as createSecureServer } from 'node:https';
 import { connect } from 'node:net';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { makeCertificate } from '../../scripts/lab/certificate.js';
-import { ApiClient, readAll } from '../../src/kube/client.js';
+import { readAll } from '../../src/kube/body.js';
+import { ApiClient } from '../../src/kube/client.js';
 import { FakeClock } from '../support/fake-clock.js';
 import { testLab } from '../support/servers.js';
 
