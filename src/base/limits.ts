@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { totalmem } from 'node:os';
 import { join } from 'node:path';
 
@@ -26,6 +26,15 @@ function cgroupLimits(): number[] {
 export function memoryLimit(): number | undefined {
   const lowest = Math.min(...[process.constrainedMemory(), ...cgroupLimits()].filter((limit) => limit > 0));
   return lowest < totalmem() ? lowest : undefined;
+}
+
+/** If a command and a server share a memory limit and pass it, the kernel then ends the command. */
+export function volunteerForOomKill(): void {
+  try {
+    writeFileSync('/proc/self/oom_score_adj', '1000');
+  } catch {
+    // Only Linux has this file.
+  }
 }
 
 /** How many files and sockets this process may have open. Node raises the soft limit to the hard one as it starts. */

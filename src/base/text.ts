@@ -1,6 +1,9 @@
 import { TextDecoder } from 'node:util';
 import leven from 'leven';
 
+/** A file of any format may have this fault when it was copied from a web page. */
+export const FENCE_LEFT = 'a Markdown fence (```) is left in the file';
+
 /** A file is UTF-8 unless its byte-order mark says UTF-16. */
 function decoderFor([first, second]: Buffer): TextDecoder {
   if (first === 0xff && second === 0xfe) return new TextDecoder('utf-16le');

@@ -1,6 +1,7 @@
 import type * as Yaml from 'js-yaml';
 import { messageOf } from './errors.js';
 import { require } from './package.js';
+import { FENCE_LEFT } from './text.js';
 import { kubectlSchema } from './yaml-schema.js';
 
 /** The message never quotes the file, which may hold secrets. */
@@ -18,7 +19,7 @@ const TEMPLATE = 'it holds a template in {{ }}, which must be rendered first';
 
 /** Copying from a web page or an editor leaves these marks, which the parser's own message does not name. */
 const LEFTOVERS = [
-  [/^```/, 'a Markdown fence (```) is left in the file'],
+  [/^```/, FENCE_LEFT],
   [/^\s*\{\{-? (if|range|with|include)\b/, TEMPLATE],
   [/^\s*\/\//, 'a comment starts with "#", not with "//"'],
   [/^[ -]*(?:[\w./-]+:)?\u00a0/, 'it has no-break spaces in place of plain ones'],

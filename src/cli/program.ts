@@ -1,9 +1,8 @@
 import type * as Commander from 'commander';
 import { type ErrorCode, errorCodeOf, messageOf, UsageError } from '../base/errors.js';
-import { memoryLimit } from '../base/limits.js';
+import { memoryLimit, volunteerForOomKill } from '../base/limits.js';
 import { require, VERSION } from '../base/package.js';
 import { printable } from '../base/text.js';
-import { volunteerForOomKill } from '../daemon/memory.js';
 import {
   type CommandName,
   FLAGS,

@@ -1,9 +1,10 @@
 import { OperatorError } from '../base/errors.js';
 import { sizeOf } from '../base/files.js';
+import type { ManifestObject } from '../base/manifest.js';
 import { pauseIfDue } from '../base/slices.js';
 import { quote } from '../base/text.js';
 import { KIB, MIB } from '../base/units.js';
-import { type ManifestObject, readManifestFile } from '../kube/manifest-file.js';
+import { readManifestFile } from '../kube/manifest-file.js';
 import { NeedsWholeFile, streamManifestFile } from '../kube/manifest-stream.js';
 import { type ClusterObject, costOf, KINDS, type Kind } from './objects.js';
 import { type Slimmed, type SlimOptions, slim } from './slim.js';

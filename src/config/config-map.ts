@@ -1,5 +1,6 @@
 import { basename } from 'node:path';
-import { type Fields, isFields } from '../base/fields.js';
+import { isFields } from '../base/fields.js';
+import { flatten, type ManifestObject } from '../base/manifest.js';
 import { quote } from '../base/text.js';
 import { parseYaml, YamlFault } from '../base/yaml.js';
 import type { Diagnostic } from './diagnostics.js';
@@ -17,13 +18,8 @@ export interface Part extends Loaded {
 
 type Data = ReadonlyMap<string, string>;
 
-function objectsOf(documents: readonly unknown[]): Fields[] {
-  return documents
-    .flatMap((each) => (isFields(each) && Array.isArray(each.items) ? each.items : [each]))
-    .filter(isFields);
-}
-
-function dataOf({ data }: Fields): Data {
+function dataOf({ value }: ManifestObject): Data {
+  const data = isFields(value) && value.data;
   return new Map(Object.entries(isFields(data) ? data : {}).map(([key, text]) => [key, String(text)]));
 }
 
@@ -62,9 +58,9 @@ async function parseKey(key: string, data: Data, lines: readonly string[], file:
 
 /** Reads each configuration in ConfigMaps, as `kubectl get` prints them. */
 export async function parseConfigMaps(text: string, file: string, options: ReadOptions): Promise<Part[]> {
-  let objects: Fields[];
+  let objects: ManifestObject[];
   try {
-    objects = objectsOf(parseYaml(text));
+    objects = parseYaml(text).flatMap((document) => flatten(document));
   } catch (error) {
     if (!(error instanceof YamlFault)) throw error;
     const fix = 'write it as "kubectl get -o yaml" does';
@@ -78,7 +74,7 @@ export async function parseConfigMaps(text: string, file: string, options: ReadO
       if (CONFIG_KEY.test(key)) parts.push(await parseKey(key, data, lines, file, options));
   if (parts.length > 0) return parts;
   const keys = listSome(maps.flatMap((data) => [...data.keys()]));
-  const kinds = listSome(objects.flatMap(({ kind }) => (typeof kind === 'string' ? kind : [])));
+  const kinds = listSome(objects.flatMap(({ kind }) => kind || []));
   const refused =
     maps.length === 0
       ? refusal(

@@ -1,4 +1,5 @@
 import { UnreadableFile } from '../base/files.js';
+import { FENCE_LEFT } from '../base/text.js';
 import type { Name } from '../wire/name.js';
 import { builtInAgentFile } from './defaults.js';
 import { type Diagnostic, Diagnostics } from './diagnostics.js';
@@ -25,7 +26,7 @@ export const KUBERNETES_OBJECT = /^(- +)?apiVersion: |(?<!\\)"apiVersion"\s*:|^k
 
 /** Each of these would be read as a Corefile or as JSON, and get errors that do not name the cause. */
 const OTHER_FORMS: readonly (readonly [pattern: RegExp, fault: string, fix: string])[] = [
-  [/^[ \t]*(```|~~~)/m, 'a Markdown fence (```) is left in the file', 'remove that line, and the one that closes it'],
+  [/^[ \t]*(```|~~~)/m, FENCE_LEFT, 'remove that line, and the one that closes it'],
   [KUBERNETES_OBJECT, 'it is a Kubernetes object, not a configuration', "give the file under the ConfigMap's data"],
   [/^(mode|(kube|vnet)DNSOverrides|localDNS(Profile)?):(\s|$)/im, 'it is YAML', 'write the same settings as JSON'],
   [/^[ \t]*(Corefile|localdnsconfig\.json): *\|/m, "a ConfigMap's key is left in the file", 'remove that line'],

@@ -1,5 +1,5 @@
 import type { Steps } from '../base/slices.js';
-import { quote } from '../base/text.js';
+import { FENCE_LEFT, quote } from '../base/text.js';
 import type { ResourceRecord } from '../wire/message.js';
 import { isWithin, type Name, suffixesOf } from '../wire/name.js';
 import { Type, types } from '../wire/protocol.js';
@@ -53,7 +53,7 @@ class ZoneReader {
     const [first] = words;
     const fields = new RecordFields(words, this.origin);
     if (first.startsWith('$')) return this.readDirective(fields);
-    if (first.startsWith('```')) throw new RecordFault('a Markdown fence (```) is left in the file', 'remove it');
+    if (first.startsWith('```')) throw new RecordFault(FENCE_LEFT, 'remove it');
     if (first.startsWith('#')) throw new RecordFault('"#" starts no comment in a zone file', 'start it with ";"');
     if (!isIndented) this.owner = fields.name('the owner').toLowerCase();
     if (!this.owner) throw new RecordFault('the first record has no owner', 'remove the spaces before it, or add "@"');

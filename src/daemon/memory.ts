@@ -1,4 +1,3 @@
-import { writeFileSync } from 'node:fs';
 import { statfs } from 'node:fs/promises';
 import { PerformanceObserver } from 'node:perf_hooks';
 import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8';
@@ -30,15 +29,6 @@ export function defaultCacheBytes(limit: number | undefined, recordBytes = 0): n
 export async function savedCacheBytes(directory: string, limit = Number.POSITIVE_INFINITY): Promise<number> {
   const { type, blocks = 0, bsize = 0 } = (await statfs(directory).catch(() => undefined)) ?? {};
   return type === TMPFS_MAGIC ? Math.min(limit / 32, (blocks * bsize) / 8 || limit) : Number.POSITIVE_INFINITY;
-}
-
-/** If a command and a server share a memory limit and pass it, the kernel then ends the command. */
-export function volunteerForOomKill(): void {
-  try {
-    writeFileSync('/proc/self/oom_score_adj', '1000');
-  } catch {
-    // Only Linux has this file.
-  }
 }
 
 /**

@@ -1,15 +1,10 @@
 import { OperatorError } from '../base/errors.js';
-import { isFields } from '../base/fields.js';
 import { readText } from '../base/files.js';
+import { flatten, type ManifestObject } from '../base/manifest.js';
 import { MIB } from '../base/units.js';
 import { parseYaml, YamlFault } from '../base/yaml.js';
 
 export const MAX_MANIFEST_BYTES = 256 * MIB;
-
-export interface ManifestObject {
-  readonly kind: string;
-  readonly value: unknown;
-}
 
 const FIX = 'Fix: write it as "kubectl get -o yaml" does';
 
@@ -42,17 +37,6 @@ export function parseDocuments(text: string, path: string, lineOf = (line: numbe
     if (!(error instanceof YamlFault)) throw error;
     throw new ManifestSyntaxError(`${path}:${lineOf(error.line) + 1}`, error.message);
   }
-}
-
-export const kindOf = (value: unknown): string => (isFields(value) && typeof value.kind === 'string' ? value.kind : '');
-
-/** The objects in a document. If it is an array, `kind` may name the list that it comes from. */
-export function flatten(value: unknown, kind = kindOf(value)): ManifestObject[] {
-  const items = isFields(value) && kind.endsWith('List') ? (value.items ?? []) : value;
-  if (!Array.isArray(items)) return [{ kind, value }];
-  // The API server leaves `kind` out of the items of a ServiceList. Lists do not nest.
-  const itemKind = kind.replace(/List$/, '');
-  return items.map((item) => ({ kind: kindOf(item) || itemKind, value: item }));
 }
 
 export function readManifestFile(path: string): ManifestObject[] {

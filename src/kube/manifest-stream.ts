@@ -1,17 +1,10 @@
 import { readPieces } from '../base/files.js';
+import { flatten, kindOf, type ManifestObject } from '../base/manifest.js';
 import { pauseIfDue } from '../base/slices.js';
 import { JsonCutter } from './cut/json-cutter.js';
 import { type Cutter, MAX_PIECE_BYTES, type Piece } from './cut/piece.js';
 import { YamlCutter } from './cut/yaml-cutter.js';
-import {
-  flatten,
-  holdsNoObject,
-  kindOf,
-  MAX_MANIFEST_BYTES,
-  type ManifestObject,
-  ManifestSyntaxError,
-  parseDocuments,
-} from './manifest-file.js';
+import { holdsNoObject, MAX_MANIFEST_BYTES, ManifestSyntaxError, parseDocuments } from './manifest-file.js';
 
 /** The file may be valid, but its objects cannot be parsed one by one. */
 export class NeedsWholeFile extends Error {}
