@@ -66,5 +66,5 @@ export function parseYaml(text: string, { lastKeyWins = false } = {}): unknown[]
 
 export function formatYaml(value: unknown): string {
   const yaml: typeof Yaml = require('js-yaml');
-  return yaml.dump(value, { lineWidth: -1, noRefs: true });
+  return yaml.dump(value, { lineWidth: -1 });
 }
