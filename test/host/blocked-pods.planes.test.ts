@@ -54,9 +54,11 @@ describe('where replies to pods skip netfilter', () => {
     const agent = await net.settledAgent();
     const mend = await plant(net.node, 'input', `${FROM_POD} drop`);
     keepAsking(net.pod);
-    const marks = () => readMarks((program, args) => net.node.run([program, ...args]), [4]);
-    const isLong = (mark) => mark.server === LISTENER && mark.isLengthened;
-    await until('a long mark', async () => (await marks()).silent.some(isLong), 60_000, 500);
+    const run = (program, args) => net.node.run([program, ...args]);
+    const hasLongMark = async () =>
+      /timeout (\d\ds|\dm)\w* expires/.test(await run('nft', ['list', 'set', 'inet', 'neardns', 'silent4'])) &&
+      (await readMarks(run, [4])).silent.some((mark) => mark.server === LISTENER && mark.isLengthened);
+    await until('a long mark', hasLongMark, 60_000, 500);
     // This mark would outlast the test. It comes with the firewall's removal, or the agent could free the pod before it.
     const element = `element inet neardns silent4 { ${net.pod.address[4]} . udp . ${LISTENER}`;
     await mend(`add ${element} }\ndelete ${element} }\nadd ${element} timeout 1h }`);
