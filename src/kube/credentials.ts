@@ -12,7 +12,7 @@ import type { ApiAccess } from '../config/model.js';
 import { CredentialPlugin } from './credential-plugin.js';
 import { type Kubeconfig, oidcSettingsOf, readKubeconfig } from './kubeconfig-file.js';
 import { OidcLogin } from './oidc.js';
-import { proxyFromEnvironment } from './proxy.js';
+import { routeTo } from './proxy.js';
 
 const SERVICE_ACCOUNT_TOKEN = '/var/run/secrets/kubernetes.io/serviceaccount/token';
 const PLUGIN_EXTENSION = 'client.authentication.k8s.io/exec';
@@ -84,12 +84,9 @@ export class Credentials {
 
   /** Returns a request's options with the credentials, and with an agent that can reach the server. */
   async authorize(request: RequestOptions, clock: Clock): Promise<RequestOptions> {
-    const fromPlugin = (await this.plugin?.credential(clock)) ?? {};
-    const {
-      token = await this.chosen.login?.token(clock),
-      clientCertificateData: cert,
-      clientKeyData: key,
-    } = fromPlugin;
+    const credential = (await this.plugin?.credential(clock)) ?? {};
+    const { clientCertificateData: cert, clientKeyData: key } = credential;
+    const token = credential.token ?? (await this.chosen.login?.token(clock));
     const bearer = token ? { Authorization: `Bearer ${token}` } : {};
     const headers = Object.assign(impersonationHeaders(this.chosen.user), request.headers, bearer);
     const options = { ...request, headers, ...(cert && { cert, key }) };
@@ -157,8 +154,6 @@ export async function loadCredentials({ kubeconfig, context, endpoint, tls }: Ap
     );
   }
   const [cluster] = config.clusters;
-  // The library refuses an http:// server, such as `kubectl proxy`, without this flag. There is no TLS to verify then.
-  if (cluster.server.startsWith('http:')) Object.assign(cluster, { skipTLSVerify: true });
-  Object.assign(cluster, { proxyUrl: cluster.proxyUrl || proxyFromEnvironment(new URL(cluster.server), process.env) });
+  Object.assign(cluster, routeTo(new URL(cluster.server), cluster.proxyUrl));
   return new Credentials(config, cluster, chosen);
 }

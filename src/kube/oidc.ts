@@ -7,7 +7,7 @@ import { type Fields, isFields, parseJson } from '../base/fields.js';
 import { quote } from '../base/text.js';
 import { readAll } from './body.js';
 import { oidcSettingsOf, readKubeconfig, saveOidcSettings } from './kubeconfig-file.js';
-import { proxyFromEnvironment } from './proxy.js';
+import { routeTo } from './proxy.js';
 
 // client-node fails to renew the token of the `oidc` auth-provider, so this file does it.
 
@@ -31,21 +31,20 @@ function unexpiredToken(settings: Fields, clock: Clock): string | undefined {
 
 /** Sends a GET to the issuer, or a POST if there is a form. */
 async function ask(url: URL, settings: Fields, form?: Record<string, string>, auth?: string): Promise<Reply> {
-  const isPlain = url.protocol === 'http:';
   const config = new (await import('./kube-config.js')).KubeConfig();
   const caData = textOf(settings, 'idp-certificate-authority-data');
   const issuer = {
     name: 'issuer',
     server: url.href,
     ...(caData ? { caData } : { caFile: textOf(settings, 'idp-certificate-authority') }),
-    skipTLSVerify: isPlain,
-    proxyUrl: proxyFromEnvironment(url, process.env),
+    skipTLSVerify: false,
+    ...routeTo(url),
   };
   config.loadFromClusterAndUser(issuer, { name: 'issuer' });
   const headers: OutgoingHttpHeaders = form ? { 'content-type': 'application/x-www-form-urlencoded' } : {};
   const options = { method: form ? 'POST' : 'GET', headers, auth, signal: AbortSignal.timeout(TIMEOUT_MS) };
   await config.applyToHTTPSOptions(options);
-  const request = (isPlain ? httpRequest : httpsRequest)(url, options);
+  const request = (url.protocol === 'http:' ? httpRequest : httpsRequest)(url, options);
   const response = await new Promise<IncomingMessage>((resolve, reject) =>
     request
       .on('response', resolve)

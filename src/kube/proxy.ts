@@ -28,3 +28,12 @@ export function proxyFromEnvironment(server: URL, env: NodeJS.ProcessEnv): strin
   if (!URL.canParse(url)) throw new OperatorError(`${variable} is not a URL: write it as http://HOST:PORT`);
   return url;
 }
+
+/** Returns client-node's settings for reaching a server. A kubeconfig's `proxy-url` goes before the environment. */
+export function routeTo(server: URL, proxyUrl?: string): { proxyUrl: string | undefined; skipTLSVerify?: true } {
+  return {
+    proxyUrl: proxyUrl || proxyFromEnvironment(server, process.env),
+    // The library refuses an http:// server, such as `kubectl proxy`, without this flag. There is no TLS to verify then.
+    ...(server.protocol === 'http:' && { skipTLSVerify: true }),
+  };
+}
