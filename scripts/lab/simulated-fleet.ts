@@ -69,7 +69,9 @@ export function runHere(lab: Lab, session: Session, stateDir: string, bin = BIN)
   child.stdout.on('data', session.stdout);
   child.stderr.on('data', session.stderr);
   child.on('error', ({ message }) => session.fail(message)).on('close', (code) => session.exit(code ?? 137));
-  if (session.holdsStdin) session.socket.on('close', () => child.stdin.end());
+  const passOn = (message: Buffer) => child.stdin.write(message.subarray(1));
+  child.stdin.on('error', () => undefined);
+  if (session.holdsStdin) session.socket.on('message', passOn).on('close', () => child.stdin.end());
   else child.stdin.end();
   return child;
 }

@@ -1,7 +1,10 @@
 import type { Socket } from 'node:net';
+import { PassThrough, type Readable } from 'node:stream';
 import { codeOf, type ErrorCode, messageOf, OperatorError } from '../base/errors.js';
 import { LineReader } from '../base/text.js';
 import type { AdminRequest } from './commands.js';
+import type { SessionReply } from './serve-session.js';
+import { Session } from './session.js';
 import { connectTo, findSockets, isPrivate, spareDirectory } from './socket.js';
 import type { Status } from './status.js';
 import { refuseOlder } from './version.js';
@@ -42,13 +45,21 @@ async function connectToAgent({ stateDir, ownOnly }: AdminTarget): Promise<Socke
   );
 }
 
-/** Sends one request, and yields each line that the agent sends back. */
-export async function* streamFromAgent<Reply>(target: AdminTarget, request: AdminRequest): AsyncGenerator<Reply> {
+/**
+ * Sends one request, and yields each line that the agent sends back.
+ * @param input A session's further requests are read from here.
+ */
+export async function* streamFromAgent<Reply>(
+  target: AdminTarget,
+  request: AdminRequest,
+  input?: Readable,
+): AsyncGenerator<Reply> {
   const socket = await connectToAgent(target);
   const timeoutMs = target.timeoutMs ?? FROZEN_AFTER_MS;
   const silence = `the agent did not answer: no reply in ${timeoutMs} ms; it may be frozen`;
   socket.setTimeout(timeoutMs, () => socket.destroy(new OperatorError(silence, 'frozen')));
   socket.setEncoding('utf8').write(`${JSON.stringify(request)}\n`);
+  input?.pipe(socket);
   const reader = new LineReader();
   try {
     for await (const chunk of socket) {
@@ -76,4 +87,12 @@ export async function askStatus(target: AdminTarget): Promise<Status> {
   const status = await askAgent<Status>(target, { command: 'status' });
   refuseOlder(status.version);
   return status;
+}
+
+export function openSession(target: AdminTarget): Promise<Session> {
+  return Session.open(async ({ connect, receive }) => {
+    const input = new PassThrough();
+    connect({ write: (text) => input.write(text), close: () => input.end() });
+    for await (const reply of streamFromAgent<SessionReply>(target, { command: 'session' }, input)) receive(reply);
+  });
 }

@@ -3,8 +3,9 @@ import { localAddresses } from '../base/address.js';
 import { OperatorError } from '../base/errors.js';
 import { VERSION } from '../base/package.js';
 import { inSlices } from '../base/slices.js';
-import type { Config } from '../config/model.js';
+import type { Config, Server } from '../config/model.js';
 import { realSources } from '../config/sources.js';
+import type { Plan } from '../plan/plan.js';
 import type { Settings } from '../plan/settings.js';
 import { flush } from '../stages/cache/flush.js';
 import type { CacheStore } from '../stages/cache/store.js';
@@ -12,17 +13,22 @@ import type { Activity, ActivitySnapshot } from '../telemetry/activity.js';
 import type { Runtime } from '../telemetry/runtime.js';
 import type { Tail, TailEvent, TailFilter } from '../telemetry/tail.js';
 import { isValidName, type Name } from '../wire/name.js';
+import { type AskRequest, asker } from './ask.js';
+import { knownQuestions } from './questions.js';
+import { serveSession } from './serve-session.js';
 import type { AdminCall, AdminHandler } from './server.js';
 import type { Status } from './status.js';
-import { type Traceable, trace } from './trace.js';
+import { type Traceable, type TraceRequest, trace } from './trace.js';
 
 export type AdminRequest =
-  | { readonly command: 'status' | 'ready' | 'save' | 'resolv-conf' }
+  | { readonly command: 'status' | 'ready' | 'save' | 'resolv-conf' | 'session' }
   | { readonly command: 'internals'; readonly version: string }
   | { readonly command: 'top'; readonly limit: number }
   | { readonly command: 'tail'; readonly filter: TailFilter }
   | { readonly command: 'flush'; readonly name: Name; readonly below: boolean }
-  | { readonly command: 'trace'; readonly name: Name; readonly type: number; readonly server: string };
+  | { readonly command: 'questions'; readonly limit: number }
+  | ({ readonly command: 'ask' } & AskRequest)
+  | ({ readonly command: 'trace' } & TraceRequest);
 
 /** `doctor` needs a running agent's settings to compile its plan again. Their shape may change with any version. */
 export interface Internals {
@@ -50,15 +56,18 @@ export interface Administered {
     readonly activity: Activity;
     readonly tail: Tail;
     readonly serving: Traceable | undefined;
+    readonly clusterDns: readonly Server[] | undefined;
   };
+  readonly reloader: { readonly plan: Plan | undefined };
   status(): Status;
   whyNotReady(): string[];
   saveCache(): Promise<void>;
 }
 
 const MAX_TOP_ROWS = 200;
-/** Tails must leave connections free for the probes, or kubelet would kill the agent. */
+/** Tails and sessions must leave connections free for the probes, or kubelet would kill the agent. */
 const MAX_TAILS = 16;
+const MAX_SESSIONS = 8;
 
 function startTail(tail: Tail, filter: TailFilter, call: AdminCall): undefined {
   if (tail.size >= MAX_TAILS) throw new OperatorError(`${MAX_TAILS} tails are running on this agent already: end one`);
@@ -80,10 +89,16 @@ function checkedName(name: unknown): Name {
   return name.toLowerCase();
 }
 
+function checkedQuestion<Request extends { name: Name; type: number }>(request: Request): Request {
+  return { ...request, name: checkedName(request.name), type: request.type & 0xffff };
+}
+
 export function adminHandler(daemon: Administered, { clock, log, metrics }: Runtime): AdminHandler {
   const { store, activity, tail } = daemon.applier;
   const { origin: _, ...settings } = daemon.settings;
-  return async (received, call) => {
+  const ask = asker(clock);
+  let sessions = 0;
+  const handle: AdminHandler = async (received, call) => {
     // Only the agent's own user can reach the socket, and a wrong field fails that one request.
     const request: AdminRequest = Object(received);
     switch (request.command) {
@@ -118,7 +133,16 @@ export function adminHandler(daemon: Administered, { clock, log, metrics }: Runt
         return startTail(tail, { client, rcode, name: name === undefined ? undefined : checkedName(name) }, call);
       }
       case 'trace':
-        return trace(daemon.applier.serving, request.server, checkedName(request.name), request.type & 0xffff, clock);
+        return trace(daemon.applier.serving, daemon.reloader.plan, checkedQuestion(request), clock);
+      case 'ask':
+        return ask(checkedQuestion(request));
+      case 'questions':
+        return knownQuestions(daemon.reloader.plan, daemon.applier, daemon.settings, request.limit);
+      case 'session':
+        if (sessions >= MAX_SESSIONS) throw new OperatorError(`${MAX_SESSIONS} commands are using this agent: end one`);
+        sessions++;
+        call.onClose(() => sessions--);
+        return serveSession(call, handle);
       case 'flush': {
         const name = checkedName(request.name);
         const removed = await inSlices(flush(store, name, request.below));
@@ -131,4 +155,5 @@ export function adminHandler(daemon: Administered, { clock, log, metrics }: Runt
         throw new OperatorError(`the agent runs version ${VERSION}, which does not know the request`, 'unsupported');
     }
   };
+  return handle;
 }

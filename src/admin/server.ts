@@ -1,6 +1,7 @@
 import { mkdirSync, rmdirSync, rmSync } from 'node:fs';
 import { createServer, type Server, type Socket } from 'node:net';
 import { codeOf, errorCodeOf, messageOf } from '../base/errors.js';
+import { LineReader } from '../base/text.js';
 import { KIB } from '../base/units.js';
 import { whenListening } from '../server/bind.js';
 import { overflowCounter, type Runtime } from '../telemetry/runtime.js';
@@ -11,6 +12,8 @@ export interface AdminCall {
   readonly writable: boolean;
   send(result: unknown): void;
   onClose(action: () => void): void;
+  /** Takes the further lines that the client sends. */
+  onLine(action: (line: string) => void): void;
 }
 
 /** A handler returns its one result, or undefined if it goes on sending through `call`. */
@@ -31,12 +34,21 @@ async function removeDeadSockets(directory: string): Promise<void> {
 }
 
 function serve(socket: Socket, handle: AdminHandler): void {
+  const fail = (error: unknown) =>
+    socket.end(`${JSON.stringify({ error: messageOf(error), code: errorCodeOf(error) })}\n`);
   const call: AdminCall = {
     get writable() {
       return socket.writableLength < MAX_UNREAD_BYTES;
     },
-    send: (result) => socket.write(`${JSON.stringify({ result })}\n`),
+    send(result) {
+      socket.write(`${JSON.stringify({ result })}\n`);
+      // A client that reads no replies gets no more requests in.
+      if (!this.writable && !socket.isPaused()) socket.pause().once('drain', () => socket.resume());
+    },
     onClose: (action) => (socket.destroyed ? action() : socket.once('close', action)),
+    onLine(action) {
+      takeLine = action;
+    },
   };
   const answer = async (line: string): Promise<void> => {
     const result = await handle(JSON.parse(line), call);
@@ -44,17 +56,18 @@ function serve(socket: Socket, handle: AdminHandler): void {
     call.send(result);
     socket.destroySoon();
   };
-  let received = '';
+  let takeLine = (line: string): void => {
+    takeLine = () => undefined;
+    socket.setTimeout(0);
+    answer(line).catch(fail);
+  };
+  const reader = new LineReader();
   socket.setTimeout(REQUEST_TIMEOUT_MS, () => socket.destroy());
   socket.on('error', () => socket.destroy());
-  socket.setEncoding('utf8').on('data', function read(chunk: string) {
-    received += chunk;
-    if (received.length > MAX_REQUEST_LENGTH) socket.destroy();
-    if (socket.destroyed || !received.includes('\n')) return;
-    socket.off('data', read).setTimeout(0);
-    answer(received).catch((error) =>
-      socket.end(`${JSON.stringify({ error: messageOf(error), code: errorCodeOf(error) })}\n`),
-    );
+  socket.setEncoding('utf8').on('data', (chunk: string) => {
+    const lines = reader.push(chunk);
+    if ([...lines, reader.rest].some(({ length }) => length > MAX_REQUEST_LENGTH)) socket.destroy();
+    else for (const line of lines) takeLine(line);
   });
 }
 

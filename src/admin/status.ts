@@ -7,6 +7,7 @@ type TestResult = 'ok' | 'broken' | 'untested';
 export interface Status {
   version: string;
   role: 'agent' | 'resolver';
+  pool?: string;
   pid: number;
   uptimeSeconds: number;
   residentBytes: number;
@@ -19,7 +20,9 @@ export interface Status {
     hash: string;
     usingSaved: boolean;
     rejection?: string;
-    files: { path: string; digest: string }[];
+    corefileError?: string;
+    files: { path: string; digest?: string }[];
+    directories: { path: string; names: string[] }[];
   };
   flags: { clusterDomain: string; resolvConf: string };
   listeners: { address: string; role: 'node' | 'cluster'; zones: string[] }[];
@@ -31,10 +34,16 @@ export interface Status {
     forwards: { from: string; to: string[]; transport: 'udp' | 'tcp' | 'client' }[];
     cache?: { maxTtlSeconds: number; staleAfterMs?: number };
   }[];
-  routes: { zones: string[]; names: string[]; to: string; from: string; shortcut: boolean }[];
+  routes: { zones: string[]; names: string[]; to: string; from: string; shortcut: boolean; servers?: string[] }[];
   objections: string[];
   cache: { entries: number; bytes: number; maxBytes: number };
-  upstreams: { address: string; healthy: boolean; looping: boolean; latencyMs?: { p50: number; p99: number } }[];
+  upstreams: {
+    address: string;
+    role: string;
+    healthy: boolean;
+    looping: boolean;
+    latencyMs?: { p50: number; p99: number };
+  }[];
   clusterDns?: { address: string; port: number; spare?: 'pod' | 'kube-dns' }[];
   records: { state: 'empty' | 'restored' | 'synced'; live: boolean; ageSeconds: number; services: number }[];
   subscription?: {
@@ -72,11 +81,10 @@ export interface Failure {
   version?: string;
 }
 
-export interface NodeStatus {
+export interface PodStatus {
   node: string;
   namespace: string;
   pod: string;
-  state: 'serving' | 'failing-open' | 'unknown';
   ready: boolean;
   faults: string[];
   notes: string[];
@@ -85,18 +93,33 @@ export interface NodeStatus {
   status?: Status;
 }
 
+export interface NodeStatus extends PodStatus {
+  pool?: string;
+  state: 'serving' | 'failing-open' | 'unknown';
+}
+
+export interface SilentServer {
+  address: string;
+  zones: string[];
+  from: string;
+}
+
 export interface FleetStatus {
   wait?: 'served' | 'refused' | 'timeout';
   counts: { nodes: number; serving: number; failingOpen: number; unknown: number; notReady: number };
-  versions: { version: string; nodes: string[] }[];
-  configurations: { hash: string; nodes: string[] }[];
+  pools: { name: string; nodes: string[] }[];
+  versions: { version: string; pool?: string; nodes: string[] }[];
+  configurations: { hash: string; pool?: string; nodes: string[] }[];
   upstreams: {
     address: string;
+    role: string;
     up: number;
     down: number;
     latencyMs?: { p50: number; slowest: number; slowestNode: string };
   }[];
+  silentServers?: SilentServer[];
   withoutAgent: string[];
   unchecked: { check: string; reason: string }[];
   nodes: NodeStatus[];
+  resolvers: PodStatus[];
 }

@@ -1,14 +1,37 @@
-import { formatEndpoint, isWildcard, parseEndpoint } from '../base/address.js';
+import { canonicalIp, familyOf, formatEndpoint, isWildcard, parseEndpoint } from '../base/address.js';
 import type { Clock } from '../base/clock.js';
 import { OperatorError } from '../base/errors.js';
 import type { ListenerRole } from '../config/model.js';
-import type { ListenerPlan, Plan } from '../plan/plan.js';
+import { placeOfPart } from '../config/places.js';
+import { namesClusterDns } from '../plan/cluster-dns.js';
+import type { ListenerPlan, Plan, ZonePlan } from '../plan/plan.js';
+import { claimOn, listenersToServe, takes, zoneServing } from '../plan/routing.js';
 import type { Service } from '../server/listener.js';
-import { pluginOf } from '../wire/answer.js';
+import type { Resolver } from '../stages/stage.js';
+import { pluginOf, type Source } from '../wire/answer.js';
+import { read16 } from '../wire/bytes.js';
 import { encodeMessage } from '../wire/encode.js';
-import type { Name } from '../wire/name.js';
+import { isWithinAny, type Name, reverseName } from '../wire/name.js';
 import { CLASS_IN } from '../wire/protocol.js';
-import { makeQuery, SELF } from '../wire/query.js';
+import { KnownClient, makeQuery, SELF } from '../wire/query.js';
+
+export interface TraceRequest {
+  readonly server: string;
+  readonly name: Name;
+  readonly type: number;
+  /** An `acl` judges the query by this address. */
+  readonly client?: string | undefined;
+  /** The query goes past the cache, which it neither reads nor fills. */
+  readonly uncached?: boolean | undefined;
+}
+
+/** The line of configuration that has decided an answer. A built-in one has no place. */
+export interface Rule {
+  readonly directive: string;
+  readonly place: string | undefined;
+  /** CoreDNS forwards the name to these servers. */
+  readonly servers?: readonly string[] | undefined;
+}
 
 /** A Trace tells `explain` what happened to one query inside the agent. */
 export interface Trace {
@@ -22,6 +45,9 @@ export interface Trace {
   readonly source: string;
   readonly via: string | undefined;
   readonly error: string | undefined;
+  /** The code of the answer's extended error (RFC 8914). */
+  readonly extendedError: number | undefined;
+  readonly rule: Rule | undefined;
   readonly durationMs: number;
   /** The reply is a DNS message in base64, so that the agent need not decode its records. */
   readonly reply: string;
@@ -29,43 +55,69 @@ export interface Trace {
 
 export interface Traceable {
   readonly plan: Plan;
-  readonly services: ReadonlyMap<string, Service>;
+  readonly services: ReadonlyMap<string, Service & { readonly uncached: ReadonlyMap<ZonePlan, () => Resolver> }>;
 }
 
-function findListener(listeners: readonly ListenerPlan[], server: string): ListenerPlan | undefined {
+function findListener(plan: Plan | undefined, server: string): ListenerPlan | undefined {
   const asked = parseEndpoint(server);
-  return listeners.find(
+  return (plan ? listenersToServe(plan) : []).find(
     ({ endpoint }) =>
       endpoint.port === asked?.port && (endpoint.address === asked.address || isWildcard(endpoint.address)),
   );
 }
 
-/** Runs a query through the stages of the listener at `server`, as a client's query would go. */
+function ruleOf(plan: Plan | undefined, { server, name }: TraceRequest, source: Source): Rule | undefined {
+  const listener = findListener(plan, server);
+  const zone = listener && zoneServing(listener, name)?.config;
+  if (!zone) return undefined;
+  const holdsName = ({ zones }: { zones: readonly Name[] }): boolean => isWithinAny(name, zones);
+  const rule = (directive: string, part: object | undefined): Rule => ({ directive, place: placeOfPart(part) });
+  if (source === 'acl' || source === 'silence') return rule('acl', zone.acl?.find(holdsName));
+  if (source === 'template') return rule(source, zone.templates.find(holdsName));
+  if (source === 'kubernetes') return rule(source, zone.kubernetes);
+  if (source === 'hosts') {
+    const entry = zone.hosts?.entries.find((each) => each.name === name || reverseName(each.address) === name);
+    return rule(source, placeOfPart(entry) ? entry : zone.hosts);
+  }
+  if (source !== 'forward' && source !== 'push') return undefined;
+  const forward = zone.forwards.find((each) => takes(each, name));
+  const isCoreDns = zone.only || (zone.isFollowed && forward && namesClusterDns(forward));
+  return (isCoreDns && plan?.survey && claimOn(plan.survey, name)?.line) || rule('forward', forward);
+}
+
+/**
+ * Runs a query through the stages of the listener at `server`, as a client's query would go.
+ * @param latest This plan equals the serving one, and knows where its lines stand now.
+ */
 export async function trace(
   serving: Traceable | undefined,
-  server: string,
-  name: Name,
-  type: number,
+  latest: Plan | undefined,
+  request: TraceRequest,
   clock: Clock,
 ): Promise<Trace> {
-  const listener = findListener(serving?.plan.listeners ?? [], server);
-  const router = listener && serving?.services.get(formatEndpoint(listener.endpoint))?.router;
-  if (!listener || !router) throw new OperatorError(`this agent is not serving ${server}`);
-  const query = makeQuery({ name, type, class: CLASS_IN }, SELF, clock.now());
-  const { zone, only, resolve } = router.route(query);
-  const answer = await resolve(query);
-  const hasCache = listener.zones.some(({ config }) => config.name === zone && config.only === only && config.cache);
+  const { server, name, type } = request;
+  const listener = findListener(serving?.plan, server);
+  const service = listener && serving?.services.get(formatEndpoint(listener.endpoint));
+  if (!listener || !service) throw new OperatorError(`this agent is not serving ${server}`);
+  const address = canonicalIp(request.client ?? '');
+  const client = address ? new KnownClient('udp', familyOf(address), address, 0) : SELF;
+  const query = makeQuery({ name, type, class: CLASS_IN }, client, clock.now());
+  const zone = zoneServing(listener, name);
+  const uncached = request.uncached && zone ? service.uncached.get(zone)?.() : undefined;
+  const answer = await (uncached ? uncached(query) : service.router.resolve(query));
   const cached = answer.stale ? 'stale' : 'hit';
   return {
     listener: formatEndpoint(listener.endpoint),
     role: listener.role,
-    zone,
-    routedBy: only?.file,
-    cache: answer.source === 'cache' ? cached : hasCache ? 'miss' : 'off',
+    zone: zone?.config.name,
+    routedBy: zone?.config.only?.file,
+    cache: answer.source === 'cache' ? cached : zone?.config.cache ? 'miss' : 'off',
     ageSeconds: answer.age,
     source: pluginOf(answer.source),
     via: answer.via,
     error: answer.error,
+    extendedError: answer.extendedError ? read16(answer.extendedError, 0) : undefined,
+    rule: ruleOf(latest, request, answer.source),
     durationMs: clock.now() - query.receivedAt,
     reply: btoa(encodeMessage({ ...answer.decode(), question: query.question })),
   };

@@ -18,3 +18,16 @@ export function groupBy<Item>(items: Iterable<Item>, keyOf: (item: Item) => unkn
   for (const item of items) pushTo(groups, keyOf(item), item);
   return [...groups.values()];
 }
+
+/** Does the work for each item in turn, with at most `limit` under way. */
+export async function forEachAtOnce<Item>(
+  items: readonly Item[],
+  limit: number,
+  work: (item: Item) => Promise<void>,
+): Promise<void> {
+  const queue = items.values();
+  const worker = async (): Promise<void> => {
+    for (const item of queue) await work(item);
+  };
+  await Promise.all(Array.from({ length: limit }, worker));
+}

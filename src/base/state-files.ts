@@ -7,6 +7,7 @@ type Role = 'agent' | 'resolver';
 
 export const cacheFile = (role: Role): string => `${role}-cache.jsonl`;
 export const configurationFile = (role: Role): string => `${role}-configuration.jsonl`;
+export const failedTrialsFile = (role: Role): string => `${role}-failed-trials.jsonl`;
 export const recordsFile = (digest: string): string => `records-${digest.slice(0, 16)}.jsonl`;
 export const CLUSTER_DNS_FILE = 'cluster-dns.jsonl';
 
@@ -19,7 +20,11 @@ export const ADMIN_SOCKET = /^admin-([\da-z]+)-([\da-z]{9,})\.sock$/;
 
 function isStateFile(name: string): boolean {
   const saved = name.replace(TEMPORARY_ENDING, '');
-  const ofRoles = (['agent', 'resolver'] as const).flatMap((role) => [cacheFile(role), configurationFile(role)]);
+  const ofRoles = (['agent', 'resolver'] as const).flatMap((role) => [
+    cacheFile(role),
+    configurationFile(role),
+    failedTrialsFile(role),
+  ]);
   return [...ofRoles, CLUSTER_DNS_FILE].includes(saved) || RECORDS_FILE.test(saved) || ADMIN_SOCKET.test(name);
 }
 

@@ -83,3 +83,7 @@ export function suggest(word: string, choices: readonly string[]): string {
 export function plural(count: number, one: string, many = `${one}s`): string {
   return `${count} ${count === 1 ? one : many}`;
 }
+
+export function listSome(names: readonly string[], limit: number): string {
+  return `${names.slice(0, limit).join(', ')}${names.length > limit ? ` and ${names.length - limit} more` : ''}`;
+}

@@ -53,6 +53,8 @@ const nodeResolvConf = value('--node-resolv-conf <FILE>', read.text, "the file t
 
 const context = value('--context <NAME>', read.contextName, "use this context (default: the kubeconfig's current one)");
 
+const replaces = value('--replaces <FILE>', read.path, 'with --dry-run, try the edit from this file to --config');
+
 const untilEof = toggle('--until-eof', 'end when standard input does');
 
 const ACCESS_FLAGS = {
@@ -103,6 +105,7 @@ export const SERVER_FLAGS = {
     "keep answering this long after SIGTERM (default: a Corefile's own; else 5s for the resolver)",
   ),
   logFormat: value('--log-format <FORMAT>', read.choice(LOG_FORMATS), 'text or json (default: text)'),
+  noTrial: toggle('--no-trial', "serve an edit without first asking the zones' new servers"),
   noAddon: toggle('--no-addon', 'serve UDP with node:dgram even if the add-on is built'),
 };
 
@@ -142,12 +145,14 @@ export const AGENT_FLAGS = {
   noHostSetup: toggle('--no-host-setup', 'touch no interface and no rules'),
   interface: link,
   ...HOST_FLAGS,
+  pool: value('--pool <NAME>', read.poolName, 'the node pool, which status and the metrics show (default: none)'),
 };
 
 export const FLAGS = {
   agent: {
     ...AGENT_FLAGS,
     dryRun: toggle('--dry-run', 'print the ip commands and nftables rules, and change nothing'),
+    replaces,
     nodeService: toggle('--node-service', 'run as neardns.service: report to systemd, and allow no other agent'),
   },
   'node-dns': { nodeListen: AGENT_FLAGS.nodeListen, interface: link },
@@ -174,6 +179,7 @@ export const FLAGS = {
     metricsListen: value('--metrics-listen <ADDR>', read.endpoint, '/metrics, /health and /ready (default: :9153)'),
     ...SERVER_FLAGS,
     dryRun: toggle('--dry-run', "check that every line of the cluster's Corefile can be served, and serve nothing"),
+    replaces,
   },
   validate: {
     clusterDomain,
@@ -247,6 +253,37 @@ export const FLAGS = {
     clusterDomain,
     kubeconfig: FLEET_FLAGS.kubeconfig,
     ...ACCESS_FLAGS,
+    stateDir,
+    json,
+  },
+  compare: {
+    ...FLEET_FLAGS,
+    allNodes: { ...toggle('--all-nodes', 'compare on every node (default: on one node of each pool)'), short: '-A' },
+    server: value('--server <ADDR>', read.server, "ask this server (default: the agent's listener for pods)"),
+    against: value('--against <ADDR>', read.server, 'expect the answers of this server (default: kube-dns)'),
+    names: value('--names <FILE>', read.path, 'also ask for the names in this list, or in this query log of CoreDNS'),
+    ignore: value(
+      '--ignore <NAMES>',
+      read.names,
+      'leave out these names and those below them, which are meant to differ',
+    ),
+    records: value(
+      '--records <FILE>',
+      read.path,
+      "take the cluster's objects from this file (default: the API server's)",
+    ),
+    clusterCorefile: value(
+      '--cluster-corefile <FILE>',
+      read.path,
+      'take names from this Corefile, or "none" (default: the cluster\'s)',
+    ),
+    clusterDomain,
+    rate: value('--rate <N>', read.whole(1, 5000), 'queries a second to each server (default: 500)'),
+    settle: value(
+      '--settle <TIME>',
+      read.duration(0, 3_600_000),
+      'the longest wait for cached answers to expire, where some differ (default: 35s)',
+    ),
     stateDir,
     json,
   },

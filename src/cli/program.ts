@@ -49,6 +49,11 @@ const COMMANDS: { readonly [Name in CommandName]: Definition<Name> } = {
     example: 'explain db --pod shop/web-0 --resolver musl',
     load: () => import('./commands/explain.js'),
   },
+  compare: {
+    summary: "check that the agent gives the answers of today's cluster DNS",
+    example: 'compare --names queries.log',
+    load: () => import('./commands/compare.js'),
+  },
   doctor: {
     summary: 'check a node, or a cluster, for what breaks DNS',
     example: 'doctor --kubeconfig ~/.kube/config',

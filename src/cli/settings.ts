@@ -88,6 +88,7 @@ function common(flags: Values<typeof SERVER_FLAGS>, otherFlagNames?: readonly st
     lameduckMs: flags.lameduck,
     logFormat: flags.logFormat ?? 'text',
     useAddon: !flags.noAddon,
+    triesEdits: !flags.noTrial,
     notices,
   };
 }
@@ -143,6 +144,7 @@ export function agentSettings(flags: Values<typeof AGENT_FLAGS>, otherFlagNames?
   return {
     ...base,
     role: 'agent',
+    pool: flags.pool,
     origin: {
       file,
       load: (sources) =>
@@ -200,4 +202,14 @@ export function resolverSettings(flags: FlagsOf<'resolver'>, defaultPort?: numbe
     metricsGiven: flags.metricsListen !== undefined,
     host: undefined,
   };
+}
+
+/** The settings of the server whose file `--replaces` names. */
+export function replacedSettings<Flags extends { config?: string; dryRun?: boolean; replaces?: string }>(
+  flags: Flags,
+  settingsOf: (flags: Flags) => Settings,
+): Settings | undefined {
+  if (flags.replaces === undefined) return undefined;
+  if (!flags.dryRun) throw new UsageError('--replaces is for --dry-run: a running server tries each edit by itself');
+  return settingsOf({ ...flags, config: flags.replaces });
 }

@@ -1,6 +1,6 @@
-import type { Status } from '../admin/status.js';
-import { plural } from '../base/text.js';
-import { listSome } from '../fleet/node-groups.js';
+import { describeSilentServer } from '../admin/silent-servers.js';
+import type { SilentServer, Status } from '../admin/status.js';
+import { listSome, plural } from '../base/text.js';
 import { describeUpstream, mebibytes, paint, section, shortHash, table } from './output.js';
 
 type Host = NonNullable<Status['host']>;
@@ -10,7 +10,8 @@ function zoneRow({ name, listeners, routedBy, records, forwards, cache }: Status
     ({ from, to, transport }) =>
       `${from === '.' ? '' : `${from} to `}${to.join(', ')}${transport === 'tcp' ? ' over TCP' : ''}`,
   );
-  const stale = cache?.staleAfterMs === undefined ? '' : `, stale after ${cache.staleAfterMs} ms`;
+  const stale =
+    cache?.staleAfterMs === undefined ? '' : `, an expired answer if no new one comes in ${cache.staleAfterMs} ms`;
   return [
     listeners.join(', '),
     routedBy ? `${name} (followed names)` : name,
@@ -63,15 +64,22 @@ export function routeLines(routes: readonly Route[]): string[] {
   ];
 }
 
+export const silentServerLines = (servers: readonly SilentServer[]): string[] =>
+  servers.map((server) => `  ${paint('red', describeSilentServer(server))}`);
+
 export function statusLines(status: Status): string[] {
   const { configuration, cache, io, subscription } = status;
   const lag = subscription?.lagSeconds === undefined ? '' : `, lag ${subscription.lagSeconds.toFixed(1)}s`;
+  const { corefileError } = configuration;
+  const upstreams = status.upstreams.map((upstream) => `${describeUpstream(upstream)}: ${upstream.role}`);
   const rows = [
+    ...(status.pool ? [['Pool', status.pool]] : []),
     [
       'Configuration',
       `${configuration.file ?? 'built in'}, mode ${configuration.mode}, hash ${shortHash(configuration.hash)}${configuration.usingSaved ? ' (THE SAVED COPY)' : ''}`,
     ],
     ...(configuration.rejection?.split('\n').map((fault) => ['REFUSED', fault]) ?? []),
+    ...(corefileError === undefined ? [] : [['INVALID', corefileError]]),
     ...status.objections.map((objection) => ['Corefile', objection]),
     [
       'Listeners',
@@ -85,7 +93,7 @@ export function statusLines(status: Status): string[] {
       'Cache',
       `${plural(cache.entries, 'entry', 'entries')}, ${mebibytes(cache.bytes)} of ${mebibytes(cache.maxBytes)}`,
     ],
-    ['Upstreams', status.upstreams.map(describeUpstream).join(', ') || 'none'],
+    ...(upstreams.length > 0 ? upstreams : ['none']).map((text, index) => [index === 0 ? 'Upstreams' : '', text]),
     ...status.records.map(({ state, live, ageSeconds, services }) => [
       'Records',
       `${plural(services, 'Service')}, ${live ? 'current' : `${state}, ${Math.round(ageSeconds)}s old`}`,

@@ -39,14 +39,14 @@ export const servers = listOf(server);
 export const upstreams: Reader<Server[]> = listOf(reader(parseServer, `a server: ${SERVER_FORMS}`));
 export const address = reader(canonicalIp, 'an IP address');
 export const name: Reader<Name> = reader(parseName, 'a domain name');
+export const names: Reader<Name[]> = (list) => list.split(',').map((text) => name(text.trim().replace(/^\*\./, '')));
 export const domain: Reader<Name> = reader(
   (text) => (/^[\w.-]{1,200}$/.test(text) && text !== '.' ? parseName(text) : undefined),
   'a domain name, such as cluster.local',
 );
-export const label = reader(
-  (text) => (/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/.test(text) ? text : undefined),
-  'a namespace name',
-);
+const asLabel = (text: string): string | undefined => /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/.exec(text)?.[0];
+export const label = reader(asLabel, 'a namespace name');
+export const poolName = reader(asLabel, "a pool's name: use lower-case letters, digits and hyphens");
 const OBJECT_NAME = /^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/;
 /** `kubectl get nodes -o name` writes `node/` before each name. */
 export const nodeName = reader(

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { readPieces, UnreadableFile } from '../base/files.js';
+import { MISSING_FILE, readPieces, UnreadableFile } from '../base/files.js';
 import { MAX_HOSTS_BYTES } from './hosts-file.js';
 import { realSources, type SourceItem, type Sources } from './sources.js';
 
@@ -29,8 +29,13 @@ export class FileSnapshot {
     return this.pieces.join('');
   }
 
+  /** The digest is the `fingerprint` of the text. */
+  get digest(): string {
+    return this.hash.copy().update('"').digest('hex');
+  }
+
   toJSON(): object {
-    return { path: this.path, digest: this.hash.copy().update('"').digest('hex'), fault: this.fault };
+    return { path: this.path, digest: this.digest, fault: this.fault };
   }
 
   private append(piece: string): void {
@@ -44,6 +49,12 @@ function snapshotOfFault(error: unknown): FileSnapshot {
   return new FileSnapshot(error.path, '', error.reason);
 }
 
+/** What a reading has seen of the files that it watches. A file that was looked for in vain has no digest. */
+export interface Seen {
+  readonly files: { path: string; digest?: string }[];
+  readonly directories: { path: string; names: string[] }[];
+}
+
 /**
  * The one reader of a configuration's files. It reads each file once, so the loader and the compiler see the same text.
  * A reader of another reader learns what one job has read.
@@ -52,6 +63,8 @@ export class Files implements Sources {
   private readonly snapshots = new Map<string, FileSnapshot>();
   private readonly hostsFiles = new Map<string, FileSnapshot>();
   private readonly listings = new Map<string, string[]>();
+  private readonly absent = new Set<string>();
+  private readonly unwatched = new Set<string>();
 
   /** The files of records that have been read, as they are served. */
   readonly lasting = new Map<string, FileSnapshot>();
@@ -75,6 +88,27 @@ export class Files implements Sources {
       ...files.map(({ path, text }): SourceItem => ['file', path, text]),
       ...Array.from(this.listings, ([path, names]): SourceItem => ['directory', path, names]),
     ];
+  }
+
+  get seen(): Seen {
+    const read = [...this.snapshots.values(), ...this.hostsFiles.values()].filter(
+      ({ path }) => !this.unwatched.has(path),
+    );
+    const missing = new Set([
+      ...this.absent,
+      ...read.flatMap(({ path, fault }) => (fault === MISSING_FILE ? path : [])),
+    ]);
+    return {
+      files: [
+        ...read.flatMap(({ path, digest, fault }) => (fault === undefined ? { path, digest } : [])),
+        ...Array.from(missing, (path) => ({ path })),
+      ],
+      // A ConfigMap volume holds `..data` and its like beside the real files.
+      directories: Array.from(this.listings, ([path, names]) => ({
+        path,
+        names: names.filter((name) => !name.startsWith('..')),
+      })),
+    };
   }
 
   snapshot(path: string): FileSnapshot {
@@ -104,6 +138,7 @@ export class Files implements Sources {
   /** A hosts file may be large, so it is read from the disk a piece at a time, before `snapshot` is asked for it. */
   async readAhead(path: string, isWatched: boolean): Promise<void> {
     if (isWatched) this.beforeReading?.(path);
+    else this.unwatched.add(path);
     if (this.hostsFiles.has(path)) return;
     const pieces = readPieces(path, MAX_HOSTS_BYTES);
     this.hostsFiles.set(path, await FileSnapshot.ofPieces(path, pieces).catch(snapshotOfFault));
@@ -125,7 +160,9 @@ export class Files implements Sources {
   readonly exists = (path: string): boolean => {
     // Only the file's arrival matters here. Its content is watched by whoever reads it.
     if (!this.sources.exists(path)) this.beforeReading?.(path);
-    return this.sources.exists(path);
+    const exists = this.sources.exists(path);
+    if (!exists) this.absent.add(path);
+    return exists;
   };
 
   readonly variable = (name: string): string | undefined => this.sources.variable(name);

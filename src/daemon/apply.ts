@@ -9,7 +9,8 @@ import type { HttpRoute, Server } from '../config/model.js';
 import { type Destination, serverDiscoveries } from '../destinations/destinations.js';
 import type { ServerDiscovery } from '../destinations/server-discovery.js';
 import { format2Ids } from '../plan/format-2.js';
-import type { ListenerPlan, Plan, ZonePlan } from '../plan/plan.js';
+import type { Plan, ZonePlan } from '../plan/plan.js';
+import { listenersToServe } from '../plan/routing.js';
 import type { Settings } from '../plan/settings.js';
 import { type PublishedDomain, subscriptionHandler } from '../push/accept.js';
 import { publishers } from '../push/publisher.js';
@@ -31,13 +32,13 @@ import type { Name } from '../wire/name.js';
 import { type Fallbacks, HostRules, hostModeOf } from './host-rules.js';
 import { defaultCacheBytes } from './memory.js';
 import type { DnsSocket, Platform } from './platform.js';
-import { buildRouter } from './routers.js';
+import { type BuiltRouter, buildRouter } from './routers.js';
 import { type ServingSocket, Sockets } from './sockets.js';
 
 /** An HTTP port that another program holds is tried again this often. */
 const REOPEN_MS = 4000;
 
-interface PublishingService extends Service {
+interface PublishingService extends Service, Pick<BuiltRouter, 'uncached'> {
   readonly published: ReadonlyMap<Name, PublishedDomain>;
 }
 
@@ -47,16 +48,10 @@ interface AppliedPlan {
   readonly services: ReadonlyMap<string, PublishingService>;
   readonly savedZones: () => SavedZone[];
   readonly fallbacks: Fallbacks;
+  /** The present servers of each destination that a zone has. */
+  readonly lists: ReadonlyMap<Destination, ServerDiscovery>;
   /** The members of cluster DNS, if it is a Service. */
   readonly clusterDns: ServerDiscovery | undefined;
-}
-
-/** Outside `Required` a listener with rules relays to its fallback. With no fallback, only its own zones can answer. */
-export function listenersToServe({ config, listeners }: Plan): readonly ListenerPlan[] {
-  if (config.mode === 'Required') return listeners;
-  return listeners.flatMap((listener) =>
-    listener.fallback ? [{ ...listener, zones: listener.fallback.relay ?? listener.zones }] : [],
-  );
 }
 
 /** Carries out plans, one at a time, on top of what outlives them: the cache, connections, watches and sockets. */
@@ -204,12 +199,13 @@ export class Applier {
         published.set(domain, { publisher: await tx.use(publishers, records), policy });
       const findDomain = (domain: Name) => (this.serving?.services ?? services).get(key)?.published.get(domain);
       const onStateful = listener.publications && subscriptionHandler(findDomain);
-      services.set(key, { router: built.router, published, onStateful });
+      services.set(key, { router: built.router, uncached: built.uncached, published, onStateful });
     }
     await this.awaitNewRecords(tx);
 
     const lists = new Map<Destination, ServerDiscovery>();
-    for (const destination of [...scopes.keys()].flatMap(({ destinations }) => destinations))
+    const zones = listenersToServe(plan).flatMap((listener) => listener.zones);
+    for (const destination of zones.flatMap(({ destinations }) => destinations))
       lists.set(destination, await tx.use(serverDiscoveries, destination));
     // Cluster DNS gives the same answers wherever it is, so saved entries go by the addresses that were given for it.
     const serversOf = (destination: Destination) =>
@@ -219,6 +215,7 @@ export class Applier {
     return {
       plan,
       services,
+      lists,
       clusterDns: given?.kind === 'clusterDns' ? await tx.use(serverDiscoveries, given) : undefined,
       savedZones() {
         const formerIdsOf = format2Ids(listenersToServe(plan));

@@ -8,7 +8,7 @@ import { sleep, within } from '../base/clock.js';
 import { messageOf } from '../base/errors.js';
 import { VERSION } from '../base/package.js';
 import type { Plan } from '../plan/plan.js';
-import type { Settings } from '../plan/settings.js';
+import { poolLabel, type Settings } from '../plan/settings.js';
 import { exportProcessMetrics } from '../telemetry/process-metrics.js';
 import type { Runtime } from '../telemetry/runtime.js';
 import { Applier } from './apply.js';
@@ -18,6 +18,7 @@ import type { Platform } from './platform.js';
 import { exportReadiness, type NotReady } from './readiness.js';
 import { Reloader } from './reloader.js';
 import { statusOf } from './status.js';
+import { Trials } from './trial/trials.js';
 
 /** CoreDNS's usual Corefile has this period. The manifests set a longer one, which outlasts their readiness probe. */
 const RESOLVER_LAMEDUCK_MS = 5000;
@@ -27,7 +28,8 @@ const SAVE_DEADLINE_MS = 3000;
 /** A Daemon runs the agent or the resolver, from its start through each reload to its stop. */
 export class Daemon implements Administered {
   readonly applier: Applier;
-  private readonly reloader: Reloader;
+  private readonly trials: Trials;
+  readonly reloader: Reloader;
   private readonly cacheFile: CacheFile;
   private admin: Server | undefined;
   private phase: 'starting' | 'running' | 'stopping' = 'starting';
@@ -38,13 +40,14 @@ export class Daemon implements Administered {
     private readonly runtime: Runtime,
   ) {
     this.applier = new Applier(settings, platform, runtime);
-    this.reloader = new Reloader(settings, (plan) => this.apply(plan), runtime);
+    this.trials = new Trials(settings, this.applier.store, platform.openTransports, runtime);
+    this.reloader = new Reloader(settings, (plan) => this.apply(plan), this.trials, runtime);
     this.cacheFile = new CacheFile(this.applier, settings, runtime);
     exportProcessMetrics(runtime);
     exportReadiness(runtime.metrics, () => this.notReady());
     runtime.metrics.gauge('neardns_io_path', 'How UDP is served.', { path: platform.io.path }).value = 1;
     runtime.metrics.computed('neardns_mode', "1 for the configuration's mode.", () =>
-      this.plan ? [[{ mode: this.plan.config.mode }, 1]] : [],
+      this.plan ? [[{ mode: this.plan.config.mode, ...poolLabel(settings) }, 1]] : [],
     );
   }
 
@@ -100,7 +103,12 @@ export class Daemon implements Administered {
     await host?.release();
     await dnsSockets.drain();
     this.cacheFile.saver.close();
-    const saves = [this.saveCache(), this.reloader.saver.flush(), this.applier.save()];
+    const saves = [
+      this.saveCache(),
+      this.reloader.saver.flush(),
+      this.trials.failed.saver.flush(),
+      this.applier.save(),
+    ];
     if (!(await within(clock, SAVE_DEADLINE_MS, Promise.all(saves))))
       log.warn('the disk is slow, so the state directory keeps what was saved earlier');
     await httpSockets.drain();

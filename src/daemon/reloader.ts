@@ -10,18 +10,21 @@ import { serial } from '../base/serial.js';
 import { configurationFile } from '../base/state-files.js';
 import type { Survey } from '../config/corefile/survey.js';
 import { formatDiagnostic } from '../config/diagnostics.js';
-import { Files } from '../config/files.js';
+import { Files, type Seen } from '../config/files.js';
 import type { Config, Mode } from '../config/model.js';
 import { realSources, replayedSources, type SourceItem, type Sources, withCopies } from '../config/sources.js';
 import { compile } from '../plan/compile.js';
 import { type Plan, requireServable } from '../plan/plan.js';
-import { type FollowSettings, type Settings, SUBSTITUTES } from '../plan/settings.js';
+import { type FollowSettings, poolLabel, type Settings, SUBSTITUTES } from '../plan/settings.js';
 import { PortTaken } from '../server/bind.js';
 import type { MetricValue } from '../telemetry/metrics.js';
 import { type Runtime, reportPanic } from '../telemetry/runtime.js';
 import { readFacts } from './facts.js';
 import { loadLastGood, saveLastGood } from './last-good.js';
 import { placeholderConfig } from './placeholder.js';
+import { baselineAtStart, baselineOf } from './trial/baseline.js';
+import { TrialFailed } from './trial/trial.js';
+import type { Trials } from './trial/trials.js';
 
 const LOG_LEVELS = { warning: 'WARNING', notice: 'INFO' } as const;
 /** A disk that takes longer does not hold up the reload, and the save goes on in the background. */
@@ -33,18 +36,20 @@ interface Candidate {
   /** The files that the configuration was loaded from. */
   readonly items: readonly SourceItem[];
   readonly placeholder?: Plan['placeholder'];
-  readonly substitute?: FollowSettings['substitute'];
+  readonly substitute?: Pick<FollowSettings, 'substitute' | 'withoutAgentRoot'>;
 }
 
 /** Reads the configuration, watches its files, and keeps the last good one through bad edits and restarts. */
 export class Reloader {
   hash = '';
+  /** The serving plan as it was last compiled. Unlike the applied one, it knows where its lines stand now. */
+  plan: Plan | undefined;
   /** Why the files on disk are not what is serving. */
   rejection: string | undefined;
   /** The serving configuration comes from the state directory, not from the files. */
   usingSaved = false;
   /** These files were judged last: they are serving, or else `rejection` is about them. */
-  judged: readonly SourceItem[] = [];
+  judged: Seen = new Files().seen;
   /** What the latest attempt to serve the files on disk has read so far. */
   private attempted = new Files();
   private survey: Survey | undefined;
@@ -52,7 +57,7 @@ export class Reloader {
   private planDigest = '';
   private lastGood: readonly SourceItem[] = [];
   private readonly watch: FileWatch;
-  /** A port that is taken may be freed without any file changing, so such a refusal is tried again. */
+  /** A port may be freed, and a server may come up, without any file changing. So such a refusal is tried again. */
   private readonly retry = new Timer(this.runtime.clock);
   private readonly retryPauses = new Backoff(1000, 30_000);
   private closed = false;
@@ -65,6 +70,7 @@ export class Reloader {
   constructor(
     private readonly settings: Settings,
     private readonly apply: (plan: Plan) => Promise<void>,
+    private readonly trials: Trials,
     private readonly runtime: Runtime,
   ) {
     const { metrics, clock } = runtime;
@@ -83,9 +89,9 @@ export class Reloader {
     metrics.computed('coredns_reload_version_info', 'The hash of the configuration that is serving.', () => [
       [{ hash: 'sha256', value: this.hash }, 1],
     ]);
-    metrics.computed('neardns_config_rejected', '1 while the configuration on disk is refused.', () =>
-      Number(this.rejection !== undefined),
-    );
+    metrics.computed('neardns_config_rejected', '1 while the configuration on disk is refused.', () => [
+      [poolLabel(settings), Number(this.rejection !== undefined)],
+    ]);
   }
 
   /** Throws if there is nothing that can be served. */
@@ -100,6 +106,7 @@ export class Reloader {
     if (this.closed || this.hash === '') return;
     const before = [this.planDigest, this.rejection].join();
     const refusal = await this.serveFiles();
+    if (this.closed) return;
     if (refusal) {
       await this.serveLastGood();
       const consequence = this.lastGood.length > 0 ? 'the last good one keeps serving' : await this.serveSubstitute();
@@ -113,13 +120,14 @@ export class Reloader {
     this.watch.close();
     this.retry.clear();
     this.saver.close();
+    this.trials.close();
     return this.reload();
   }
 
   private async serveFirst(): Promise<void> {
+    const [savedAt] = await Promise.all([this.readSaved(), this.trials.failed.restore()]);
     const refusal = await this.serveFiles();
     if (!refusal) return;
-    const savedAt = await this.readSaved();
     if (savedAt !== undefined && (await this.serveLastGood())) {
       this.usingSaved = true;
       this.reject(refusal.faults, `SERVING THE LAST GOOD CONFIGURATION, saved ${new Date(savedAt).toISOString()}`);
@@ -151,6 +159,7 @@ export class Reloader {
   private async serveFiles(): Promise<{ faults: string[]; mode?: Mode | undefined } | undefined> {
     this.watch.clear();
     this.retry.clear();
+    this.trials.beginReload();
     const files = this.watched(realSources);
     this.attempted = files;
     try {
@@ -164,11 +173,13 @@ export class Reloader {
       await this.serve({ config, items: files.items }, files);
     } catch (error) {
       if (!(error instanceof OperatorError)) reportPanic(this.runtime, error);
-      if (error instanceof PortTaken && !this.closed) this.retry.set(this.retryPauses.next(), () => void this.reload());
-      return { faults: [messageOf(error)] };
+      const mayPass = error instanceof PortTaken || error instanceof TrialFailed;
+      if (mayPass && !this.closed) this.retry.set(this.retryPauses.next(), () => void this.reload());
+      return { faults: messageOf(error).split('\n') };
     }
     this.retryPauses.reset();
-    this.judged = files.items;
+    this.trials.failed.set([]);
+    this.judged = files.seen;
     this.rejection = undefined;
     this.usingSaved = false;
     return undefined;
@@ -201,12 +212,16 @@ export class Reloader {
     const { role, origin, follow } = this.settings;
     if (role !== 'resolver' || !(follow.corefile ?? follow.agentConfig)) return undefined;
     const { config } = await origin.load(realSources);
+    if (!config) return undefined;
     for (const substitute of SUBSTITUTES) {
-      try {
-        if (config) await this.serve({ config, items: [], substitute });
-        return config && `serving ${substitute}`;
-      } catch (error) {
-        if (!(error instanceof OperatorError)) reportPanic(this.runtime, error);
+      for (const withoutAgentRoot of [false, true]) {
+        try {
+          await this.serve({ config, items: [], substitute: { substitute, withoutAgentRoot } });
+          return `serving ${substitute}${withoutAgentRoot ? ", and without the agents' servers for the root zone" : ''}`;
+        } catch (error) {
+          if (!(error instanceof OperatorError)) reportPanic(this.runtime, error);
+          if (!(error instanceof TrialFailed)) break;
+        }
       }
     }
     return undefined;
@@ -218,18 +233,24 @@ export class Reloader {
     files = this.watched(realSources),
   ): Promise<void> {
     const facts = { ...(await readFacts(config, this.settings, files)), earlierSurvey: this.survey };
-    const settings = { ...this.settings, follow: { ...this.settings.follow, substitute } };
+    const settings = { ...this.settings, follow: { ...this.settings.follow, ...substitute } };
     const plan = { ...requireServable(await compile(config, settings, facts)), placeholder };
     const { inputs, survey, ...served } = plan;
     const planDigest = await digestInSlices(served);
     const hash = await digestInSlices(config);
-    if (planDigest !== this.planDigest) await this.apply(plan);
+    const items = [...loaded, ...inputs];
+    const isLastGood = !substitute && isDeepStrictEqual(items, this.lastGood);
+    if (planDigest !== this.planDigest) {
+      const baseline = async () => (this.plan ? baselineOf(this.plan) : baselineAtStart(plan, this.lastGood, settings));
+      if (!placeholder && !isLastGood) await this.trials.run(plan, planDigest, baseline);
+      await this.apply(plan);
+    }
+    this.plan = plan;
     this.planDigest = planDigest;
     this.hash = hash;
     this.lasting = new Map(files.lasting);
     if (survey?.fault === undefined) this.survey = survey;
-    const items = [...loaded, ...inputs];
-    if (placeholder || substitute || isDeepStrictEqual(items, this.lastGood)) return;
+    if (placeholder || substitute || isLastGood) return;
     this.lastGood = items;
     this.saver.changed();
     if (this.saver.hasRoom) await within(this.runtime.clock, MAX_SAVE_WAIT_MS, this.saver.flush());
@@ -249,7 +270,7 @@ export class Reloader {
 
   private reject(faults: readonly string[], consequence: string): void {
     this.failures.value++;
-    this.judged = this.attempted.items;
+    this.judged = this.attempted.seen;
     this.rejection = faults.join('\n');
     for (const fault of faults) this.runtime.log.error(fault);
     this.runtime.log.error(`the configuration is refused; ${consequence}`);

@@ -10,7 +10,7 @@ import { Router } from '../server/router.js';
 import type { CacheScope } from '../stages/cache/store.js';
 import type { BuildContext, StageEnv, ZoneContext } from '../stages/descriptor.js';
 import { stageNamed } from '../stages/order.js';
-import { nobodyAnswers, type Resolver } from '../stages/stage.js';
+import { nobodyAnswers, type Resolver, type Stage } from '../stages/stage.js';
 import { ErrorLog } from '../telemetry/error-log.js';
 import type { Observer } from '../telemetry/observer.js';
 import { QueryLog } from '../telemetry/query-log.js';
@@ -36,37 +36,49 @@ async function observersOf(zone: ZoneConfig, { endpoint, tx, zone: { engine } }:
   ];
 }
 
-async function buildStages({ stages }: ZonePlan, context: BuildContext): Promise<Resolver> {
-  let resolve = nobodyAnswers;
-  for (const { name, spec } of stages.toReversed()) resolve = (await stageNamed(name).build(spec, context))(resolve);
-  return resolve;
+async function buildStages({ stages }: ZonePlan, context: BuildContext) {
+  const lastFirst: { name: string; stage: Stage }[] = [];
+  for (const { name, spec } of stages.toReversed())
+    lastFirst.push({ name, stage: await stageNamed(name).build(spec, context) });
+  const join = (built: typeof lastFirst): Resolver => built.reduce((next, { stage }) => stage(next), nobodyAnswers);
+  return { resolve: join(lastFirst), uncached: () => join(lastFirst.filter(({ name }) => name !== 'cache')) };
+}
+
+export interface BuiltRouter {
+  readonly router: Router;
+  readonly scopes: Map<ZonePlan, CacheScope>;
+  /** Gives a zone's stages without its cache, for a trace that is to show where an answer comes from. */
+  readonly uncached: Map<ZonePlan, () => Resolver>;
 }
 
 /**
- * Builds one listener's router, and returns it with the cache scope of each zone that has one.
+ * Builds one listener's router.
  * @param observers These see every query, whatever its zone.
  */
 export async function buildRouter(
   { endpoint, role, zones }: ListenerPlan,
   observers: readonly Observer[],
   tx: Transaction<StageEnv>,
-): Promise<{ router: Router; scopes: Map<ZonePlan, CacheScope> }> {
+): Promise<BuiltRouter> {
   const server = serverLabel(endpoint);
   const isCounted = zones.some(({ config }) => config.metrics);
   const dropped = isCounted ? [await tx.use(requestMetrics, { server, zone: 'dropped' })] : [];
   const router = new Router([...dropped, ...observers], tx.store);
   const lookUp: Resolver = (query) => router.resolve(query);
   const scopes = new Map<ZonePlan, CacheScope>();
+  const uncached: BuiltRouter['uncached'] = new Map();
   for (const plan of zones) {
     await pauseIfDue();
     const { config, cacheId } = plan;
     const zone: ZoneContext = { name: config.name, cacheId, upstreams: [] };
     const firstServer = serverLabel(plan.firstEndpoint);
     const context = { tx, zone, endpoint, role, server, firstServer, lookUp };
+    const built = await buildStages(plan, context);
+    uncached.set(plan, built.uncached);
     const route = {
       only: config.only,
       isFollowed: config.isFollowed,
-      resolve: await buildStages(plan, context),
+      resolve: built.resolve,
       style: replyStyle(config, config.header?.response),
       observers: [...(await observersOf(config, context)), ...observers],
     };
@@ -79,5 +91,5 @@ export async function buildRouter(
       tx.metrics.gauge('coredns_plugin_enabled', 'The stages of each zone.', labels).value = 1;
     }
   }
-  return { router, scopes };
+  return { router, scopes, uncached };
 }

@@ -1,17 +1,18 @@
 import type { Status } from '../admin/status.js';
 import { formatEndpoint } from '../base/address.js';
-import { fingerprint } from '../base/digest.js';
 import { groupBy } from '../base/lists.js';
 import { VERSION } from '../base/package.js';
 import type { Target, ZoneConfig } from '../config/model.js';
 import { formatServer } from '../config/server-address.js';
 import type { HostStatus } from '../host/status.js';
 import { isAllRecords } from '../plan/cluster-dns.js';
+import { listenersToServe } from '../plan/routing.js';
 import type { Settings } from '../plan/settings.js';
 import { overlapsAny } from '../wire/name.js';
-import { type Applier, listenersToServe } from './apply.js';
+import type { Applier } from './apply.js';
 import type { Platform } from './platform.js';
 import type { Reloader } from './reloader.js';
+import { upstreamRoles } from './upstream-roles.js';
 
 // Every field is copied by name, so that a new internal field cannot leak into `status --json`.
 
@@ -52,12 +53,13 @@ function served({ serving, dnsSockets }: Applier): Pick<Status, 'listeners' | 'z
       const addresses = same.map(({ address }) => address);
       return zoneStatus(same[0].config, addresses);
     }),
-    routes: routes.map(({ zones, names, to, from, shortcut }) => ({
+    routes: routes.map(({ zones, names, to, from, shortcut, servers }) => ({
       zones: [...zones],
       names: [...names],
       to,
       from,
       shortcut,
+      servers: servers && [...servers],
     })),
     objections: [...(serving?.plan.objections ?? [])],
   };
@@ -91,9 +93,12 @@ type Parts = { readonly settings: Settings; readonly platform: Platform; readonl
 export function statusOf({ settings, platform, applier }: Parts, reloader: Reloader, whyNotReady: string[]): Status {
   const { store, subscription } = applier;
   const host = platform.host?.status();
+  const survey = reloader.plan?.survey;
+  const roleOf = upstreamRoles(applier, settings);
   return {
     version: VERSION,
     role: settings.role,
+    pool: settings.pool,
     pid: process.pid,
     uptimeSeconds: Math.round(process.uptime()),
     residentBytes: process.memoryUsage.rss(),
@@ -106,15 +111,16 @@ export function statusOf({ settings, platform, applier }: Parts, reloader: Reloa
       hash: reloader.hash,
       usingSaved: reloader.usingSaved,
       rejection: reloader.rejection,
-      files: reloader.judged.flatMap(([kind, path, content]) =>
-        kind === 'file' ? [{ path, digest: fingerprint(content) }] : [],
-      ),
+      corefileError: survey?.isInvalid ? survey.fault : undefined,
+      files: reloader.judged.files,
+      directories: reloader.judged.directories,
     },
     flags: { clusterDomain: settings.clusterDomain, resolvConf: settings.resolvConf },
     ...served(applier),
     cache: { entries: store.size, bytes: store.bytes, maxBytes: store.maxBytes },
     upstreams: applier.upstreams.map(({ address, healthy, looping, latencyMs }) => ({
       address,
+      role: roleOf(address),
       healthy,
       looping,
       latencyMs: latencyMs && { p50: latencyMs.p50, p99: latencyMs.p99 },

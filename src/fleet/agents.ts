@@ -4,10 +4,16 @@ import type { Container } from '../kube/exec.js';
 
 /** Our manifests and chart carry this label. So does NodeLocal DNSCache's DaemonSet, which may run our image. */
 export const AGENT_LABELS = { 'k8s-app': 'node-local-dns' };
+export const POOL_LABEL = 'neardns-pool';
+/** Our resolver's pods have this label under every release name. */
+export const RESOLVER_LABEL = 'app.kubernetes.io/name';
+export const RESOLVER_NAME = 'node-local-dns-resolver';
 const CONTAINER_NAMES = ['agent', 'node-cache'];
 
+/** A resolver's pod is described and asked in the same way. */
 export interface Agent extends Container {
   readonly node: string;
+  readonly pool: string | undefined;
   readonly ready: boolean;
   /** A container that cannot run a command has a reason, such as `CrashLoopBackOff`. */
   readonly notRunning: string | undefined;
@@ -36,7 +42,18 @@ function toAgent(object: V1Pod): Agent[] {
     ? undefined
     : (state?.waiting?.reason ?? state?.terminated?.reason ?? status?.reason ?? status?.phase ?? 'Pending');
   const { name: pod, namespace } = metadata;
-  return [{ node, namespace, pod, container, ready: isReady(object), notRunning, object }];
+  return [
+    {
+      node,
+      pool: metadata.labels?.[POOL_LABEL],
+      namespace,
+      pod,
+      container,
+      ready: isReady(object),
+      notRunning,
+      object,
+    },
+  ];
 }
 
 export const toAgents = (pods: readonly V1Pod[]): Agent[] =>

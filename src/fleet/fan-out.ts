@@ -1,6 +1,7 @@
 import type { Failure } from '../admin/status.js';
 import { OlderAgent } from '../admin/version.js';
 import { messageOf, OperatorError } from '../base/errors.js';
+import { forEachAtOnce } from '../base/lists.js';
 import { describeApiFault, isForbidden } from '../kube/cluster-reader.js';
 import type { Agent } from './agents.js';
 
@@ -31,18 +32,15 @@ export async function fanOut<T>(
 ): Promise<NodeResult<T>[]> {
   const results: NodeResult<T>[] = [];
   // Pods that are not Ready go first, so that their timeouts run while the others answer.
-  const queue = [...agents.entries()].sort(([, a], [, b]) => Number(a.ready) - Number(b.ready)).values();
+  const queue = [...agents.entries()].sort(([, a], [, b]) => Number(a.ready) - Number(b.ready));
   let done = 0;
-  const worker = async (): Promise<void> => {
-    for (const [index, agent] of queue) {
-      results[index] = await work(agent).then(
-        (value) => ({ agent, value }),
-        (error) => ({ agent, failure: failureOf(error) }),
-      );
-      onProgress?.(++done, agents.length);
-    }
-  };
   onProgress?.(0, agents.length);
-  await Promise.all(Array.from({ length: MAX_CONCURRENT_NODES }, worker));
+  await forEachAtOnce(queue, MAX_CONCURRENT_NODES, async ([index, agent]) => {
+    results[index] = await work(agent).then(
+      (value) => ({ agent, value }),
+      (error) => ({ agent, failure: failureOf(error) }),
+    );
+    onProgress?.(++done, agents.length);
+  });
   return results;
 }

@@ -1,11 +1,13 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { FROZEN_AFTER_MS } from '../admin/client.js';
 import type { AdminRequest } from '../admin/commands.js';
+import type { SessionReply } from '../admin/serve-session.js';
+import { Session } from '../admin/session.js';
 import { refuseOlder } from '../admin/version.js';
 import { systemClock } from '../base/clock.js';
 import { type ErrorCode, OperatorError } from '../base/errors.js';
 import { parseJson } from '../base/fields.js';
-import { closest, quote } from '../base/text.js';
+import { closest, LineReader, quote } from '../base/text.js';
 import { MIB } from '../base/units.js';
 import { ApiClient } from '../kube/client.js';
 import { ClusterReader, describeApiFault, findKubeconfig, formatLabels, isForbidden } from '../kube/cluster-reader.js';
@@ -175,6 +177,28 @@ export class Fleet {
     const exit = await this.collect((options) => this.relay(agent, request, options), timeoutMs);
     if (exit.stdout === '') throw faultOf(exit);
     return readAnswer<{ result: T }>(exit.stdout)?.result;
+  }
+
+  /** Opens a session with the agent, in one process of its container. */
+  session(agent: Agent): Promise<Session> {
+    return Session.open(async ({ connect, receive }) => {
+      const abort = new AbortController();
+      const close = (): void => abort.abort();
+      const reader = new LineReader();
+      const onStdout = (text: string): undefined => {
+        for (const line of reader.push(text)) receive(readAnswer<{ result: SessionReply }>(line).result);
+        if (reader.rest.length > MAX_OUTPUT_LENGTH)
+          throw new OperatorError(`its answer is over ${MAX_OUTPUT_LENGTH / MIB} MiB`);
+      };
+      const onOpen = (write: (text: string) => void): void => connect({ write, close });
+      connect({ write: () => undefined, close });
+      const exit = await this.relay(
+        agent,
+        { command: 'session' },
+        { signal: abort.signal, holdStdin: true, onOpen, onStdout },
+      );
+      if (exit.exitCode !== 0) throw faultOf(exit);
+    });
   }
 
   private async collect(start: (options: ExecOptions) => Promise<Exit>, timeoutMs: number) {

@@ -1,4 +1,5 @@
 import { groupBy } from '../base/lists.js';
+import { listSome } from '../base/text.js';
 
 const MAX_NODES_NAMED = 5;
 
@@ -9,10 +10,6 @@ export function groupNodes(
   return groupBy(pairs, ([, text]) => text)
     .map((same) => ({ text: same[0][1], nodes: [...new Set(same.map(([node]) => node))] }))
     .sort((a, b) => b.nodes.length - a.nodes.length);
-}
-
-export function listSome(names: readonly string[], limit: number): string {
-  return `${names.slice(0, limit).join(', ')}${names.length > limit ? ` and ${names.length - limit} more` : ''}`;
 }
 
 export const nameNodes = (nodes: readonly string[]): string => listSome(nodes, MAX_NODES_NAMED);

@@ -1,7 +1,8 @@
-import type { NodeStatus, Status } from '../admin/status.js';
+import type { NodeStatus, PodStatus, Status } from '../admin/status.js';
 import type { Agent } from './agents.js';
 import type { Uptake } from './config-files.js';
 import type { NodeResult } from './fan-out.js';
+import { isStaying } from './pod-directory.js';
 
 export interface Answered {
   readonly status: Status;
@@ -13,16 +14,18 @@ const SLOW_UPSTREAM_MS = 500;
 
 // The texts hold no figures, so that the nodes with one fault fall into one group.
 function faultsOf({ ready, whyNotReady, configuration, objections, upstreams, host }: Status): string[] {
+  const { corefileError } = configuration;
   return [
     ...(ready ? [] : [`not ready: ${whyNotReady.join('; ')}`]),
     ...(configuration.rejection === undefined ? [] : [`refused the configuration, because ${configuration.rejection}`]),
-    ...objections,
-    ...upstreams.flatMap(({ address, healthy, looping, latencyMs }) => {
-      if (looping) return [`the upstream ${address} sends queries back in a loop`];
-      if (!healthy) return [`the upstream ${address} is down`];
-      return latencyMs && latencyMs.p50 > SLOW_UPSTREAM_MS
-        ? [`the upstream ${address} takes over ${SLOW_UPSTREAM_MS} ms for most replies`]
-        : [];
+    ...(corefileError === undefined ? [] : [`the cluster's Corefile is not valid: ${corefileError}`]),
+    ...objections.filter((text) => corefileError === undefined || !text.startsWith(corefileError)),
+    ...upstreams.flatMap(({ address, role, healthy, looping, latencyMs }) => {
+      const upstream = `${address}, ${role},`;
+      if (looping) return [`${upstream} sends queries back in a loop`];
+      if (!healthy) return [`${upstream} is down`];
+      const isSlow = latencyMs && latencyMs.p50 > SLOW_UPSTREAM_MS;
+      return isSlow ? [`${upstream} takes over ${SLOW_UPSTREAM_MS} ms for most replies`] : [];
     }),
     ...(host?.listeners ?? []).flatMap(({ listener, fallback, obstacle, selfTest }) => {
       if (!fallback) return [`${listener} cannot fail open: ${obstacle}`];
@@ -47,21 +50,39 @@ function hasRun({ object, container }: Agent): boolean {
   return (status?.state?.terminated ?? status?.lastState?.terminated) !== undefined;
 }
 
-export function judgeNode({ agent, value, failure }: NodeResult<Answered>, isNodeReady = true): NodeStatus {
+export function judgePod({ agent, value, failure }: NodeResult<Answered>): PodStatus {
   const { node, namespace, pod } = agent;
-  const nodeFaults = isNodeReady ? [] : ['the node itself is not Ready'];
-  if (failure) {
-    // An agent that has been silent for seconds has lost its lease.
-    const isAway = failure.kind === 'frozen' || (failure.kind === 'not-running' && hasRun(agent));
-    const state = isAway ? 'failing-open' : 'unknown';
-    const ready = agent.ready && isNodeReady;
-    return { node, namespace, pod, state, ready, faults: [...nodeFaults, failure.reason], notes: [], failure };
-  }
+  if (failure) return { node, namespace, pod, ready: agent.ready, faults: [failure.reason], notes: [], failure };
   const { status, uptake } = value;
-  const serves = status.configuration.mode === 'Required' && status.host?.leaseHeld !== false;
-  const lagging = status.ready && !agent.ready ? ['its pod is not Ready, though the agent says that it is'] : [];
-  const state = serves ? 'serving' : 'failing-open';
-  const ready = status.ready && agent.ready && isNodeReady;
-  const faults = [...nodeFaults, ...faultsOf(status), ...lagging];
-  return { node, namespace, pod, state, ready, faults, notes: notesOf(value), uptake: uptake.state, status };
+  const lagging =
+    status.ready && !agent.ready ? [`its pod is not Ready, though the ${status.role} says that it is`] : [];
+  const faults = [...faultsOf(status), ...lagging];
+  const ready = status.ready && agent.ready;
+  return { node, namespace, pod, ready, faults, notes: notesOf(value), uptake: uptake.state, status };
+}
+
+function stateOf({ agent, value, failure }: NodeResult<Answered>): NodeStatus['state'] {
+  if (value)
+    return value.status.configuration.mode === 'Required' && value.status.host?.leaseHeld !== false
+      ? 'serving'
+      : 'failing-open';
+  // An agent that has been silent for seconds has lost its lease.
+  return failure.kind === 'frozen' || (failure.kind === 'not-running' && hasRun(agent)) ? 'failing-open' : 'unknown';
+}
+
+/** @param pods The node's agents. A rollout gives it two, but of one DaemonSet. */
+export function judgeNode(result: NodeResult<Answered>, pods: readonly Agent[], isNodeReady = true): NodeStatus {
+  const judged = judgePod(result);
+  const owners = pods
+    .filter(({ object }) => isStaying(object))
+    .flatMap(
+      ({ namespace, object }) => object.metadata?.ownerReferences?.map(({ name }) => `${namespace}/${name}`) ?? [],
+    );
+  const daemonSets = [...new Set(owners)].sort();
+  const faults = [
+    ...(isNodeReady ? [] : ['the node itself is not Ready']),
+    ...(daemonSets.length > 1 ? [`the DaemonSets ${daemonSets.join(' and ')} each have an agent there`] : []),
+    ...judged.faults,
+  ];
+  return { ...judged, pool: result.agent.pool, state: stateOf(result), ready: judged.ready && isNodeReady, faults };
 }

@@ -29,6 +29,8 @@ const MAX_AGE_MS = { known: 10_000, unknown: 2000 };
 /** A pod that has ended still shows its address, which another pod may have by now. */
 export const hasNotEnded = ({ status }: V1Pod): boolean => status?.phase !== 'Succeeded' && status?.phase !== 'Failed';
 
+export const isStaying = (pod: V1Pod): boolean => hasNotEnded(pod) && !pod.metadata?.deletionTimestamp;
+
 export const addressesOf = ({ status }: V1Pod): string[] =>
   status?.podIPs?.flatMap(({ ip }) => canonicalIp(ip) ?? []) ?? [];
 

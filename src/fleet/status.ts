@@ -1,22 +1,24 @@
-import type { V1Node } from '@kubernetes/client-node';
+import type { V1Node, V1Pod } from '@kubernetes/client-node';
+import { findSilentServers, stubRoutesOf } from '../admin/silent-servers.js';
 import type { FleetStatus, NodeStatus, Status } from '../admin/status.js';
 import { refuseOlder } from '../admin/version.js';
 import { OperatorError } from '../base/errors.js';
-import { groupBy } from '../base/lists.js';
+import { groupBy, pushTo } from '../base/lists.js';
 import { describeApiFault } from '../kube/cluster-reader.js';
-import { type Agent, isReady } from './agents.js';
+import { type Agent, isReady, onePerNode, RESOLVER_LABEL, RESOLVER_NAME, toAgents } from './agents.js';
 import { configMapFiles, type Uptake, uptakeOf } from './config-files.js';
-import { fanOut, type NodeResult, type Progress } from './fan-out.js';
+import { failureOf, fanOut, type NodeResult, type Progress } from './fan-out.js';
 import type { Fleet } from './fleet.js';
-import { groupNodes } from './node-groups.js';
-import { type Answered, judgeNode } from './node-status.js';
+import { type Answered, judgeNode, judgePod } from './node-status.js';
+import { isStaying } from './pod-directory.js';
 
 /** An answer of an unknown shape, from a later version perhaps, fails its own node and no other. */
 export async function askNodeStatus(fleet: Fleet, agent: Agent): Promise<Status> {
   const status = await fleet.request<Status>(agent, { command: 'status' });
-  const { version, configuration, upstreams, records, whyNotReady } = Object(status);
+  const { version, configuration, upstreams, records, routes, whyNotReady } = Object(status);
   refuseOlder(version);
-  if (typeof configuration?.hash === 'string' && [upstreams, records, whyNotReady].every(Array.isArray)) return status;
+  const lists = [upstreams, records, whyNotReady, routes, configuration?.directories];
+  if (typeof configuration?.hash === 'string' && lists.every(Array.isArray)) return status;
   throw new OperatorError('its answer is not a status that this version can read');
 }
 
@@ -32,28 +34,55 @@ function summarizeUpstreams(nodes: readonly NodeStatus[]): FleetStatus['upstream
       slowest: slowest.ms,
       slowestNode: slowest.node,
     };
-    return { address: all[0].address, up, down: all.length - up, latencyMs };
+    return { address: all[0].address, role: all[0].role, up, down: all.length - up, latencyMs };
   });
   return summaries.sort((a, b) => b.down - a.down || b.up - a.up);
 }
 
-/** Sums up the nodes' answers. The list of Nodes tells which are not Ready and which have no agent. */
+/** The resolver runs in its agents' namespace. */
+export async function listResolvers({ reader }: Fleet, agents: readonly Agent[]): Promise<Agent[]> {
+  const lists = [...new Set(agents.map(({ namespace }) => namespace))].map((namespace) =>
+    reader.list<V1Pod>(`/api/v1/namespaces/${namespace}/pods`, { [RESOLVER_LABEL]: RESOLVER_NAME }),
+  );
+  return toAgents((await Promise.all(lists)).flat().filter(isStaying));
+}
+
+interface Answers {
+  /** Every agent's pod on the chosen nodes. */
+  readonly pods: readonly Agent[];
+  readonly nodes: readonly NodeResult<Answered>[];
+  readonly resolvers: readonly NodeResult<Answered>[];
+}
+
+/** Gathers the nodes of one pool that have the same value, commonest first. */
+function sharing(nodes: readonly NodeStatus[], read: (node: NodeStatus) => string | undefined) {
+  return groupBy(nodes, (each) => `${each.pool} ${read(each)}`)
+    .flatMap((same) => {
+      const value = read(same[0]);
+      return value ? { value, pool: same[0].pool, nodes: same.map(({ node }) => node) } : [];
+    })
+    .sort((a, b) => b.nodes.length - a.nodes.length);
+}
+
+/** Sums up the answers. The list of Nodes tells which are not Ready and which have no agent. */
 export async function summarize(
   fleet: Fleet,
-  results: readonly NodeResult<Answered>[],
-  unchecked: FleetStatus['unchecked'] = [],
+  answers: Answers,
+  unchecked: FleetStatus['unchecked'],
 ): Promise<FleetStatus> {
   const known = await fleet.reader.list<V1Node>('/api/v1/nodes').catch((error) => {
     unchecked.push({ check: 'the nodes themselves', reason: describeApiFault(error) });
     return [];
   });
   const readiness = new Map(known.map((node) => [node.metadata?.name ?? '', isReady(node)]));
-  const nodes = results.map((result) => judgeNode(result, readiness.get(result.agent.node)));
+  const podsOn = new Map<string, Agent[]>();
+  for (const pod of answers.pods) pushTo(podsOn, pod.node, pod);
+  const nodes = answers.nodes.map((result) =>
+    judgeNode(result, podsOn.get(result.agent.node) ?? [], readiness.get(result.agent.node)),
+  );
   for (const { node } of nodes) readiness.delete(node);
-  const groupsOf = (textOf: (node: NodeStatus) => string | undefined) =>
-    groupNodes(nodes.map((each) => [each.node, textOf(each) ?? ''])).filter(({ text }) => text !== '');
-  const versions = groupsOf(({ status, failure }) => (status ?? failure)?.version);
-  const configurations = groupsOf(({ status }) => status?.configuration.hash);
+  const versions = sharing(nodes, ({ status, failure }) => (status ?? failure)?.version);
+  const configurations = sharing(nodes, ({ status }) => status?.configuration.hash);
   const count = (wanted: NodeStatus['state']): number => nodes.filter(({ state }) => state === wanted).length;
   return {
     counts: {
@@ -63,25 +92,48 @@ export async function summarize(
       unknown: count('unknown'),
       notReady: nodes.filter(({ ready }) => !ready).length,
     },
-    versions: versions.map(({ text, nodes }) => ({ version: text, nodes })),
-    configurations: configurations.map(({ text, nodes }) => ({ hash: text, nodes })),
+    pools: sharing(nodes, ({ pool }) => pool).map(({ value, nodes }) => ({ name: value, nodes })),
+    versions: versions.map(({ value, ...rest }) => ({ version: value, ...rest })),
+    configurations: configurations.map(({ value, ...rest }) => ({ hash: value, ...rest })),
     upstreams: summarizeUpstreams(nodes),
     withoutAgent: fleet.options.node ? [] : [...readiness.keys()],
     unchecked,
     nodes,
+    resolvers: answers.resolvers.map(judgePod),
   };
 }
 
-export async function fleetStatus(fleet: Fleet, onProgress?: Progress): Promise<FleetStatus> {
+/** Returns the function that asks a pod for its status, and compares that with the ConfigMaps. */
+export function statusAsker(fleet: Fleet, onUnreadable: (reason: string) => void): (pod: Agent) => Promise<Answered> {
   const filesOf = configMapFiles(fleet.reader);
-  const unchecked: FleetStatus['unchecked'] = [];
-  const ask = async (agent: Agent): Promise<Answered> => {
-    const status = await askNodeStatus(fleet, agent);
-    const uptake = await uptakeOf(status.configuration, filesOf(agent)).catch((error): Uptake => {
-      unchecked[0] = { check: "the ConfigMap's content", reason: describeApiFault(error) };
+  return async (pod) => {
+    const status = await askNodeStatus(fleet, pod);
+    const uptake = await uptakeOf(status.configuration, filesOf(pod)).catch((error): Uptake => {
+      onUnreadable(describeApiFault(error));
       return { state: 'unknown' };
     });
     return { status, uptake };
   };
-  return summarize(fleet, await fanOut(await fleet.agents(), ask, onProgress), unchecked);
+}
+
+/** Every node follows the same Corefile, so one of them asks its servers. */
+async function silentServersOf(fleet: Fleet, nodes: readonly NodeResult<Answered>[]) {
+  const asking = nodes.find(({ value }) => value && stubRoutesOf(value.status).length > 0);
+  if (!asking?.value) return [];
+  const session = await fleet.session(asking.agent);
+  return findSilentServers(asking.value.status, session.ask).finally(() => session.close());
+}
+
+export async function fleetStatus(fleet: Fleet, onProgress?: Progress): Promise<FleetStatus> {
+  const unchecked = new Map<string, string>();
+  const skip = (check: string) => (error: unknown) => void unchecked.set(check, failureOf(error).reason);
+  const ask = statusAsker(fleet, (reason) => unchecked.set("the ConfigMap's content", reason));
+  const pods = await fleet.pods();
+  const [nodes, resolvers] = await Promise.all([
+    fanOut(onePerNode(pods), ask, onProgress),
+    listResolvers(fleet, pods).then((found) => fanOut(found, ask), skip('the resolver')),
+  ]);
+  const silentServers = await silentServersOf(fleet, nodes).catch(skip("the servers in the cluster's Corefile"));
+  const reasons = Array.from(unchecked, ([check, reason]) => ({ check, reason }));
+  return { ...(await summarize(fleet, { pods, nodes, resolvers: resolvers ?? [] }, reasons)), silentServers };
 }

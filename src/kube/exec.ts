@@ -17,6 +17,8 @@ export interface ExecOptions {
   readonly signal: AbortSignal;
   /** The command's standard input stays open for as long as the connection does. */
   readonly holdStdin?: boolean;
+  /** Is given the function that writes to that input, once the connection is open. */
+  onOpen?(write: (text: string) => void): void;
   /** No more is read while a promise from `onStdout` is pending. */
   onStdout(text: string): Promise<unknown> | undefined;
   onStderr?(text: string): void;
@@ -29,7 +31,7 @@ export interface Exit {
 
 /** Each message starts with the number of its stream. Version 4 is for API servers before 1.30. */
 const PROTOCOLS = ['v5.channel.k8s.io', 'v4.channel.k8s.io'];
-const [STDOUT, STDERR, STATUS] = [1, 2, 3];
+const [STDIN, STDOUT, STDERR, STATUS] = [0, 1, 2, 3];
 const MAX_STDERR_LENGTH = 4 * KIB;
 
 /** The runtime could not start the command, which then has no exit code. */
@@ -84,6 +86,9 @@ export class PodExec {
         onAbort = () => reject(signal.reason);
         signal.addEventListener('abort', onAbort);
         socket.on('error', reject).on('close', resolve);
+        socket.on('open', () =>
+          options.onOpen?.((text) => socket.send(Buffer.concat([Buffer.of(STDIN), Buffer.from(text)]))),
+        );
         socket.on('unexpected-response', (_, response) => errorOf(response).then(reject, reject));
         socket.on('message', (message: Buffer) => {
           try {

@@ -66,6 +66,8 @@ export interface RouteOrigin {
   readonly from: string;
   /** The names are answered without CoreDNS, because no line of its Corefile can change their answers. */
   readonly shortcut: boolean;
+  /** CoreDNS forwards the names to these servers. */
+  readonly servers?: readonly string[] | undefined;
 }
 
 /** Everything that a configuration, the command line and the facts decide. */

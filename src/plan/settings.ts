@@ -30,6 +30,8 @@ export interface FollowSettings {
   readonly pods?: PodMode | undefined;
   readonly ttl?: number | undefined;
   readonly substitute?: (typeof SUBSTITUTES)[number];
+  /** The agents' servers for the root zone are left out, because they have failed their trial. */
+  readonly withoutAgentRoot?: boolean;
 }
 
 /** What the command line and the environment say. Unlike the configuration, it is fixed for the life of the process. */
@@ -66,6 +68,10 @@ export interface Settings {
   readonly lameduckMs: number | undefined;
   readonly logFormat: LogFormat;
   readonly useAddon: boolean;
+  /** An edit that changes a zone's servers is tried before it is served. */
+  readonly triesEdits: boolean;
+  /** The node pool whose agent this is. */
+  readonly pool?: string | undefined;
   /** Without these options, no interface and no rule is touched. */
   readonly host: HostOptions | undefined;
   /** The process is neardns.service: it reports to systemd, and shares the node with no other agent. */
@@ -74,3 +80,6 @@ export interface Settings {
   readonly pidFile?: string | undefined;
   readonly notices: readonly string[];
 }
+
+/** The alerts group agents by this label. */
+export const poolLabel = ({ pool }: Settings): Record<string, string> => (pool === undefined ? {} : { pool });

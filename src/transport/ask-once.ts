@@ -5,6 +5,7 @@ import { MetricValue } from '../telemetry/metrics.js';
 import type { Question } from '../wire/message.js';
 import { Flag } from '../wire/protocol.js';
 import type { Protocol } from '../wire/query.js';
+import type { Request } from '../wire/request.js';
 import { connector } from './connect.js';
 import { nodeDatagrams } from './datagrams.js';
 import { HttpsTransport } from './https.js';
@@ -17,7 +18,15 @@ interface OneQuery {
   readonly question: Question;
   readonly protocol: Protocol;
   readonly timeoutMs: number;
+  readonly bits?: Pick<Request, 'dnssecOk' | 'checkingDisabled'>;
+  /** Many queries share the ports of one pool, because each new port costs a conntrack entry. */
+  readonly pool?: UdpPool;
+  /** A truncated reply is given as it is, and not asked for over TCP. */
+  readonly staysOnUdp?: boolean;
 }
+
+export const udpPoolTo = (server: Server, clock: Clock, hopLimit?: number): UdpPool =>
+  new UdpPool(nodeDatagrams(server, hopLimit), clock, new MetricValue());
 
 function streamTo(server: Server, clock: Clock): Transport {
   const connect = connector(server, {});
@@ -37,17 +46,17 @@ function streamTo(server: Server, clock: Clock): Transport {
   };
 }
 
-/** One query outside any pool, policy or metric, for self-tests and diagnosis. It never rejects. */
+/** One query outside any policy or metric, for self-tests and diagnosis. It never rejects. */
 export async function askOnce(query: OneQuery, clock: Clock): Promise<Outcome> {
-  const { server, question, protocol, timeoutMs } = query;
+  const { server, question, protocol, timeoutMs, bits, pool, staysOnUdp } = query;
   const overStream = protocol === 'tcp' || server.tls;
-  const transport = overStream ? streamTo(server, clock) : new UdpPool(nodeDatagrams(server), clock, new MetricValue());
-  const request = { question, edns: true, authenticData: true };
+  const transport = overStream ? streamTo(server, clock) : (pool ?? udpPoolTo(server, clock));
+  const request = { question, edns: true, authenticData: true, ...bits };
   const outcome = await new Promise<Outcome>((resolve) => {
     const finish = (result: Outcome): void => {
       cancelQuery();
       cancelTimer();
-      transport.close();
+      if (transport !== pool) transport.close();
       resolve(result);
     };
     const cancelQuery = transport.send(request, finish);
@@ -55,6 +64,6 @@ export async function askOnce(query: OneQuery, clock: Clock): Promise<Outcome> {
       finish(new Error(`no reply from ${formatEndpoint(server)} in ${timeoutMs} ms`)),
     );
   });
-  const needsTcp = !overStream && !(outcome instanceof Error) && outcome.flags & Flag.TC;
+  const needsTcp = !overStream && !staysOnUdp && !(outcome instanceof Error) && outcome.flags & Flag.TC;
   return needsTcp ? askOnce({ ...query, protocol: 'tcp' }, clock) : outcome;
 }

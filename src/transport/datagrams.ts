@@ -24,22 +24,25 @@ export type OnReceive = (received: Bytes | Error) => void;
 export type OpenSocket = (onReceive: OnReceive) => DatagramSocket;
 export type Datagrams = (server: Endpoint) => OpenSocket;
 
-export const nodeDatagrams: Datagrams = (server) => (onReceive) => {
-  const socket = createSocket(familyOf(server.address) === 4 ? 'udp4' : 'udp6');
-  let isOpen = true;
-  const report = (received: Bytes | Error | null): unknown => isOpen && received !== null && onReceive(received);
-  socket.on('error', report);
-  socket.on('message', (message) => report(message.toString('latin1')));
-  const connected = new Promise((resolve) => socket.once('connect', resolve));
-  socket.connect(server.port, server.address);
-  return {
-    send: (payload) => void connected.then(() => isOpen && socket.send(Buffer.from(payload, 'latin1'), report)),
-    close() {
-      if (isOpen) socket.close();
-      isOpen = false;
-    },
+export const nodeDatagrams =
+  (server: Endpoint, hopLimit?: number): OpenSocket =>
+  (onReceive) => {
+    const socket = createSocket(familyOf(server.address) === 4 ? 'udp4' : 'udp6');
+    let isOpen = true;
+    const report = (received: Bytes | Error | null): unknown => isOpen && received !== null && onReceive(received);
+    socket.on('error', report);
+    socket.on('message', (message) => report(message.toString('latin1')));
+    const connected = new Promise((resolve) => socket.once('connect', resolve));
+    if (hopLimit) socket.once('listening', () => socket.setTTL(hopLimit));
+    socket.connect(server.port, server.address);
+    return {
+      send: (payload) => void connected.then(() => isOpen && socket.send(Buffer.from(payload, 'latin1'), report)),
+      close() {
+        if (isOpen) socket.close();
+        isOpen = false;
+      },
+    };
   };
-};
 
 /** The sockets of the add-on, which exchange a batch of datagrams with the kernel in one call. */
 class NativeBatches {

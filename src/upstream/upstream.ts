@@ -6,6 +6,7 @@ import { RecentLatency } from '../telemetry/recent-latency.js';
 import type { Runtime } from '../telemetry/runtime.js';
 import type { ConnectionSpec } from '../transport/network.js';
 import type { Transports } from '../transport/transport.js';
+import { isWithin } from '../wire/name.js';
 import { CLASS_IN, RCODE_MASK, rcodes, Type } from '../wire/protocol.js';
 import type { Protocol } from '../wire/query.js';
 import type { Request } from '../wire/request.js';
@@ -88,7 +89,10 @@ export class Upstream {
       const { message, protocol, request } = result;
       const tookMs = clock.now() - startedAt;
       this.health.lastRoundTripMs = tookMs;
-      this.latency.add(startedAt, tookMs);
+      // Cluster DNS passes other names on, so their times are those of the servers behind it.
+      const { isMember, health } = this.config;
+      if (!isMember || isWithin(request.question.name.toLowerCase(), health.domain))
+        this.latency.add(startedAt, tookMs);
       this.duration(message.flags & RCODE_MASK).observe(tookMs / 1000);
       if (plan.request.edns && this.context.edns.takeRetest()) this.test(plan.request, protocol);
       done({ message, request, via: this.via[protocol] });

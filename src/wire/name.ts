@@ -173,6 +173,9 @@ export function withoutDot(name: Name): string {
   return name === '.' ? name : name.slice(0, -1);
 }
 
+/** Tests of a server ask for this name, which RFC 2606 keeps for examples. Any verdict on it will do. */
+export const OUTSIDE_NAME: Name = 'example.com.';
+
 export const REVERSE_ZONES: readonly Name[] = ['in-addr.arpa.', 'ip6.arpa.'];
 
 export function reverseName(address: string): Name {

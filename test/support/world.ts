@@ -21,7 +21,8 @@ export class World extends FakePlatform {
   constructor({ role = 'agent', flags, clock = new FakeClock(), dial } = {}) {
     super(clock, { dial, hasHost: flags?.noHostSetup === false });
     this.runtime = testRuntime(clock);
-    const common = { upstream: at('10.0.0.1'), ...flags };
+    // A trial waits for this clock, which a test that awaits a reload does not move. trial.test.ts turns trials on.
+    const common = { upstream: at('10.0.0.1'), noTrial: true, ...flags };
     this.settings =
       role === 'agent'
         ? agentSettings({

@@ -42,12 +42,19 @@ static int send_request(const char *request, unsigned timeout_seconds) {
   return connection;
 }
 
-// A runtime leaves a command running when its client has gone, so a stream must end with its standard input.
+// A runtime leaves a command running when its client has gone, so a stream must end with its standard input. Until then,
+// that input holds a session's further requests.
+static bool pass_input_on(int connection) {
+  char bytes[16384];
+  ssize_t count = read(STDIN_FILENO, bytes, sizeof bytes);
+  return count > 0 && send(connection, bytes, count, MSG_NOSIGNAL) == count;
+}
+
 static int relay(int connection, bool until_eof) {
   struct pollfd sources[] = {{.fd = connection, .events = POLLIN}, {.fd = STDIN_FILENO, .events = POLLIN}};
   char bytes[16384];
   for (bool is_answered = false; poll(sources, until_eof ? 2 : 1, -1) > 0;) {
-    if (sources[1].revents && read(STDIN_FILENO, bytes, sizeof bytes) <= 0) return 0;
+    if (sources[1].revents && !pass_input_on(connection)) return 0;
     if (!sources[0].revents) continue;
     ssize_t count = read(connection, bytes, sizeof bytes);
     if (count <= 0 && !is_answered) fail("failed", "the agent gave no answer");

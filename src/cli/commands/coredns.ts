@@ -5,7 +5,7 @@ import { startServer } from '../start-server.js';
 
 /** The resolver takes CoreDNS's flags, so that a CoreDNS Deployment needs only another image. */
 export async function coredns(args: readonly string[]): Promise<number> {
-  const { dryRun: _, ...served } = FLAGS.resolver;
+  const { dryRun: _, replaces: __, ...served } = FLAGS.resolver;
   const table = { ...COREDNS_FLAGS, ...served };
   const flags = parseGoFlags(table, args);
   if (printedInformation(flags, table, "The neardns resolver, under CoreDNS's flags.")) return 0;

@@ -22,8 +22,8 @@ async function relay(results: AsyncIterable<unknown>): Promise<number> {
 /** In a rolling update two agents share every port, so only this container's own socket describes this pod. */
 export async function run(flags: FlagsOf<'probe'>): Promise<number> {
   const target = { stateDir: stateDirOf(flags), ownOnly: true, timeoutMs: flags.timeout ?? TIMEOUT_MS };
-  if (flags.untilEof) process.stdin.on('end', () => process.exit(0)).resume();
-  if (flags.send !== undefined) return relay(streamFromAgent(target, Object(parseJson(flags.send))));
+  const input = flags.untilEof ? process.stdin.on('end', () => process.exit(0)) : undefined;
+  if (flags.send !== undefined) return relay(streamFromAgent(target, Object(parseJson(flags.send)), input));
   const reasons = await askAgent<string[]>(target, { command: 'ready' });
   printLines([paint(undefined, reasons.length === 0 ? 'ready' : `not ready: ${reasons.join('; ')}`)]);
   return flags.live || reasons.length === 0 ? 0 : 1;

@@ -1,6 +1,8 @@
 import { pauseIfDue } from '../../base/slices.js';
 import { closest, suggest } from '../../base/text.js';
 import { bareZone } from '../defaults.js';
+import type { ZoneConfig } from '../model.js';
+import { writtenAt } from '../places.js';
 import { type Block, type Context, Directive } from './directive.js';
 import { DIRECTIVES, type DirectiveSyntax, supportedDirectives } from './directives.js';
 import { excessOf } from './limits.js';
@@ -23,6 +25,12 @@ function refuse(directive: Directive, syntax: DirectiveSyntax | undefined): void
 export const linesByName = (lines: readonly Statement[]): Context['lines'] =>
   new Map(lines.map((line) => [line.words[0].text, line]));
 
+/** A line adds its part to the end of a list, so only the last of each can be without a place. */
+function notePlace({ words: [first] }: Statement, { forwards, templates, acl, hosts, kubernetes }: ZoneConfig): void {
+  for (const part of [forwards.at(-1), templates.at(-1), acl?.at(-1), hosts, kubernetes])
+    if (part) writtenAt(first, part);
+}
+
 export async function readBlock(lines: readonly Statement[], context: Context): Promise<Block> {
   const block: Block = { zone: { ...bareZone('.', 'cluster') }, bind: [], except: [], http: [] };
   const seen = new Map<string, Directive>();
@@ -34,6 +42,7 @@ export async function readBlock(lines: readonly Statement[], context: Context): 
     else if (earlier && !syntax.repeatable)
       directive.fail(`it is given twice in this block (also at ${earlier.file}:${earlier.line})`, 'keep one');
     else await syntax.read(directive, block);
+    notePlace(line, block.zone);
     seen.set(directive.name, directive);
     directive.finish();
     await pauseIfDue();

@@ -56,6 +56,8 @@ export class ClusterCorefile {
   readonly doubts: string[] = [];
   /** Why the file cannot be read at all. It then has no blocks. */
   fault: string | undefined;
+  /** The fault is in the file itself, so CoreDNS cannot load it either. */
+  isInvalid = false;
   private readonly unseen: string[] = [];
   private readonly options: ReadOptions;
 
@@ -144,6 +146,7 @@ export class ClusterCorefile {
       }
     }
     const error = diagnostics.list().find(({ severity }) => severity === 'error');
+    this.isInvalid = this.doubts.length === 0 && (error !== undefined || keys.length === 0);
     if (error) return formatDiagnostic(error);
     if (keys.length + this.doubts.length === 0) return `${file} has no server block`;
 

@@ -5,6 +5,7 @@ import { bareZone } from '../defaults.js';
 import { Files } from '../files.js';
 import { type NameSet, namesNetworks, type ZoneConfig } from '../model.js';
 import { SYSTEM_RESOLV_CONF } from '../resolv-conf.js';
+import { formatServer, parseServer } from '../server-address.js';
 import type { Sources } from '../sources.js';
 import { parseZones } from '../zone-names.js';
 import {
@@ -29,6 +30,8 @@ export interface Claim {
   readonly reason: string;
   /** The line sees only the names that the cluster's records pass on. */
   readonly isBehindRecords?: boolean;
+  /** A claim that no single line makes has no line. Only a `forward` has servers. */
+  readonly line?: { readonly place: string; readonly directive: string; readonly servers?: readonly string[] };
 }
 
 /** A line that does not do with neardns what it did without. The operator can accept it by its directive. */
@@ -56,6 +59,8 @@ export interface Survey {
   readonly objections: readonly Objection[];
   /** Why the file cannot be read at all. Every name is then claimed. */
   readonly fault: string | undefined;
+  /** The fault is in the file itself, so CoreDNS cannot load it either. */
+  readonly isInvalid: boolean;
 }
 
 /** Every pattern is tried on every query, so with more than this many their zones are claimed whole. */
@@ -74,6 +79,11 @@ function reachOf({ words: [name, ...words] }: Statement): Name[] {
   if (named.length === 0) return ['.'];
   // A hosts file answers reverse lookups whatever its zones are.
   return [...named.flatMap((zones) => zones ?? ['.']), ...(name.text === 'hosts' ? REVERSE_ZONES : [])];
+}
+
+function serversOf(line: Statement): string[] | undefined {
+  const servers = nameOf(line) === 'forward' ? line.words.slice(2).flatMap(({ text }) => parseServer(text) ?? []) : [];
+  return servers.length > 0 ? servers.map(formatServer) : undefined;
 }
 
 /** Returns what a line of a known form says, or else why it is not one. */
@@ -166,7 +176,8 @@ async function surveyBlock(
     patterns += known?.matches?.length ?? 0;
     const names = known && (!known.matches || patterns <= MAX_PATTERNS) ? known : { zones: reachOf(line) };
     const reason = describe(line, typeof read === 'string' ? read : 'CoreDNS runs it');
-    claims.push({ names, reason, isBehindRecords: BEHIND_RECORDS.includes(name) });
+    const origin = { place: placeOf(line), directive: name, servers: serversOf(line) };
+    claims.push({ names, reason, isBehindRecords: BEHIND_RECORDS.includes(name), line: origin });
     if (name !== 'forward') continue;
     for (const zone of reachOf(line)) forwarded.push(zone);
     places[name] = placeOf(line);
@@ -224,5 +235,6 @@ export async function surveyCorefile(source: CorefileSource, sources: Sources): 
     zones: withClaims(zones, everywhere),
     objections,
     fault,
+    isInvalid: corefile.isInvalid,
   };
 }

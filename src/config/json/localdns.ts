@@ -103,13 +103,13 @@ async function readSection(
     return section?.fail(`it has ${written.length} zones`, `keep at most ${MAX_ZONES}`) ?? [];
   for (const { text, value, fields } of written) {
     // A zone with a bad name is still read, for the sake of its other faults.
-    if (text === undefined) readZone(fields, { name: 'invalid.', role, clusterDomain });
+    if (text === undefined) readZone(fields, { name: 'invalid.', role, clusterDomain, position: value.position });
     const names = parseZones(text ?? '') ?? [];
     if (zones.size + names.length > MAX_ZONES)
       return value.fail(`with its reverse zones there are over ${MAX_ZONES} zones`, 'use fewer networks') ?? [];
     if (names.length > 1 && fields.hosts) return fields.hosts.fail('a network has no hosts', 'remove them') ?? [];
     for (const name of names) {
-      const config = readZone(fields, { name, role, clusterDomain });
+      const config = readZone(fields, { name, role, clusterDomain, position: value.position });
       const earlier = zones.get(name)?.value.position.line;
       if (earlier) value.fail(`the zone ${withoutDot(name)} is given twice (also on line ${earlier})`, 'merge the two');
       else zones.set(name, { value, config });
@@ -120,7 +120,7 @@ async function readSection(
     if (zones.has(name)) continue;
     const value = section ?? root;
     value.notice(`${section ? 'it' : SECTIONS[role]} has no zone "${withoutDot(name)}", so it takes the defaults`);
-    zones.set(name, { value, config: readZone({}, { name, role, clusterDomain }) });
+    zones.set(name, { value, config: readZone({}, { name, role, clusterDomain, position: value.position }) });
   }
   const names = [...zones.keys()];
   for (const { value, config } of zones.values()) {

@@ -11,6 +11,7 @@ import {
   MAX_TTL,
   STALE_WAIT_MS,
 } from '../defaults.js';
+import type { SourcePosition } from '../diagnostics.js';
 import {
   type AclPolicy,
   type CacheConfig,
@@ -24,6 +25,7 @@ import {
   type Target,
   type ZoneConfig,
 } from '../model.js';
+import { writtenAt } from '../places.js';
 import { parseServer, SERVER_FORMS } from '../server-address.js';
 import type { Value } from './document.js';
 
@@ -56,6 +58,7 @@ interface ZoneSetting {
   readonly name: Name;
   readonly role: ListenerRole;
   readonly clusterDomain: Name;
+  readonly position: SourcePosition;
 }
 
 const POLICIES = { Sequential: 'sequential', RoundRobin: 'round_robin', Random: 'random' } as const;
@@ -197,7 +200,7 @@ function readHosts(value: Value, zone: Name): HostsConfig {
       list.fail(`it is outside the zone ${withoutDot(zone)}`, 'move it to the zone that holds it');
     else if (seen.has(name)) list.fail('this name is given twice', 'list all its addresses once');
     else if (list.items().length === 0) list.fail('it has no address', 'add one, or remove the name');
-    else entries.push(...addresses.map((address) => ({ name, address })));
+    else entries.push(...addresses.map((address) => writtenAt(list.position, { name, address })));
     if (name) seen.add(name);
   }
   entries.sort((a, b) => a.name.localeCompare(b.name, 'en'));
@@ -220,7 +223,8 @@ function leftOpen(fields: ZoneFields): Inheritable[] {
 
 /** One zone's settings, with defaults for those left out and AKS's three validation rules. */
 export function readZone(fields: ZoneFields, setting: ZoneSetting): ZoneConfig {
-  const forward = readForward(fields, setting);
+  const { position } = fields.forwardTo ?? fields.forwardDestination ?? setting;
+  const forward = writtenAt(position, readForward(fields, setting));
   const logsAll = fields.queryLogging?.choice(['Error', 'Log']) === 'Log';
   return {
     ...bareZone(setting.name, setting.role),
@@ -229,7 +233,9 @@ export function readZone(fields: ZoneFields, setting: ZoneSetting): ZoneConfig {
     nsid: setting.role === 'node' ? 'localdns' : 'localdns-pod',
     inherits: leftOpen(fields),
     rotate: !fields.keepOrder?.flag(),
-    ...(fields.filterAAAA?.flag() && { acl: [{ zones: [setting.name], policies: [FILTER_AAAA] }] }),
+    ...(fields.filterAAAA?.flag() && {
+      acl: [writtenAt(fields.filterAAAA.position, { zones: [setting.name], policies: [FILTER_AAAA] })],
+    }),
     cache: readCache(fields, forward),
     ...(fields.hosts && { hosts: readHosts(fields.hosts, setting.name) }),
     detectLoops: true,

@@ -1,11 +1,9 @@
 import type { V1Pod, V1Service } from '@kubernetes/client-node';
-import { hasNotEnded } from '../../fleet/pod-directory.js';
+import { RESOLVER_LABEL, RESOLVER_NAME } from '../../fleet/agents.js';
+import { isStaying } from '../../fleet/pod-directory.js';
 import type { ClusterReader, Labels } from '../../kube/cluster-reader.js';
 
 export const SYSTEM_NAMESPACE = 'kube-system';
-export const RESOLVER_NAME = 'node-local-dns-resolver';
-/** Our resolver's pods have this label under every release name. */
-export const RESOLVER_LABEL = 'app.kubernetes.io/name';
 export const KUBE_DNS_LABELS = { 'k8s-app': 'kube-dns' };
 
 /** A Service that is only planned has no `object`. */
@@ -20,8 +18,6 @@ export interface DnsService {
   /** A Service is missing if the agents name it, but it does not exist. */
   readonly missing?: boolean;
 }
-
-export const isStaying = (pod: V1Pod): boolean => hasNotEnded(pod) && !pod.metadata?.deletionTimestamp;
 
 /** Finds the Services of cluster DNS, whatever a distribution or a Helm release has named them. */
 export class Services {

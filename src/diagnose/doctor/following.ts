@@ -1,4 +1,4 @@
-import { listSome } from '../../fleet/node-groups.js';
+import { listSome } from '../../base/text.js';
 import type { RouteOrigin } from '../../plan/plan.js';
 import type { Report } from '../report.js';
 
@@ -14,4 +14,13 @@ export function reportFollowing(routes: readonly RouteOrigin[], objections: read
     const [message, fix = 'restore the Corefile'] = objection.split('. Fix: ');
     report.find('corefile-objection', message, fix);
   }
+}
+
+export function reportInvalidCorefile(fault: string, report: Report): void {
+  const [message, fix = 'correct it'] = fault.split('. Fix: ');
+  report.find(
+    'corefile-invalid',
+    `the cluster's Corefile cannot be loaded, so a CoreDNS pod that restarts will not come up: ${message}`,
+    fix,
+  );
 }

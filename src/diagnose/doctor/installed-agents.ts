@@ -6,13 +6,13 @@ import { formatDiagnostic } from '../../config/diagnostics.js';
 import { loadBuiltInAgentConfig, parseConfig } from '../../config/load.js';
 import type { Config } from '../../config/model.js';
 import { realSources } from '../../config/sources.js';
-import { AGENT_LABELS, agentContainer } from '../../fleet/agents.js';
+import { AGENT_LABELS, agentContainer, POOL_LABEL, RESOLVER_NAME } from '../../fleet/agents.js';
 import type { Fleet } from '../../fleet/fleet.js';
 import { type ClusterReader, formatLabels } from '../../kube/cluster-reader.js';
 import { traceMount } from '../../kube/mounts.js';
 import { type Name, parseName } from '../../wire/name.js';
 import type { Report } from '../report.js';
-import { type DnsService, RESOLVER_NAME, type Services, SYSTEM_NAMESPACE } from './dns-services.js';
+import { type DnsService, type Services, SYSTEM_NAMESPACE } from './dns-services.js';
 import type { Kubectl } from './kubectl.js';
 
 /** An installed agent and a planned one are described alike, so that the same checks serve both. */
@@ -26,6 +26,9 @@ export interface AgentInCluster {
   /** An agent with an embedded engine answers cluster names itself, and falls back to CoreDNS. */
   readonly clusterDns: 'resolver' | 'coredns' | 'embedded';
   readonly followsCorefile: boolean;
+  readonly pool?: string | undefined;
+  /** The DaemonSet has NodeLocal DNSCache's flags, whichever image it runs. */
+  readonly isNodeCache?: boolean;
   /** A planned agent has no pod yet. */
   readonly pod?: { readonly namespace: string; readonly spec: V1PodSpec };
 }
@@ -80,7 +83,6 @@ async function installedConfig(
   report: Report,
 ): Promise<Config | undefined> {
   const path = settingOf(spec, 'config');
-  if (settingOf(spec, 'localip')) throw new Error("it has NodeLocal DNSCache's flags, and only its node can read it");
   if (path === undefined) return (await loadBuiltInAgentConfig(clusterDomain)).config;
   const file = await mountedFile(reader, namespace, spec, path);
   if (file?.text === undefined) throw new Error(`no ConfigMap in ${namespace} provides ${path}`);
@@ -134,11 +136,13 @@ export async function readInstalledAgent(
   const namespace = metadata?.namespace ?? SYSTEM_NAMESPACE;
   const spec = daemonSet?.template.spec ?? { containers: [] };
   const clusterDomain = parseName(settingOf(spec, 'cluster-domain') ?? '') ?? assumed.clusterDomain;
-  const config = assumed.given
-    ? assumed.config
-    : await report.attempt("the agents' configuration", () =>
-        installedConfig(cluster, { namespace, spec, clusterDomain }, report),
-      );
+  const isNodeCache = settingOf(spec, 'localip') !== undefined;
+  const config =
+    assumed.given || isNodeCache
+      ? assumed.config
+      : await report.attempt("the agents' configuration", () =>
+          installedConfig(cluster, { namespace, spec, clusterDomain }, report),
+        );
   const fallback = await report.attempt("the agents' cluster DNS", () => fallbackOf(spec, namespace, services));
   const isEmbedded = /^(true|1|yes|on)$/i.test(settingOf(spec, 'watch-cluster') ?? '');
   return {
@@ -148,6 +152,8 @@ export async function readInstalledAgent(
     fallback,
     clusterDns: isEmbedded ? 'embedded' : fallback?.isResolver ? 'resolver' : 'coredns',
     followsCorefile: (settingOf(spec, 'cluster-corefile') ?? 'none') !== 'none',
+    pool: daemonSet?.template.metadata?.labels?.[POOL_LABEL],
+    isNodeCache,
     pod: { namespace, spec },
   };
 }

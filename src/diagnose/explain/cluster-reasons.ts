@@ -197,23 +197,67 @@ export async function findService(reader: ClusterReader, candidates: Name[], dom
   return undefined;
 }
 
+/** Declaring ports is optional, so a number is doubted only if the pods declare others. A name must be declared. */
+async function checkTargetPorts(
+  reader: ClusterReader,
+  { id, namespace, object }: Found,
+  report: Report,
+): Promise<void> {
+  const { selector, ports = [], clusterIP } = object.spec ?? {};
+  // A client of a headless Service chooses the pod's port by itself.
+  if (!selector || clusterIP === 'None') return;
+  const pods = await reader.list<V1Pod>(`/api/v1/namespaces/${namespace}/pods`, selector);
+  const declared = pods
+    .flatMap(({ spec }) => [...(spec?.containers ?? []), ...(spec?.initContainers ?? [])])
+    .flatMap((container) => container.ports ?? []);
+  for (const { port, targetPort = port, protocol = 'TCP' } of pods.length > 0 ? ports : []) {
+    const alike = declared.filter((each) => (each.protocol ?? 'TCP') === protocol);
+    if (alike.some(({ name, containerPort }) => targetPort === name || targetPort === containerPort)) continue;
+    if (typeof targetPort === 'number' && declared.length === 0) continue;
+    const others = [...new Set(alike.map(({ name, containerPort }) => `${containerPort}${name ? ` (${name})` : ''}`))];
+    report.find(
+      'target-port',
+      `port ${port} of the Service ${id} leads to the ${protocol} port ${targetPort}, which none of its pods declares`,
+      `unless they listen there all the same, set its targetPort to a port that they declare${others.length > 0 ? `: ${others.join(', ')}` : ''}`,
+    );
+  }
+}
+
 export async function checkEndpoints(reader: ClusterReader, name: Name, domain: Name, report: Report): Promise<void> {
   const found = await findService(reader, [name], domain);
   if (!found || found.object.spec?.type === 'ExternalName') return;
   const { ready } = await endpointsOf(reader, found);
-  if (ready.length === 0) await reportNoEndpoints(reader, found, true, report);
-  else report.pass(`the Service ${found.id} has ${plural(ready.length, 'ready endpoint')}`);
+  await checkTargetPorts(reader, found, report);
+  if (ready.length > 0) report.pass(`the Service ${found.id} has ${plural(ready.length, 'ready endpoint')}`);
+  else await reportNoEndpoints(reader, found, true, report);
+}
+
+interface FailedLookup {
+  readonly written: string;
+  readonly candidates: Name[];
+  readonly domain: Name;
+  /** A server has failed or blocked the name, so its absence proves nothing. */
+  readonly hasFailed: boolean;
+}
+
+/** The search list puts the cluster's domain behind every name. So a name with dots is a Service's only if it says so. */
+async function mayMeanService(reader: ClusterReader, { written, domain }: FailedLookup): Promise<boolean> {
+  const labels = written.toLowerCase().replace(/\.$/, '').split('.');
+  const last = labels[labels.length - 1];
+  if (labels.length === 1 || last === 'svc' || written.startsWith('_') || isWithin(`${labels.join('.')}.`, domain))
+    return true;
+  const elsewhere = (service: string) => reader.list(`/api/v1/services?fieldSelector=metadata.name%3D${service}`);
+  if (!labels.every((label) => LABEL.test(label))) return false;
+  if (await reader.get(`/api/v1/namespaces/${last}`)) return true;
+  return labels.length === 2 && (await Promise.all(labels.map(elsewhere))).flat().length > 0;
 }
 
 /** Says from the API server's objects why none of the candidates has records. */
-export async function explainFromCluster(
-  reader: ClusterReader,
-  candidates: Name[],
-  domain: Name,
-  report: Report,
-): Promise<void> {
+export async function explainFromCluster(reader: ClusterReader, lookup: FailedLookup, report: Report): Promise<void> {
+  const { candidates, domain, hasFailed } = lookup;
   const readings = readingsOf(candidates, domain);
   const found = await findService(reader, candidates, domain);
   if (found) await explainService(reader, found, report);
-  else if (readings.length > 0) await explainMissing(reader, readings, domain, report);
+  else if (readings.length > 0 && !hasFailed && (await mayMeanService(reader, lookup)))
+    await explainMissing(reader, readings, domain, report);
 }

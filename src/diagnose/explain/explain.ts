@@ -10,6 +10,7 @@ import { readPodDns } from '../pod-dns.js';
 import { Report, type Results } from '../report.js';
 import { checkEndpoints, explainFromCluster, isServiceName } from './cluster-reasons.js';
 import { explainDnsPolicy } from './dns-policy.js';
+import { explainBlock, explainCapture, explainFailures, explainSlowness } from './lookup-reasons.js';
 import { candidatesFor, muslIgnoresSearch, ndotsOf, type StubResolver, walkSearchList } from './search.js';
 import type { Site } from './site.js';
 import { type Asker, endsTheAsking, type Step } from './step.js';
@@ -97,7 +98,7 @@ function waste(name: string, conf: ResolvConf, steps: readonly Step[]): Pick<Exp
   };
 }
 
-function explainFailure(name: string, steps: readonly Step[], { node }: Site, report: Report): void {
+function explainPodAddress(name: string, report: Report): void {
   const [, address, rest] = /^(\d{1,3}(?:\.\d{1,3}){3})\.(?!in-addr)(.+)$/.exec(name) ?? [];
   if (address)
     report.find(
@@ -105,14 +106,6 @@ function explainFailure(name: string, steps: readonly Step[], { node }: Site, re
       "a pod's address is written with dashes in a name, not with dots",
       `ask for ${address.replaceAll('.', '-')}.${rest}`,
     );
-  for (const { result, error, via, listener, name: asked } of steps) {
-    if (endsTheAsking(result)) continue;
-    report.find(
-      'server-failure',
-      `${asked} got ${result} from ${via ?? listener}${error ? `: ${error}` : ''}`,
-      node ? `run "neardns doctor --node ${node}"` : 'run "neardns doctor" on this node',
-    );
-  }
 }
 
 export async function explain(name: string, options: ExplainOptions, site: Site): Promise<Explanation> {
@@ -146,14 +139,21 @@ export async function explain(name: string, options: ExplainOptions, site: Site)
     );
 
   const found = walk?.resolved ? steps.at(-1)?.name : undefined;
+  const test = async (check: string, run: (asker: Asker) => Promise<boolean>) =>
+    Boolean(walk && ask && (await report.attempt(check, () => run(ask))));
+  const isBlocked = await test('whether the name is blocked', (asker) => explainBlock(steps, asker, domain, report));
+  const isCaptured = await test("the search domain's wildcard", (asker) =>
+    explainCapture(name, steps, asker, domain, report));
   if (found === undefined) {
-    explainFailure(name, steps, site, report);
+    explainPodAddress(name, report);
+    const hasFailed = isBlocked || explainFailures(steps, site.node, report);
     const fix = 'write the name in full, with a trailing dot, so that no search is made';
-    if (walk?.stoppedBecause) report.find('search-stopped', `the search ended early: ${walk.stoppedBecause}`, fix);
+    if (walk?.stoppedBecause && !isBlocked)
+      report.find('search-stopped', `the search ended early: ${walk.stoppedBecause}`, fix);
     await report.attempt("the cluster's Services and Pods", async () => {
       const reader = await site.cluster();
       if (!pod || !(await explainDnsPolicy(reader, name, pod, conf, domain, report)))
-        await explainFromCluster(reader, candidates, domain, report);
+        await explainFromCluster(reader, { written: name, candidates, domain, hasFailed }, report);
     });
   } else {
     if (isServiceName(found, domain))
@@ -181,7 +181,8 @@ export async function explain(name: string, options: ExplainOptions, site: Site)
         `check the spelling and the namespace; "neardns flush ${site.node ? `--node ${site.node} ` : ''}NAME" drops a cached denial`,
       );
   }
-  const wasted = walk?.resolved ? waste(name, conf, steps) : { wastedQueries: steps.length, cure: [] };
+  if (walk?.resolved || steps.every(({ result }) => endsTheAsking(result))) explainSlowness(steps, report);
+  const wasted = walk?.resolved && !isCaptured ? waste(name, conf, steps) : { wastedQueries: steps.length, cure: [] };
   const asked = { name, pod: site.pod?.id, node: site.node, resolver, ndots: ndotsOf(conf), candidates };
   return { ...asked, steps, resolved: walk?.resolved, ...wasted, ...report };
 }

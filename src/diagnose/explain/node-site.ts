@@ -29,19 +29,19 @@ function byCommand(fleet: Fleet, agent: Agent, server: string): Asker {
   };
 }
 
-function onNode(fleet: Fleet, agent: Agent, status: Status, servers: readonly Endpoint[]): Asker {
+function onNode(fleet: Fleet, agent: Agent, status: Status, servers: readonly Endpoint[], client?: string): Asker {
   const served = status.configuration.mode === 'Required' ? status.listeners.map(({ address }) => address) : [];
   const askers = servers
     .map(formatEndpoint)
     .map((server) =>
       served.includes(server)
-        ? throughAgent((request) => fleet.request(agent, request), server)
+        ? throughAgent((request) => fleet.request(agent, request), server, client)
         : byCommand(fleet, agent, server),
     );
-  return async (name, asked) => {
+  return async (name, asked, uncached) => {
     let steps: readonly Step[] = [];
     for (const ask of askers) {
-      steps = await ask(name, asked);
+      steps = await ask(name, asked, uncached);
       if (steps.some(({ result }) => endsTheAsking(result))) break;
     }
     return steps;
@@ -49,7 +49,7 @@ function onNode(fleet: Fleet, agent: Agent, status: Status, servers: readonly En
 }
 
 /** A node whose agent cannot be asked is still a Site, since the cluster's objects may explain the name. */
-export async function nodeSite(fleet: Fleet, node: string | undefined): Promise<Site> {
+export async function nodeSite(fleet: Fleet, node: string | undefined, client?: string): Promise<Site> {
   let found: Agent | undefined;
   let agent: RunningAgent;
   try {
@@ -67,7 +67,7 @@ export async function nodeSite(fleet: Fleet, node: string | undefined): Promise<
     nodeResolvConf: async () =>
       found && agent.status && fleet.request<string>(found, { command: 'resolv-conf' }).catch(() => undefined),
     asker(servers, _, report) {
-      if (found && agent.status) return onNode(fleet, found, agent.status, servers);
+      if (found && agent.status) return onNode(fleet, found, agent.status, servers, client);
       if (agent.failure) report.skip('the lookup itself', agent.failure.reason);
       return undefined;
     },
@@ -84,6 +84,9 @@ function readResolvConf(fleet: Fleet, { metadata, status }: V1Pod): Promise<stri
 export async function podSite(fleet: Fleet, name: PodName): Promise<Site> {
   const pod = await readLivePod(fleet, name);
   const id = `${pod.metadata?.namespace}/${pod.metadata?.name}`;
-  const [site, resolvConf] = await Promise.all([nodeSite(fleet, pod.spec?.nodeName), readResolvConf(fleet, pod)]);
+  const [site, resolvConf] = await Promise.all([
+    nodeSite(fleet, pod.spec?.nodeName, pod.status?.podIP),
+    readResolvConf(fleet, pod),
+  ]);
   return { ...site, pod: { id, dns: podDnsOf({ ...pod, kind: 'Pod' }, id), resolvConf } };
 }

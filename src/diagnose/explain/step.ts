@@ -3,11 +3,12 @@ import type { Trace } from '../../admin/trace.js';
 import { type Endpoint, formatEndpoint } from '../../base/address.js';
 import { systemClock } from '../../base/clock.js';
 import { askOnce } from '../../transport/ask-once.js';
-import { decodeMessage } from '../../wire/decode.js';
+import { read16 } from '../../wire/bytes.js';
+import { decodeMessage, findOption } from '../../wire/decode.js';
 import { encodeMessage } from '../../wire/encode.js';
 import type { Message } from '../../wire/message.js';
 import type { Name } from '../../wire/name.js';
-import { CLASS_IN, RCODE_MASK, Rcode, rcodes, Type, types } from '../../wire/protocol.js';
+import { CLASS_IN, Option, RCODE_MASK, Rcode, rcodes, Type, types } from '../../wire/protocol.js';
 import { describeAnswers } from '../../wire/record-text.js';
 import type { Result } from './search.js';
 
@@ -20,14 +21,14 @@ export interface Step extends Partial<Omit<Trace, 'reply' | 'durationMs'>> {
   readonly durationMs: number;
 }
 
-/** An Asker looks up one name, and gives a step for each type. */
-export type Asker = (name: Name, types: readonly number[]) => Promise<readonly Step[]>;
+/** An Asker looks up one name, and gives a step for each type. Only the agent can be asked to leave out its cache. */
+export type Asker = (name: Name, types: readonly number[], uncached?: boolean) => Promise<readonly Step[]>;
 
 /** After any other result, a stub resolver goes on to its next nameserver. */
 export const endsTheAsking = (result: Result): boolean => ['ANSWER', 'NODATA', 'NXDOMAIN'].includes(result);
 
-function forEachType(ask: (name: Name, type: number) => Promise<Step>): Asker {
-  return (name, asked) => Promise.all(asked.map((type) => ask(name, type)));
+function forEachType(ask: (name: Name, type: number, uncached?: boolean) => Promise<Step>): Asker {
+  return (name, asked, uncached) => Promise.all(asked.map((type) => ask(name, type, uncached)));
 }
 
 /** glibc waits this long for a reply. */
@@ -35,16 +36,30 @@ const TIMEOUT_MS = 5000;
 /** A trace must outlast the longest `--upstream-timeout`. */
 const TRACE_TIMEOUT_MS = 35_000;
 
-function outcomeOf(message: Message, type: number): Pick<Step, 'result' | 'answers'> {
+export function resultOf(message: Message | undefined, type: number): Result {
+  if (!message) return 'TIMEOUT';
   const rcode = message.flags & RCODE_MASK;
   const answered = message.answers.some((record) => record.type === type || type === Type.ANY);
-  const result = rcode === Rcode.NOERROR ? (answered ? 'ANSWER' : 'NODATA') : rcodes.name(rcode);
-  return { result, answers: describeAnswers(Buffer.from(encodeMessage(message), 'latin1')) };
+  return rcode === Rcode.NOERROR ? (answered ? 'ANSWER' : 'NODATA') : rcodes.name(rcode);
 }
 
-export function throughAgent(ask: (request: AdminRequest, timeoutMs: number) => Promise<Trace>, server: string): Asker {
-  return forEachType(async (name, type) => {
-    const { reply, ...inside } = await ask({ command: 'trace', name, type, server }, TRACE_TIMEOUT_MS);
+function outcomeOf(message: Message, type: number): Pick<Step, 'result' | 'answers' | 'extendedError'> {
+  const option = findOption(message.opt, Option.EXTENDED_ERROR);
+  const answers = describeAnswers(Buffer.from(encodeMessage(message), 'latin1'));
+  return { result: resultOf(message, type), answers, extendedError: option ? read16(option, 0) : undefined };
+}
+
+/** @param client The address of the pod whose lookup this is. */
+export function throughAgent(
+  ask: (request: AdminRequest, timeoutMs: number) => Promise<Trace>,
+  server: string,
+  client?: string,
+): Asker {
+  return forEachType(async (name, type, uncached) => {
+    const { reply, ...inside } = await ask(
+      { command: 'trace', name, type, server, client, uncached },
+      TRACE_TIMEOUT_MS,
+    );
     return { name, type: types.name(type), ...outcomeOf(decodeMessage(atob(reply)), type), ...inside };
   });
 }

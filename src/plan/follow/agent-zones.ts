@@ -1,6 +1,6 @@
 import { MISSING_FILE } from '../../base/files.js';
 import { mapInSlices, pauseIfDue } from '../../base/slices.js';
-import { bareZone } from '../../config/defaults.js';
+import { bareZone, defaultForward } from '../../config/defaults.js';
 import { Diagnostics, formatDiagnostic } from '../../config/diagnostics.js';
 import type { Files } from '../../config/files.js';
 import { readLocalDns } from '../../config/json/localdns.js';
@@ -15,6 +15,9 @@ import type { RouteOrigin } from '../plan.js';
 /** The zone's names go neither to cluster DNS nor, as the root zone's do by default, to the node's upstreams. */
 export const goesElsewhere = ({ name, forwards }: ZoneConfig): boolean =>
   forwards.some(({ to }) => to.some(({ kind }) => kind !== 'cluster' && (kind !== 'node' || name !== '.')));
+
+export const withDefaultRoot = (zone: ZoneConfig): ZoneConfig =>
+  zone.name === '.' ? { ...zone, forwards: [defaultForward([{ kind: 'node' }])] } : zone;
 
 /** The zones that the agents serve to pods. */
 export async function readAgentZones(

@@ -8,7 +8,7 @@ import type { Facts } from '../../stages/descriptor.js';
 import type { RouteOrigin } from '../plan.js';
 import type { Settings } from '../settings.js';
 import { aclObjections, surveyForAgent } from './agent.js';
-import { agentZoneRoutes, readAgentZones } from './agent-zones.js';
+import { agentZoneRoutes, readAgentZones, withDefaultRoot } from './agent-zones.js';
 import { besideCoreDns, inPlaceOfCoreDns, withAgents } from './resolver.js';
 import { routesOf, SHORTCUTS } from './routes.js';
 
@@ -95,6 +95,7 @@ export async function followAsResolver(
     agentConfig === undefined
       ? { zones: [], faults: [], notices: [] }
       : await readAgentZones(agentConfig, clusterDomain, kept);
+  if (follow.withoutAgentRoot) agent.zones = agent.zones.map(withDefaultRoot);
 
   let found = NOT_FOLLOWING;
   let zones: readonly ZoneConfig[];

@@ -28,7 +28,8 @@ export function routesOf({ zones }: Survey, to: string): RouteOrigin[] {
     for (const claim of claims) {
       const set = namesWithin(claim.names, name);
       const names = [...set.names, ...set.matches.map(({ kind, text }) => `${kind} ${text}`)];
-      if (!isEmptySet(set)) add({ zones: set.zones, names, to, from: claim.reason, shortcut: false });
+      if (!isEmptySet(set))
+        add({ zones: set.zones, names, to, from: claim.reason, shortcut: false, servers: claim.line?.servers });
     }
   }
   return [...routes.values()];

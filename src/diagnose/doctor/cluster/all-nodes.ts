@@ -8,6 +8,7 @@ import type { Fleet } from '../../../fleet/fleet.js';
 import { groupNodes, nameNodes } from '../../../fleet/node-groups.js';
 import type { Finding, Report, Results, Unchecked } from '../../report.js';
 import { Kubectl } from '../kubectl.js';
+import { checkResolvers } from './resolvers.js';
 
 /** A node whose servers are all silent needs about 10 s, and a busy one starts Node slowly. */
 const NODE_TIMEOUT_MS = 30_000;
@@ -72,4 +73,5 @@ export async function checkAllNodes(fleet: Fleet, report: Report, onProgress: Pr
   reportStopped(stopped, new Kubectl(fleet.options), report);
   const findings = reports.flatMap(([node, each]) => each.findings.map((finding) => ({ ...finding, node })));
   mergeFindings(findings, report);
+  await report.attempt('the resolver', () => checkResolvers(fleet, agents, report));
 }

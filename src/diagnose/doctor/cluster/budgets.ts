@@ -1,8 +1,10 @@
 import type { V1Pod, V1PodDisruptionBudget } from '@kubernetes/client-node';
 import { matchesLabels } from '../../../config/label-selector.js';
+import { RESOLVER_LABEL } from '../../../fleet/agents.js';
+import { isStaying } from '../../../fleet/pod-directory.js';
 import { formatLabels, type Labels } from '../../../kube/cluster-reader.js';
 import type { Report } from '../../report.js';
-import { type DnsService, isStaying, KUBE_DNS_LABELS, RESOLVER_LABEL } from '../dns-services.js';
+import { type DnsService, KUBE_DNS_LABELS } from '../dns-services.js';
 import type { Cluster } from '../installed-agents.js';
 import type { Kubectl } from '../kubectl.js';
 import { requirementsOf } from '../selectors.js';

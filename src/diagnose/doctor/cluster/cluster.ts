@@ -62,7 +62,13 @@ export async function checkCluster(fleet: Fleet, assumed: Assumed, report: Repor
     await report.attempt("cluster DNS's replicas and disruption budget", () =>
       checkClusterDns(cluster, agent.fallback, report),
     );
-    await report.attempt("the cluster's Corefile", () => checkCorefile(cluster, agent, report));
+    if (agent.isNodeCache)
+      report.skip(
+        "NodeLocal DNSCache's own routes",
+        'the Corefile is checked for the default manifests, which would replace it',
+      );
+    const follower = agent.isNodeCache ? await plannedAgent(cluster, assumed, report) : agent;
+    await report.attempt("the cluster's Corefile", () => checkCorefile(cluster, follower, report));
   }
   await report.attempt('NetworkPolicies', () => checkPolicies(cluster, agents, report));
 }

@@ -1,11 +1,12 @@
 import { groupBy } from '../../../base/lists.js';
 import type { RetiredCorefile } from '../../../config/corefile/retired.js';
 import { namesWithin, type Survey } from '../../../config/corefile/survey.js';
-import type { Config, HostEntry, NameSet, Target, ZoneConfig } from '../../../config/model.js';
+import type { Config, HostEntry, Target, ZoneConfig } from '../../../config/model.js';
 import { SYSTEM_RESOLV_CONF } from '../../../config/resolv-conf.js';
 import { formatServer } from '../../../config/server-address.js';
 import { forwardFor, haveSameTargets, zoneFor } from '../../../plan/cluster-dns.js';
-import { isWithinAny, type Name, parseName, REVERSE_ZONES, withoutDot } from '../../../wire/name.js';
+import { isWithinAny, type Name, REVERSE_ZONES, withoutDot } from '../../../wire/name.js';
+import { zoneOfMatch } from '../../name-match.js';
 import type { Report } from '../../report.js';
 import { type Services, SYSTEM_NAMESPACE } from '../dns-services.js';
 import type { AgentInCluster } from '../installed-agents.js';
@@ -13,13 +14,6 @@ import type { AgentInCluster } from '../installed-agents.js';
 // These checks compare the agent's own zones with the Corefile's, where neither follows the other.
 
 type ConfiguredAgent = AgentInCluster & { readonly config: Config };
-
-/** Returns the narrowest zone that holds every name that a rule can match. */
-function zoneOfMatch({ kind, text, zones }: Required<NameSet>['matches'][number]): Name {
-  const plain = text.replace(/(\\?\.\??)?\$?$/, '').replaceAll('\\.', '.');
-  const tail = kind === 'regex' ? /(?:^\^?|\.)((?:[a-z0-9-]+\.)*[a-z0-9-]+)$/.exec(plain)?.[1] : undefined;
-  return (tail && parseName(tail)) || (zones.length === 1 ? zones[0] : '.');
-}
 
 const podZonesOf = ({ config }: ConfiguredAgent): ZoneConfig[] =>
   config.zones.filter(({ listener }) => listener !== 'node');
@@ -82,12 +76,12 @@ function serverBlock(name: Name, entries: readonly HostEntry[], to: readonly Tar
   return `${withoutDot(name)}:53 {\n${hostsBlock}    cache 30\n    forward . ${targets.join(' ')} {\n${options}    }\n}`;
 }
 
-/** Where CoreDNS is the fallback, the agent's own zones and hosts vanish whenever a node fails open. */
-export function checkFallback(corefile: RetiredCorefile, agent: ConfiguredAgent, report: Report): void {
+/** Returns a block for each of these zones and hosts that the Corefile lacks. */
+export function missingBlocks(corefile: RetiredCorefile, zones: readonly ZoneConfig[]): [Name, string][] {
   const isInCorefile = ({ name, address }: HostEntry): boolean =>
     zoneFor(corefile.zones, name)?.hosts?.entries.some((entry) => entry.name === name && entry.address === address) ??
     false;
-  const missing = podZonesOf(agent).flatMap(({ name, hosts, forwards }): [Name, string][] => {
+  return zones.flatMap(({ name, hosts, forwards }): [Name, string][] => {
     const to = forwards[0]?.to ?? [];
     const entries = hosts?.entries ?? [];
     if (name !== '.' && to.some(({ kind }) => kind === 'server')) {
@@ -102,12 +96,21 @@ export function checkFallback(corefile: RetiredCorefile, agent: ConfiguredAgent,
         return [host, serverBlock(host, same, forwardFor(corefile.zones, host)?.to ?? [{ kind: 'node' }])];
       });
   });
+}
+
+export function pasteInto({ zones }: RetiredCorefile, name: Name, block: string): string {
+  const exists = zones.some((zone) => zone.name === name);
+  return `${exists ? 'put this in place of that block in' : 'add this to'} the cluster's Corefile:\n${block}`;
+}
+
+/** Where CoreDNS is the fallback, the agent's own zones and hosts vanish whenever a node fails open. */
+export function checkFallback(corefile: RetiredCorefile, agent: ConfiguredAgent, report: Report): void {
+  const missing = missingBlocks(corefile, podZonesOf(agent));
   for (const [name, block] of missing) {
-    const exists = corefile.zones.some((zone) => zone.name === name);
     report.find(
       'fallback-differs',
       `CoreDNS does not know ${withoutDot(name)} as the agent does, so its answers change when a node fails open`,
-      `${exists ? 'put this in place of that block in' : 'add this to'} the cluster's Corefile:\n${block}`,
+      pasteInto(corefile, name, block),
     );
   }
   if (missing.length === 0) report.pass("CoreDNS, which is the fallback, knows the agent's zones and hosts");

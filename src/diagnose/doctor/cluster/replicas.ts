@@ -12,22 +12,27 @@ function spreadFix(service: DnsService, kubectl: Kubectl): string {
   const name = deploymentOf(pods[0], owner);
   if (!name) return 'run two or more, with a spread constraint';
   const deployment = `deployment/${name}`;
+  // A restart of the Deployment would move them all, to the same other node.
+  const spare = pods.find((pod) => !isReady(pod)) ?? pods[0];
   return pods.length === 1
     ? `run a second one:\n${kubectl.command(namespace, 'scale', deployment, '--replicas=2')}`
-    : `once a second node can take one, schedule them again:\n${kubectl.command(namespace, 'rollout', 'restart', deployment)}`;
+    : `once a second node can take one, move one there:\n${kubectl.command(namespace, 'delete', 'pod', spare.metadata?.name ?? '')}`;
 }
 
 export function checkReplicas(service: DnsService, kubectl: Kubectl, report: Report): void {
   const { namespace, name, selector, pods, missing } = service;
   const ready = pods.filter(isReady);
-  const nodes = new Set(pods.flatMap(({ spec }) => spec?.nodeName ?? []));
+  const nodesOf = (some: typeof pods) => new Set(some.flatMap(({ spec }) => spec?.nodeName ?? []));
+  const nodes = nodesOf(pods);
   if (missing) {
     const message = `the agents' cluster DNS, the Service ${namespace}/${name}, does not exist, so no new agent can start`;
     report.find('cluster-dns-missing', message, 'apply the manifests or the chart again');
   } else if (ready.length === 0) {
     const describe = kubectl.command(namespace, 'describe', 'deployments,pods', `--selector=${formatLabels(selector)}`);
     report.find('no-ready-replica', `no replica of ${name} is Ready`, `see why:\n${describe}`);
-  } else if (nodes.size > 1) report.pass(`the ${plural(pods.length, 'replica')} of ${name} are on ${nodes.size} nodes`);
+  } else if (nodesOf(ready).size > 1)
+    report.pass(`the ${plural(ready.length, 'replica')} of ${name} are on ${nodesOf(ready).size} nodes`);
+  else if (nodes.size > 1) report.skip(`the spread of ${name}`, 'its replicas on other nodes are not Ready');
   else
     report.find(
       'replicas-on-one-node',

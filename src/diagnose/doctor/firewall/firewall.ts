@@ -53,6 +53,7 @@ export async function checkFirewall(
   report: Report,
 ): Promise<void> {
   const drops: FoundDrop[] = [];
+  const skippedBefore = report.unchecked.length;
   for (const ofFamily of groupBy(listeners, ({ address }) => familyOf(address))) {
     const packets = ofFamily.flatMap((listener) =>
       (['udp', 'tcp'] as const).flatMap((protocol) =>
@@ -72,5 +73,6 @@ export async function checkFirewall(
       report.find('firewall-drop', `a firewall drops ${traffic} (${cause})`, [advice, ...commands].join('\n'));
     else report.skip('the firewall', `whether ${traffic} gets past ${cause} depends on the pod; try a lookup from one`);
   }
-  if (drops.length === 0) report.pass('no other firewall table drops DNS traffic to or from the listeners');
+  if (drops.length === 0 && report.unchecked.length === skippedBefore)
+    report.pass('no other firewall table drops DNS traffic to or from the listeners');
 }

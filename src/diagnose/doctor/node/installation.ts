@@ -27,7 +27,8 @@ export function checkLink(
   else if (link && !link.up) report.find('link-down', `the link ${name} is down`, RESTORES);
   else if (missing.length > 0)
     report.find('address-missing', `the address ${missing.join(', ')} is missing from the link ${name}`, RESTORES);
-  else report.pass(`the link ${name} is up, and the listeners' addresses are in place`);
+  else if (link) report.pass(`the link ${name} is up, and the listeners' addresses are in place`);
+  else report.skip(`the link ${name}`, "there is none, and other links hold the listeners' addresses");
 }
 
 export function checkRules(listing: TableListing | undefined, listeners: readonly Endpoint[], report: Report): void {

@@ -17,9 +17,9 @@ import type { Report } from '../../report.js';
 import { agentExists, type RunningAgent } from '../../running-agent.js';
 import { checkFirewall, listNftTables } from '../firewall/firewall.js';
 import type { NftTable } from '../firewall/nft-reader.js';
-import { reportFollowing } from '../following.js';
+import { reportFollowing, reportInvalidCorefile } from '../following.js';
 import { checkFailOpen, checkLease, checkLink, checkRules, checkUntracked } from './installation.js';
-import { checkClusterDns, checkListeners, checkUpstreams } from './paths.js';
+import { checkClusterDns, checkListeners, checkPodsPath, checkUpstreams } from './paths.js';
 import { checkPorts } from './ports.js';
 import { checkSameAnswers } from './same-answers.js';
 import { checkResolvConf } from './servers.js';
@@ -66,7 +66,7 @@ async function checkHost(host: HostOptions, plan: Plan, agent: RunningAgent, rep
   const tables = await report.attempt('other firewall tables', () => listNftTables(run));
   if (tables) await checkFirewall(listeners, !untracked, tables, run, report);
   const mode = links && (await report.attempt("kube-proxy's mode", () => proxyMode(links, tables)));
-  if (mode) report.pass(`kube-proxy runs in ${mode} mode`);
+  if (mode) report.pass(`kube-proxy's rules on this node are those of its ${mode} mode`);
   const addresses = listeners.map(({ address }) => address);
   for (const address of links ? await heldByIpvs(run, addresses) : [])
     report.find('ipvs-takeover', describeIpvsClash(address), IPVS_ADVICE);
@@ -77,12 +77,15 @@ async function checkHost(host: HostOptions, plan: Plan, agent: RunningAgent, rep
 }
 
 function checkAgent({ configuration, upstreams, host, records, routes, objections }: Status, report: Report): void {
-  reportFollowing(routes, objections, report);
-  if (configuration.rejection)
+  const { corefileError } = configuration;
+  if (corefileError === undefined) reportFollowing(routes, objections, report);
+  else reportInvalidCorefile(corefileError, report);
+  const [fault, fix = 'correct it'] = configuration.rejection?.split('\n')[0].split('. Fix: ') ?? [];
+  if (fault !== undefined)
     report.find(
       'config-rejected',
-      `the agent has refused its configuration: ${configuration.rejection.split('\n')[0]}`,
-      'correct it; "neardns validate FILE" lists every fault',
+      `the agent has refused its configuration: ${fault}`,
+      `${fix}; "neardns status" lists every fault`,
     );
   for (const { address } of upstreams.filter(({ looping }) => looping)) {
     report.find(
@@ -128,7 +131,8 @@ export async function checkNode(
     checkUpstreams(plan, upstreams, agent.status, report),
     checkClusterDns(plan, settings, agent.status, report),
     facts?.installed || holdsDnsPorts ? checkListeners(plan, settings, report) : undefined,
-    holdsDnsPorts ? checkSameAnswers(plan, report) : undefined,
+    holdsDnsPorts ? checkSameAnswers(plan, agent.status?.pool, report) : undefined,
+    checkPodsPath(plan, settings, { status: agent.status, upstreams }, report),
   ]);
   // Most causes have a finding of their own, which says more.
   if (agent.status?.ready === false && report.findings.length === 0)

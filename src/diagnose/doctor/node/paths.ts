@@ -1,13 +1,18 @@
+import { asker } from '../../../admin/ask.js';
+import { describeSilentServer, findSilentServers, podListenerOf } from '../../../admin/silent-servers.js';
 import type { Status } from '../../../admin/status.js';
 import { formatEndpoint, isWildcard } from '../../../base/address.js';
+import { systemClock } from '../../../base/clock.js';
 import { HEALTH_CHECK_NAME } from '../../../config/json/localdns.js';
 import type { Server } from '../../../config/model.js';
 import type { Plan } from '../../../plan/plan.js';
 import type { Settings } from '../../../plan/settings.js';
-import { isWithin, type Name, under } from '../../../wire/name.js';
+import { isWithin, type Name, OUTSIDE_NAME, under } from '../../../wire/name.js';
 import { Rcode } from '../../../wire/protocol.js';
 import type { Report } from '../../report.js';
-import { checkClusterName, checkUpstream, OUTSIDE_NAME, reportSlowUpstream, SLOW_MS, tryQuery } from './servers.js';
+import { checkOutsideNames } from './fallbacks.js';
+import { checkSearchDomains } from './search-domains.js';
+import { checkClusterName, checkUpstream, reportSlowUpstream, SLOW_MS, tryQuery } from './servers.js';
 
 /** On a first install, cluster DNS may start this much later than the agent. */
 const STARTING_SECONDS = 120;
@@ -57,13 +62,13 @@ export async function checkUpstreams(
   }
   await Promise.all([...servers.values()].map(({ server, name }) => checkUpstream(server, name, report)));
   // A server may have our one name in its cache, and be slow for the names that pods ask for.
-  for (const { address, latencyMs } of status?.upstreams ?? []) {
+  for (const { address, role, latencyMs } of status?.upstreams ?? []) {
     const isReported = report.findings.some(
       ({ code, message }) => code.endsWith('-slow') && message.includes(` ${address} `),
     );
     if (latencyMs && latencyMs.p50 >= SLOW_MS && !isReported)
       reportSlowUpstream(
-        address,
+        `${address} (${role})`,
         `half of its last replies to the agent took ${Math.round(latencyMs.p50)} ms or more`,
         report,
       );
@@ -97,4 +102,36 @@ export async function checkClusterDns(
   await Promise.all(
     servers.map((server) => checkClusterName({ title: 'cluster DNS', server, domain, excuse }, report)),
   );
+}
+
+/** Checks what lies beyond the agent's own servers: its fallbacks' upstreams, CoreDNS's, and the search domains. */
+export async function checkPodsPath(
+  plan: Plan,
+  settings: Settings,
+  { status, upstreams }: { status: Status | undefined; upstreams: readonly Server[] },
+  report: Report,
+): Promise<void> {
+  const ask = asker(systemClock);
+  const domain = domainOf(plan, settings);
+  const clusterDns = plan.clusterDns?.servers ?? [];
+  const listener = status && podListenerOf(status);
+  const usual = [...(listener ? [listener] : []), ...upstreams.filter(({ tls }) => !tls).map(formatEndpoint)];
+  const server = listener ?? clusterDns.map(formatEndpoint).at(0);
+  // With neither a node's set-up nor its name servers, this machine's search domains are no pod's.
+  const isNode = settings.host !== undefined || settings.upstreams === undefined;
+  const [silent] = await Promise.all([
+    status ? findSilentServers(status, ask) : [],
+    checkOutsideNames({ status, clusterDns, usual, domain }, ask, report),
+    server && isNode
+      ? report.attempt('the search domains', () =>
+          checkSearchDomains({ resolvConf: settings.resolvConf, domain, server }, ask, report),
+        )
+      : undefined,
+  ]);
+  for (const each of silent)
+    report.find(
+      'stub-server-silent',
+      describeSilentServer(each),
+      'start that server, let the cluster reach it, or name another in that line',
+    );
 }

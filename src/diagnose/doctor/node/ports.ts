@@ -37,6 +37,6 @@ export function checkPorts(dns: readonly Endpoint[], http: readonly Endpoint[], 
       );
     }
   }
-  if (dns.length + http.length === 0) report.pass('the agent runs, so it holds its own ports');
-  else if (report.findings.length === before) report.pass('no other program holds a port that the agent needs');
+  if (dns.length > 0 && report.findings.length === before)
+    report.pass('no other program holds a port that the agent needs');
 }

@@ -16,8 +16,6 @@ const TIMEOUT_MS = 2000;
 /** The alert NearDNSLatencyHigh has the same threshold, so the two agree. */
 export const SLOW_MS = 500;
 const PROTOCOLS = ['udp', 'tcp'] as const;
-/** Any verdict on this name will do, NXDOMAIN included. */
-export const OUTSIDE_NAME = 'example.com.';
 
 export const ask = (server: Server, protocol: Protocol, name: Name, type: number = Type.A) =>
   askOnce({ server, protocol, question: { name, type, class: CLASS_IN }, timeoutMs: TIMEOUT_MS }, systemClock);
@@ -109,6 +107,13 @@ export async function checkUpstream(server: Server, name: Name, report: Report):
   else report.pass(`the upstream ${label} answers A and AAAA over ${server.tls ? 'TLS' : 'UDP and TCP'}`);
 }
 
+const DOMAIN_FIX = 'check --cluster-domain, and that --cluster-dns names cluster DNS';
+
+async function hasAddress(server: Endpoint, name: Name): Promise<boolean> {
+  const replies = await Promise.all([Type.A, Type.AAAA].map((type) => ask(server, 'tcp', name, type)));
+  return replies.some((reply) => !(reply instanceof Error) && reply.answers.length > 0);
+}
+
 /**
  * Every cluster has the Service `kubernetes`, so its name tests a server and the cluster domain at once.
  * With an `excuse`, a server that fails is reported as skipped.
@@ -125,7 +130,9 @@ export async function checkClusterName(
   const failures = PROTOCOLS.flatMap((protocol, index) =>
     results[index] === Rcode.NOERROR ? [] : [`${protocol.toUpperCase()} (${describe(results[index])})`],
   );
-  if (failures.length === 0 && slowest >= SLOW_MS)
+  if (failures.length === 0 && !(await hasAddress(server, name)))
+    report.find('cluster-domain', `${label} gives ${name} no address`, DOMAIN_FIX);
+  else if (failures.length === 0 && slowest >= SLOW_MS)
     report.find(
       'cluster-dns-slow',
       `${label} is slow: it takes ${slowest} ms to resolve kubernetes.default`,
@@ -133,11 +140,7 @@ export async function checkClusterName(
     );
   else if (failures.length === 0) report.pass(`${label} resolves kubernetes.default over UDP and TCP`);
   else if (results.includes(Rcode.NXDOMAIN)) {
-    report.find(
-      'cluster-domain',
-      `${label} says that ${name} does not exist`,
-      'check --cluster-domain, and that --cluster-dns names cluster DNS',
-    );
+    report.find('cluster-domain', `${label} says that ${name} does not exist`, DOMAIN_FIX);
   } else if (excuse) report.skip(label, excuse);
   else {
     report.find(

@@ -1,4 +1,5 @@
 import { type Endpoint, formatEndpoint, isLoopback, isWildcard } from '../../../base/address.js';
+import { pushTo } from '../../../base/lists.js';
 import type { Labels } from '../../../kube/cluster-reader.js';
 import type { Report } from '../../report.js';
 import type { DnsService } from '../dns-services.js';
@@ -29,6 +30,8 @@ interface Scene {
   readonly servers: readonly Destination[];
   readonly kubectl: Kubectl;
   readonly report: Report;
+  /** The policies that may or may not let DNS pass. */
+  readonly undecided: Set<string>;
 }
 
 const HOST: Peer = { kind: 'entity', entity: 'host' };
@@ -39,7 +42,7 @@ const addressesOf = (listeners: readonly Endpoint[]): string => listeners.map(({
 function indexPolicies(policies: readonly Policy[], direction: Direction): (labels: Labels) => Policy[] {
   const byNamespace = new Map<string | undefined, Policy[]>();
   for (const policy of policies.filter((item) => item.direction === direction))
-    byNamespace.set(policy.namespace, [...(byNamespace.get(policy.namespace) ?? []), policy]);
+    pushTo(byNamespace, policy.namespace, policy);
   return (labels) =>
     [labels[NAMESPACE_KEY], undefined]
       .flatMap((namespace) => byNamespace.get(namespace) ?? [])
@@ -90,6 +93,11 @@ function lacksDnsRule(policies: readonly Policy[], { listeners }: Scene): boolea
   return needsAnswers && !listeners.every(isSeen);
 }
 
+function leaveUndecided(title: string, reason: string, { report, undecided }: Scene): void {
+  report.skip(title, reason);
+  undecided.add(title);
+}
+
 /** Checks the egress of the pods that exactly these policies select. */
 function checkEgress(policies: readonly Policy[], scene: Scene): void {
   const { onCilium, listeners, fallbacks, servers, kubectl, report } = scene;
@@ -117,7 +125,7 @@ function checkEgress(policies: readonly Policy[], scene: Scene): void {
   else if (toFallback.some(({ allowed }) => allowed === 'no'))
     find('policy-blocks-fallback', `${title} blocks DNS to ${fallback}, which its pods need when a node fails open`);
   else if ([...toAgent, ...toFallback].some(({ allowed }) => allowed === 'unknown'))
-    report.skip(title, 'it has a rule that doctor cannot judge, such as toRequires');
+    leaveUndecided(title, 'it has a rule that doctor cannot judge, such as toRequires', scene);
   else if (byAddress.some(({ allowed }) => allowed !== 'yes'))
     report.skip(`${title} on Cilium before 1.17`, 'it allows the agent as the entity host, but not by its address');
 }
@@ -133,7 +141,7 @@ function checkIngress(policiesOf: (labels: Labels) => Policy[], destination: Des
     if (verdict.allowed === 'yes' || reportDenial([verdict], what, scene)) continue;
     const title = titleOf(policies.find(({ isolates }) => isolates) ?? policies[0]);
     if (verdict.allowed === 'unknown')
-      report.skip(title, `whether it allows ${what} depends on the nodes' addresses or labels`);
+      leaveUndecided(title, `whether it allows ${what} depends on the nodes' addresses or labels`, scene);
     else
       report.find(
         'policy-blocks-nodes',
@@ -165,7 +173,7 @@ export async function checkPolicies(
   const fallbacks = destinationsOf(known, namespaces);
   const kubeDns = await report.attempt('policies for kube-dns', () => services.kubeDns());
   const servers = destinationsOf([...known, kubeDns], namespaces);
-  const scene = { onCilium, listeners, fallbacks, servers, kubectl, report };
+  const scene = { onCilium, listeners, fallbacks, servers, kubectl, report, undecided: new Set<string>() };
   if (fallbacks.length === 0) report.skip('policies for the fallback', "the agents' cluster DNS is not known");
 
   const before = report.findings.length;
@@ -185,6 +193,6 @@ export async function checkPolicies(
   for (const destination of fallbacks) checkIngress(ingressOf, destination, scene);
 
   const kinds = onCilium ? 'NetworkPolicy or Cilium policy' : 'NetworkPolicy';
-  if (report.findings.length === before)
+  if (report.findings.length === before && scene.undecided.size === 0)
     report.pass(`no ${kinds} blocks ${addressesOf(listeners)}${fallbacks.length > 0 ? ' or the fallback' : ''}`);
 }

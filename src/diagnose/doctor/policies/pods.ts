@@ -1,7 +1,8 @@
 import type { V1Namespace, V1Pod } from '@kubernetes/client-node';
 import { DNS_PORT } from '../../../base/address.js';
+import { isStaying } from '../../../fleet/pod-directory.js';
 import type { ClusterReader, Labels } from '../../../kube/cluster-reader.js';
-import { type DnsService, isStaying } from '../dns-services.js';
+import type { DnsService } from '../dns-services.js';
 import { NAMESPACE_KEY, NAMESPACE_LABEL_PREFIX, type Policy, type Port, SERVICE_ACCOUNT_KEY } from './model.js';
 
 export const NAMESPACE_NAME_LABEL = 'kubernetes.io/metadata.name';

@@ -14,6 +14,9 @@ const LABEL = Buffer.from(String.fromCharCode(SELF_TEST_LABEL.length) + SELF_TES
 /** This test has the start of the label, because nft compares at most 16 bytes. */
 export const IS_SELF_TEST = `@th,${NAME_OFFSET},128 0x${LABEL.toString('hex', 0, 16)}`;
 
+/** A datagram from the node with this hop limit plus N goes to fallback N, whatever its name. No system's default is near. */
+export const DRILL_HOP_LIMIT = 230;
+
 function sendChains(words: Vocabulary): Chains {
   const { connection, chain, shared, set, count } = words;
   return {
@@ -35,6 +38,22 @@ function selfTestChains(words: Vocabulary): Chains {
       ...fallbacks.map(
         (fallback, index) =>
           `${index > 0 ? `@th,${INDEX_OFFSET},8 ${String(index).charCodeAt(0)}` : ''} ${destination} set ${fallback.address}`,
+      ),
+    ],
+  };
+}
+
+/** Like the self-test, a drill leaves no mark in any set, so it cannot change where another client's query goes. */
+function drillChains(words: Vocabulary): Chains {
+  const { address, port, ip, destination, fallbacks, chain } = words;
+  const hops = ip === 'ip' ? 'ip ttl' : 'ip6 hoplimit';
+  const range = `${hops} >= ${DRILL_HOP_LIMIT} ${hops} < ${DRILL_HOP_LIMIT + fallbacks.length}`;
+  return {
+    output: [`${destination} ${address} udp dport ${port} ${range} goto ${chain('drill')}`],
+    [chain('drill')]: [
+      ...leaveRules(words, ['udp']),
+      ...fallbacks.map(
+        (fallback, index) => `${hops} ${DRILL_HOP_LIMIT + index} ${destination} set ${fallback.address}`,
       ),
     ],
   };
@@ -106,5 +125,6 @@ function serviceChains({ address, port, source, destination, connection, chain, 
 export function fallbackChains(words: Vocabulary): Chains[] {
   if (words.fallbacks.length === 0) return [{ [words.chain('divert')]: ['accept'] }];
   const diverting = words.holdsService ? [serviceChains(words)] : [sendChains(words), choiceChains(words)];
-  return [selfTestChains(words), ...diverting, trackingChains(words), proxyChains(words), restoreChains(words)];
+  const tests = [selfTestChains(words), drillChains(words)];
+  return [...tests, ...diverting, trackingChains(words), proxyChains(words), restoreChains(words)];
 }

@@ -1,0 +1,18 @@
+import { printable } from '../base/text.js';
+import type { SourcePosition } from './diagnostics.js';
+
+// Lines are kept beside the model, because moving a line must change neither a hash nor a cache.
+
+const positions = new WeakMap<object, SourcePosition>();
+
+/** Notes where a part of the model was written, unless that is known already. */
+export function writtenAt<Part extends object>(position: SourcePosition, part: Part): Part {
+  if (!positions.has(part)) positions.set(part, position);
+  return part;
+}
+
+/** Returns `FILE:LINE`. A part that nobody wrote has no place. */
+export function placeOfPart(part: object | undefined): string | undefined {
+  const position = part && positions.get(part);
+  return position && printable(`${position.file}:${position.line}`);
+}
