@@ -51,6 +51,9 @@ clusterCorefile:
   # Directives that depend on who asks, such as [view], whose change of meaning you accept.
   accept: []
 
+# Agents, resolvers and upgrades refuse an edit whose new servers give no answer where the present ones do.
+tryEdits: true
+
 agent:
   nodeListen: [169.254.10.10]
   clusterListen: [169.254.10.11]
@@ -62,6 +65,9 @@ agent:
   config: {}
   # Overrides the configuration's mode: Required, Preferred or Disabled.
   mode: ""
+  # Nodes with certain labels get their own zones, config, mode or image, such as
+  # {canary: {nodeSelector: {dns: canary}, zones: {corp.example: {forwardTo: [192.0.2.54]}}}}.
+  pools: {}
   # Merged into the defaults, which are larger when clusterDNS is embedded. null removes one.
   resources: {}
   # Any flag, as a variable, such as {name: NEARDNS_LOG_FORMAT, value: json}. It replaces the chart's of that name.
@@ -158,6 +164,8 @@ monitoring:
 hooks:
   # Fail an install or upgrade whose configuration is faulty, or whose Corefile has a line that would change its meaning.
   checkConfig: true
+  # Domains in which you mean the answers to differ from those of the cluster's own DNS. `helm test` leaves them out.
+  compareIgnore: []
   tolerations: *addOnTolerations
   resources:
     requests: {cpu: "0", memory: "0"}

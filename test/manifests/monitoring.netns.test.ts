@@ -196,6 +196,11 @@ function scenariosFor([way, [first, second, resolver]]) {
     }),
     cluster('all is well', agent('a'), []),
     cluster('another configuration', agent('b'), ['NearDNSConfigSplit']),
+    cluster(
+      "another pool's configuration",
+      { ...agent('b'), 'neardns_mode{mode="Required"}': '_x30', 'neardns_mode{mode="Required",pool="gpu"}': '1x30' },
+      [],
+    ),
     cluster('an agent dies', { ...died, 'up{}': '1x10 0x20' }, ['NearDNSFailedOpen']),
     // Without its pod's labels, nothing tells an agent that never started from another program.
     cluster(

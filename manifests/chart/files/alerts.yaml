@@ -109,17 +109,17 @@ groups:
           runbook_url: docs/runbook.md#neardnscorefilechanged
       - alert: NearDNSConfigSplit
         expr: |
-          count by (cluster, job, namespace) (
-            count by (cluster, job, namespace, value) (
+          count by (cluster, job, namespace, pool) (
+            count by (cluster, job, namespace, pool, value) (
               coredns_reload_version_info
-              and on (job, instance) neardns_mode
+              * on (job, instance) group_left (pool) topk by (job, instance) (1, neardns_mode)
               and on (job, instance) (neardns_lease_held or up{job="node-local-dns"} or up{k8s_app="node-local-dns"})
             )
           ) > 1
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "The agents serve {{ $value }} different configurations."
+          summary: "The agents{{ with $labels.pool }} of the pool {{ . }}{{ end }} serve {{ $value }} different configurations."
           runbook_url: docs/runbook.md#neardnsconfigsplit
       - alert: NearDNSRecordsOld
         expr: |

@@ -1,8 +1,10 @@
 // Resolves a Service through each address, as a pod would, and checks that it is an agent that answers there.
+// Then it compares this node's agent with the cluster's own DNS.
+import { spawnSync } from 'node:child_process';
 import { Resolver } from 'node:dns/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 
-const [domain, mode, ...addresses] = process.argv.slice(1);
+const { domain, addresses, ignored } = JSON.parse(process.argv[1]);
 const service = `kubernetes.default.svc.${domain}`;
 
 function failure(what) {
@@ -20,6 +22,10 @@ async function isAgent(resolver) {
   return false;
 }
 
+// The mode may be a pool's, so the agent is asked for it. An agent that cannot say fails the checks below.
+const { stdout } = spawnSync('neardns', ['status', '--json'], { encoding: 'utf8' });
+const mode = JSON.parse(stdout || '{}').configuration?.mode ?? 'Required';
+
 for (const address of addresses) {
   const resolver = new Resolver({ timeout: 2000, tries: 3 });
   resolver.setServers([address]);
@@ -27,6 +33,11 @@ for (const address of addresses) {
     failure(errors[0].code),
   );
   console.log(`${service} from ${address}: ${found}`);
-  if (mode !== 'required') continue;
+  if (mode !== 'Required') continue;
   console.log((await isAgent(resolver)) ? `An agent answers on ${address}` : failure(`No agent answers on ${address}`));
 }
+
+if (mode === 'Required') {
+  const flags = ignored.length > 0 ? ['--ignore', ignored.join(',')] : [];
+  if (spawnSync('neardns', ['compare', ...flags], { stdio: 'inherit' }).status !== 0) process.exitCode = 1;
+} else console.log(`In mode ${mode} the agent serves nothing, so there is nothing to compare`);

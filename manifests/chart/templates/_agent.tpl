@@ -7,11 +7,14 @@
 {{- $reverse := merge (dict "protocol" "PreferUDP") $cluster }}
 {{- $shipped := dict "." $node .Values.clusterDomain $cluster "in-addr.arpa" $reverse "ip6.arpa" $reverse }}
 {{- $kube := deepCopy $shipped }}
+{{- /* A pool's zone replaces that of agent.zones as a whole. */}}
+{{- range $index, $zones := list .Values.agent.zones .Values.pool.zones }}
+{{- $path := ternary "agent.zones" (printf "agent.pools.%s.zones" $.Values.pool.name) (eq $index 0) }}
 {{- $given := dict }}
-{{- range $written, $zone := .Values.agent.zones }}
+{{- range $written, $zone := $zones }}
 {{- if not (kindIs "invalid" $zone) }}
 {{- $name := $written | lower | trimSuffix "." | default "." }}
-{{- if hasKey $given $name }}{{ fail (printf "agent.zones has the zone %s twice, as %s and %s: keep one" $name (get $given $name) $written) }}{{ end }}
+{{- if hasKey $given $name }}{{ fail (printf "%s has the zone %s twice, as %s and %s: keep one" $path $name (get $given $name) $written) }}{{ end }}
 {{- $_ := set $given $name $written }}
 {{- $base := $node }}
 {{- range $parent, $settings := $shipped }}
@@ -20,6 +23,7 @@
 {{- /* A new zone goes to cluster DNS unless it says otherwise, so that the Corefile's answers for it stay. */}}
 {{- if not (hasKey $shipped $name) }}{{ $base = omit $base "forwardDestination" }}{{ end }}
 {{- $_ := set $kube $name (include "neardns.zone" (list $base $zone) | fromJson) }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- $config := deepCopy (.Values.agent.config | default (dict "mode" "Required" "vnetDNSOverrides" $vnet "kubeDNSOverrides" $kube)) }}
@@ -48,7 +52,11 @@
 {{- $listen = append $listen "$(KUBE_DNS_SERVICE_HOST)" }}
 {{- include "neardns.serviceVariable" (list "NODE_LOCAL_DNS_COREDNS_SERVICE_HOST" $facts.kubeDns.second) }}
 {{- end }}
-- {name: NEARDNS_CONFIG, value: /etc/neardns/localdnsconfig.json}
+- {name: NEARDNS_CONFIG, value: {{ .Values.pool.directory }}/localdnsconfig.json}
+{{- with .Values.pool.name }}
+- {name: NEARDNS_POOL, value: {{ quote . }}}
+{{- end }}
+{{- include "neardns.trialEnv" . }}
 - {name: NEARDNS_CLUSTER_DOMAIN, value: {{ .Values.clusterDomain | quote }}}
 {{- if .Values.clusterCorefile.follow }}
 {{- include "neardns.corefileEnv" . }}
@@ -66,18 +74,24 @@
 {{- end }}
 {{- end }}
 
-{{/* The nodes that get an agent, and the secrets that its image needs. */}}
+{{/* The nodes that get an agent, or within `neardns.eachPool` the pool's agent, and the secrets that its image needs. */}}
 {{- define "neardns.agentNodes" -}}
+{{- $affinity := deepCopy (.Values.agent.affinity | default dict) }}
+{{- $required := "requiredDuringSchedulingIgnoredDuringExecution" }}
+{{- $terms := list }}
+{{- range $outside := (.Values.pool | default dict).terms | default (list dict) }}
 {{- $excluded := list }}
-{{- range $key, $values := .Values.agent.excludeNodes }}
+{{- range list $.Values.agent.excludeNodes $outside }}
+{{- range $key, $values := . }}
 {{- with $values }}{{ $excluded = append $excluded (dict "key" $key "operator" "NotIn" "values" .) }}{{ end }}
 {{- end }}
-{{- $affinity := deepCopy (.Values.agent.affinity | default dict) }}
-{{- if $excluded }}
+{{- end }}
 {{- /* A node needs to match only one term, so each gets the exclusions. */}}
-{{- $required := "requiredDuringSchedulingIgnoredDuringExecution" }}
-{{- $terms := dig "nodeAffinity" $required "nodeSelectorTerms" list $affinity | default (list dict) }}
-{{- range $terms }}{{ $_ := set . "matchExpressions" (concat (.matchExpressions | default list) $excluded) }}{{ end }}
+{{- range dig "nodeAffinity" $required "nodeSelectorTerms" list $affinity | default (list dict) }}
+{{- if $excluded }}{{ $terms = append $terms (set (deepCopy .) "matchExpressions" (concat (.matchExpressions | default list) $excluded)) }}{{ end }}
+{{- end }}
+{{- end }}
+{{- if $terms }}
 {{- $affinity = mergeOverwrite $affinity (dict "nodeAffinity" (dict $required (dict "nodeSelectorTerms" $terms))) }}
 {{- end }}
 {{- include "neardns.fields" (dict "nodeSelector" .Values.agent.nodeSelector "affinity" $affinity "imagePullSecrets" .Values.image.pullSecrets) }}

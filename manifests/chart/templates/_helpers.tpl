@@ -79,6 +79,13 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 {{- end }}
 
+{{/* An upgrade with --reuse-values may lack the value. */}}
+{{- define "neardns.trialEnv" -}}
+{{- if eq (toString .Values.tryEdits) "false" }}
+- {name: NEARDNS_NO_TRIAL, value: "true"}
+{{- end }}
+{{- end }}
+
 {{/* Read-only access for a ServiceAccount. It takes `root`, `name`, `namespace` and `pods`. */}}
 {{- define "neardns.rbac" -}}
 apiVersion: rbac.authorization.k8s.io/v1

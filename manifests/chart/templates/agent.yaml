@@ -1,26 +1,19 @@
 {{- /* ../base/agent/agent.yaml gives the reasons for these settings. A test keeps the two in step. */}}
-{{- if .Values.enabled }}
+{{- define "neardns.agent" }}
 {{- $facts := include "neardns.facts" . | fromJson }}
 {{- $agent := .Values.agent }}
-{{- $embedded := eq .Values.clusterDNS "embedded" }}
-{{- $object := dict "root" . "name" $facts.name "namespace" $facts.namespace }}
+{{- $pool := .Values.pool }}
+{{- $object := dict "root" . "name" $pool.daemonSet "namespace" $facts.namespace }}
 {{- $selector := dict "k8s-app" "node-local-dns" }}
-{{- if $embedded }}
-{{ include "neardns.rbac" $object }}
+{{- with $pool.name }}{{ $_ := set $selector "neardns-pool" . }}{{ end }}
 ---
-{{- end }}
 apiVersion: v1
 kind: ConfigMap
-{{ include "neardns.metadata" (merge (dict "name" (print $facts.name "-config")) $object) }}
+{{ include "neardns.metadata" (merge (dict "name" (print $pool.daemonSet "-config")) $object) }}
 data:
   localdnsconfig.json: |
     {{- include "neardns.config" . | nindent 4 }}
-{{- /* A teardown gives up the two names that NodeLocal DNSCache also has, so that an uninstall leaves its objects alone. */}}
 {{- if not .Values.teardown }}
----
-apiVersion: v1
-kind: ServiceAccount
-{{ include "neardns.metadata" $object }}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -33,7 +26,7 @@ spec:
     {{- include "neardns.podMetadata" (dict "root" . "labels" $selector "values" $agent) | nindent 4 }}
     spec:
       serviceAccountName: {{ $facts.name }}
-      automountServiceAccountToken: {{ $embedded }}
+      automountServiceAccountToken: {{ eq .Values.clusterDNS "embedded" }}
       hostNetwork: true
       dnsPolicy: Default
       {{- include "neardns.agentNodes" . | trim | nindent 6 }}
@@ -67,7 +60,7 @@ spec:
             periodSeconds: 30
             timeoutSeconds: 5
           volumeMounts:
-            - {name: config, mountPath: /etc/neardns, readOnly: true}
+            - {name: config, mountPath: {{ $pool.directory }}, readOnly: true}
             - {name: state, mountPath: /var/lib/neardns}
             {{- if .Values.clusterCorefile.follow }}
             {{- include "neardns.corefileMounts" . | trim | nindent 12 }}
@@ -75,7 +68,7 @@ spec:
             {{- with $agent.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
         - name: config
-          configMap: {name: {{ $facts.name }}-config}
+          configMap: {name: {{ $pool.daemonSet }}-config}
         - name: state
           hostPath: {path: /var/lib/neardns, type: DirectoryOrCreate}
         {{- if .Values.clusterCorefile.follow }}
@@ -83,4 +76,20 @@ spec:
         {{- end }}
         {{- with $agent.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
 {{- end }}
+{{- end }}
+
+{{- if .Values.enabled }}
+{{- $facts := include "neardns.facts" . | fromJson }}
+{{- $object := dict "root" . "name" $facts.name "namespace" $facts.namespace }}
+{{- if eq .Values.clusterDNS "embedded" }}
+{{ include "neardns.rbac" $object }}
+{{- end }}
+{{- /* A teardown gives up the two names that NodeLocal DNSCache also has, so that an uninstall leaves its objects alone. */}}
+{{- if not .Values.teardown }}
+---
+apiVersion: v1
+kind: ServiceAccount
+{{ include "neardns.metadata" $object }}
+{{- end }}
+{{- include "neardns.eachPool" (list . "neardns.agent") }}
 {{- end }}

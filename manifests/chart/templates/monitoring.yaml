@@ -22,7 +22,7 @@ apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 {{ include "neardns.metadata" (merge (dict "name" $facts.name "labels" $monitoring.alerts.labels) $object) }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | replace "docs/runbook.md#" (print $monitoring.alerts.runbookUrl "#") | replace ".*(node-local-dns|neardns).*" $facts.name | fromYaml | toYaml | nindent 2 }}
+  {{- .Files.Get "files/alerts.yaml" | replace "docs/runbook.md#" (print $monitoring.alerts.runbookUrl "#") | replace ".*(node-local-dns|neardns).*" (print $facts.name "(-pool-.+)?") | fromYaml | toYaml | nindent 2 }}
 {{- end }}
 {{- if $monitoring.dashboard.enabled }}
 ---

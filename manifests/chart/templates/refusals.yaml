@@ -11,6 +11,33 @@
 {{- if and $agent.zones $agent.config }}
 {{- fail "agent.zones adds to the shipped configuration, and agent.config replaces it: put all your zones in one of them" }}
 {{- end }}
+{{- $claimed := dict }}
+{{- range $name := include "neardns.poolNames" . | fromJsonArray }}
+{{- $pool := get $agent.pools $name }}
+{{- $path := print "agent.pools." $name }}
+{{- $labels := include "neardns.strings" (list $pool.nodeSelector) }}
+{{- if hasKey $claimed $labels }}
+{{- fail (printf "%s has the nodeSelector of the pool %s, so it would get no node: give each its own labels" $path (get $claimed $labels)) }}
+{{- end }}
+{{- $_ := set $claimed $labels $name }}
+{{- range $key, $value := fromJson $labels }}
+{{- if ne $value (get ($agent.nodeSelector | default dict) $key | default $value | toString) }}
+{{- fail (printf "%s.nodeSelector wants another %s than agent.nodeSelector, which holds for every pool: remove one of them" $path $key) }}
+{{- end }}
+{{- end }}
+{{- if and $pool.zones (or $pool.config $agent.config) }}
+{{- fail (printf "%s.zones adds to the shipped configuration, and config replaces it: put the pool's whole file in %s.config" $path $path) }}
+{{- end }}
+{{- range $zone, $keys := $pool.zones }}
+{{- if and (kindIs "invalid" $keys) (get ($agent.zones | default dict) $zone) }}
+{{- fail (printf "%s.zones cannot remove %s, because the resolver serves agent.zones to every node: move the zone to the pools that want it" $path $zone) }}
+{{- end }}
+{{- end }}
+{{- $room := sub 63 (len (print $facts.name "-pool--check")) }}
+{{- if gt (len $name) $room }}
+{{- fail (printf "%s has too long a name for the objects that bear it: use at most %d characters" $path $room) }}
+{{- end }}
+{{- end }}
 {{- range $agent.nodeListen }}
 {{- if has . $agent.clusterListen }}
 {{- fail (printf "agent.nodeListen and agent.clusterListen both name %s: give each its own address" .) }}
@@ -27,7 +54,7 @@
 
 {{- range $path, $labels := dict "commonLabels" .Values.commonLabels "agent.podLabels" $agent.podLabels "resolver.podLabels" $resolver.podLabels }}
 {{- range $key, $_ := $labels }}
-{{- if or (eq $key "k8s-app") (and (eq $key "app.kubernetes.io/name") (ne $path "agent.podLabels")) }}
+{{- if or (has $key (list "k8s-app" "neardns-pool")) (and (eq $key "app.kubernetes.io/name") (ne $path "agent.podLabels")) }}
 {{- fail (printf "%s cannot set %s, by which Services, budgets and the commands find our pods: remove it" $path $key) }}
 {{- end }}
 {{- end }}
@@ -65,6 +92,18 @@
 {{- end }}
 {{- if and $facts.kubeDns.hasSecond (not $facts.kubeDns.second) }}
 {{- fail (printf "pods in %s need a second Service for the pods of %s: set kubeDns.secondClusterIP to a free Service address" $facts.namespace $kubeDns) }}
+{{- end }}
+
+{{- /* Our Services select pods by labels that no value can change. Helm itself refuses an object of the same name. */}}
+{{- range $kind, $own := dict "DaemonSet" (list "k8s-app" "node-local-dns" $facts.name) "Deployment" (list "app.kubernetes.io/name" "node-local-dns-resolver" $facts.resolver) }}
+{{- range (lookup "apps/v1" $kind $facts.namespace "").items }}
+{{- $release := dig "annotations" "meta.helm.sh/release-name" "" .metadata }}
+{{- $isThisRelease := and (eq $release $.Release.Name) (eq (dig "annotations" "meta.helm.sh/release-namespace" "" .metadata) $.Release.Namespace) }}
+{{- $isNeardns := and (eq (get .spec.template.metadata.labels (first $own)) (index $own 1)) (has (first .spec.template.spec.containers).name (list "agent" "resolver")) }}
+{{- if and $isNeardns (not $isThisRelease) (ne .metadata.name (last $own)) (not $.Values.teardown) }}
+{{- fail (printf "%s already has neardns, as the %s %s%s, and a second release would share its Services: to give some nodes other settings, add agent.pools to that one" $facts.namespace $kind .metadata.name (ternary "" (print " of the release " $release) (eq $release ""))) }}
+{{- end }}
+{{- end }}
 {{- end }}
 
 {{- /* Helm could take that DaemonSet over, but would keep its container beside ours. */}}

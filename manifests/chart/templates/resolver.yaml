@@ -19,6 +19,7 @@
 {{- end }}
 {{- end }}
 - {name: NEARDNS_AGENT_CONFIG, value: /etc/neardns-agent/localdnsconfig.json}
+{{- include "neardns.trialEnv" . }}
 {{- if .Values.resolver.behindKubeDns }}
 - {name: NEARDNS_KUBE_DNS, value: none}
 {{- else if .Values.agent.holdKubeDnsIP }}
