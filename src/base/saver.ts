@@ -5,13 +5,13 @@ import type { Log } from './log.js';
 import { serial } from './serial.js';
 import { KIB } from './units.js';
 
-/** Each kind of saved file has a share of the disk. Together they come to 1,023 MiB a day. */
+/** Each kind of saved file has a share of the disk. Together they come to 1,018 MiB a day. */
 export const SAVED_BYTES_PER_SECOND = {
   records: 6 * KIB,
   cache: 4 * KIB,
   configuration: KIB,
   clusterDns: KIB,
-  failedTrials: KIB / 8,
+  failedTrials: KIB / 16,
 } as const;
 
 /** Small files may be saved several times in a row before any has to wait. */

@@ -4,6 +4,7 @@ import type { Name } from '../wire/name.js';
 import { builtInAgentFile } from './defaults.js';
 import { type Diagnostic, Diagnostics } from './diagnostics.js';
 import type { Config, Mode } from './model.js';
+import { BUILT_IN_FILE } from './places.js';
 import type { ReadOptions } from './read-options.js';
 import { realSources } from './sources.js';
 
@@ -81,7 +82,7 @@ export function loadConfig(file: string, options: ReadOptions): Promise<Loaded> 
 }
 
 export function loadBuiltInAgentConfig(clusterDomain: Name): Promise<Loaded> {
-  return parseConfig(JSON.stringify(builtInAgentFile(clusterDomain)), 'built-in', {
+  return parseConfig(JSON.stringify(builtInAgentFile(clusterDomain)), BUILT_IN_FILE, {
     clusterDomain,
     sources: realSources,
   });

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { agentPod } from '../../scripts/lab/simulated-fleet.js';
+import { findSilentServers } from '../../src/admin/silent-servers.js';
 import { statusLines } from '../../src/cli/status-lines.js';
 import { builtInAgentFile } from '../../src/config/defaults.js';
 import { toAgents } from '../../src/fleet/agents.js';
@@ -12,6 +13,7 @@ import { testLab } from '../support/servers.js';
 import { at } from '../support/world.js';
 
 const COREFILE = `.:53 {
+import *.override
 kubernetes cluster.local in-addr.arpa
 forward lab.example 10.0.0.3
 forward . /etc/resolv.conf
@@ -135,21 +137,30 @@ describe('docs/json-output.md', () => {
     return [following.daemon.status(), embedded.daemon.status()];
   }
 
+  /** The command adds this field to what the agents tell it. */
+  async function silentServers(status) {
+    const routes = [{ zones: ['corp.example.'], from: 'Corefile:1', servers: ['10.0.0.9:53'] }];
+    return { silentServers: await findSilentServers({ ...status, routes }, async () => ({})) };
+  }
+
   test('names exactly the fields of a status', async () => {
-    expect(sorted(pathsOf(await statuses()))).toEqual(documented('`status`'));
+    const all = await statuses();
+    expect(sorted(pathsOf([all, await silentServers(all[0])]))).toEqual(documented('`status`'));
   });
 
   test("names exactly the fields of a cluster's status", async () => {
     const [status] = await statuses();
     const pods = ['new', 'old'].map((node) => agentPod(node));
+    pods[0].metadata.labels['neardns-pool'] = 'canary';
     const fleet = {
       options: {},
-      agents: async () => toAgents(pods),
+      pods: async () => toAgents(pods),
+      need: (_, found) => found,
       request: async ({ node }) => (node === 'old' ? { version: '0.1.0' } : status),
-      reader: { list: () => Promise.reject(new Error('no nodes')) },
+      reader: { list: async (path) => (path.endsWith('/pods') ? pods : Promise.reject(new Error('no nodes'))) },
     };
-    const paths = pathsOf(await waitForConfiguration(fleet, 0, () => {}));
-    expect(sorted(paths.filter((path) => !path.startsWith('nodes.status.')))).toEqual(
+    const paths = pathsOf([await waitForConfiguration(fleet, 0, () => {}), await silentServers(status)]);
+    expect(sorted(paths.filter((path) => !/^(nodes\.status|resolvers\.\w+)\./.test(path)))).toEqual(
       documented('`status --all-nodes`'),
     );
   });

@@ -105,10 +105,8 @@ describe('an edit is refused', () => {
   test('until its server comes up, and is tried with growing pauses meanwhile', async () => {
     const server = await running(file(), { servers: { [WRONG]: failing('REFUSED') } });
     await server.edit(rootAt(WRONG));
-    const tries = () =>
-      server.world.asked
-        .filter(({ address, name }) => address === WRONG && name === 'example.com')
-        .map((each) => each.at);
+    const isTrial = ({ address, name }) => address === WRONG && name === 'example.com';
+    const tries = () => [...new Set(server.world.asked.filter(isTrial).map((each) => each.at))];
     await expect
       .poll(() => server.world.clock.advance(500).then(() => tries().length), { interval: 1, timeout: 60_000 })
       .toBeGreaterThan(6);

@@ -2,6 +2,7 @@ import { beforeAll, expect, test } from 'vitest';
 import { startApiServer } from '../../scripts/lab/api-server.js';
 import { until } from '../../scripts/lab/lab.js';
 import { namespace, pod, service, slice } from '../../scripts/lab/objects.js';
+import { untimedReport } from '../support/doctor.js';
 import { outsideZone } from '../support/outside.js';
 import { mockUpstream, sharedLab, startResolver } from '../support/servers.js';
 
@@ -17,6 +18,18 @@ beforeAll(async () => {
     service('shop/starting', { clusterIP: 'None', selector: { app: 'starting' } }),
     pod('shop/starting-0', '10.244.0.5', { labels: { app: 'starting' }, ready: false }),
     service('shop/unnamed', { clusterIP: '10.99.0.2', ports: [{ port: 80 }] }),
+    ...Object.entries({ wrong: 80, misnamed: 'web', right: 'http' }).flatMap(([name, targetPort], index) => [
+      service(`shop/${name}`, {
+        clusterIP: `10.99.1.${index + 1}`,
+        selector: { app: 'api' },
+        ports: [{ port: 80, targetPort }],
+      }),
+      slice(`shop/${name}`, ['10.244.0.8']),
+    ]),
+    pod('shop/api-0', '10.244.0.8', {
+      labels: { app: 'api' },
+      spec: { containers: [{ name: 'app', image: 'app', ports: [{ name: 'http', containerPort: 8080 }] }] },
+    }),
     service('shop/web', 'None'),
     slice('shop/web', ['web-0=10.244.0.6']),
   ]);
@@ -40,7 +53,7 @@ async function findings(...args) {
   ]);
   const report = JSON.parse(stdout);
   expect(status).toBe(report.findings.length > 0 ? 1 : 0);
-  return report.findings;
+  return untimedReport({ stdout }).findings;
 }
 
 test.each([
@@ -59,6 +72,15 @@ test.each([
   ]);
 });
 
-test('explain finds nothing wrong with a name that resolves', async () => {
-  expect(await findings('explain', 'web-0.web', '--namespace', 'shop', '--server', resolver.dns)).toEqual([]);
+test.each(['wrong', 'misnamed'])(
+  'explain finds that no pod declares the target port of the Service %s',
+  async (name) => {
+    expect(await findings('explain', name, '--namespace', 'shop', '--server', resolver.dns)).toMatchObject([
+      { code: 'target-port', fix: expect.stringContaining('8080 (http)') },
+    ]);
+  },
+);
+
+test.each(['web-0.web', 'right'])('explain finds nothing wrong with %s', async (name) => {
+  expect(await findings('explain', name, '--namespace', 'shop', '--server', resolver.dns)).toEqual([]);
 });

@@ -5,6 +5,7 @@ import { pathOf, startApiServer } from '../../scripts/lab/api-server.js';
 import { ask, freeAddress, splitAddress } from '../../scripts/lab/client.js';
 import { until } from '../../scripts/lab/lab.js';
 import { namespace, pod, service } from '../../scripts/lab/objects.js';
+import { breakAndMend } from '../support/doctor.js';
 import { readFixture, repoPath } from '../support/fixtures.js';
 import { paste } from '../support/paste.js';
 import { CILIUM_CASES, CILIUM_KINDS, KUBERNETES_CASES, networkPolicy } from '../support/policies.js';
@@ -134,6 +135,7 @@ describe('an installation under another name, in another namespace', () => {
     ]);
     const objects = loadAll(rendered).filter((object) => object && !object.metadata.annotations?.['helm.sh/hook']);
     await plant([...objects, ...replicas('dns/edge-resolver', RESOLVER), ...replicas('kube-system/dns', KUBE_DNS)]);
+    return objects;
   }
 
   test('is found with its own addresses, resolver and configuration', async () => {
@@ -170,6 +172,46 @@ describe('an installation under another name, in another namespace', () => {
       { KUBE_EDITOR: 'sed -i s/Requried/Disabled/' },
     );
     expect(codesOf(await doctor())).not.toContain('config-rejected');
+  });
+
+  test('each ok line goes when its thing is broken, and returns with the fix', async () => {
+    const objects = await install();
+    const scheduled = (count) =>
+      api.send('PATCH', '/apis/apps/v1/namespaces/dns/daemonsets/edge/status', {
+        status: { desiredNumberScheduled: 3, currentNumberScheduled: count, numberMisscheduled: 0, numberReady: 2 },
+      });
+    const remove = (path) => () => api.send('DELETE', `${path}?gracePeriodSeconds=0`);
+    const pasted = (findings) => paste(lab, findings);
+    await scheduled(3);
+    await breakAndMend('coverage', doctor, {
+      code: 'agent-absent',
+      damage: () => scheduled(2),
+      mend: () => scheduled(3),
+    });
+    await breakAndMend('replicas', doctor, {
+      code: 'replicas-on-one-node',
+      damage: remove('/api/v1/namespaces/dns/pods/edge-resolver-2'),
+      mend: () => plant([replicas('dns/edge-resolver', RESOLVER)[1]]),
+    });
+    await breakAndMend('replicas', doctor, {
+      code: 'cluster-dns-missing',
+      damage: remove('/api/v1/namespaces/dns/services/edge-resolver'),
+      mend: () =>
+        plant(objects.filter(({ kind, metadata }) => kind === 'Service' && metadata.name === 'edge-resolver')),
+    });
+    await breakAndMend('budget', doctor, {
+      code: 'no-disruption-budget',
+      damage: remove('/apis/policy/v1/namespaces/dns/poddisruptionbudgets/edge-resolver'),
+      mend: pasted,
+    });
+    await breakAndMend('policies', doctor, {
+      code: 'network-policy',
+      damage: () =>
+        plant([
+          networkPolicy('shop/closed', { policyTypes: ['Egress'], egress: [{ to: [{ namespaceSelector: {} }] }] }),
+        ]),
+      mend: pasted,
+    });
   });
 
   test('what the user may not read is named, and never called ok', async () => {
@@ -245,9 +287,8 @@ test("a lone replica under RKE2's names is found, and the fix scales its Deploym
   // No controller runs here, so the test adds the pods.
   await plant([pod('kube-system/rke2-coredns-abc-3', '10.244.1.8', { labels, spec: { nodeName: 'node-1' } })]);
   await paste(lab, (await doctor()).findings);
-  expect((await api.send('GET', pathOf(deployment))).spec.template.metadata.annotations).toHaveProperty([
-    'kubectl.kubernetes.io/restartedAt',
-  ]);
+  const { items } = await api.send('GET', '/api/v1/namespaces/kube-system/pods');
+  expect(items.filter(({ metadata }) => metadata.deletionTimestamp)).toHaveLength(1);
   await plant([second]);
   expect(codesOf(await doctor())).toEqual([]);
 });
@@ -347,4 +388,72 @@ test('where CoreDNS is kept, what doctor prints makes the agent and its fallback
   const right = ['192.0.2.2', '192.0.2.3', '10.1.0.5'];
   expect(await serve(mended)).toEqual([right, right, false]);
   expect([await fixesFor('corefile-bypassed'), await fixesFor('fallback-differs')]).toEqual([[], []]);
+});
+
+describe("the cluster's Corefile", () => {
+  const ROOT = '.:53 {\nkubernetes cluster.local\nforward . /etc/resolv.conf\n}\n';
+  /** The stock NodeLocal DNSCache of our fixture has this zone of its own. */
+  const MOVED = `${ROOT}example.net:53 {\nforward . 192.0.2.53\n}\n`;
+  const publish = (text) => plant([configMap('kube-system/coredns', { Corefile: text })]);
+  const textOf = ([{ fix }]) => fix.slice(fix.indexOf('\n') + 1);
+  const withZones = (zones) =>
+    lab.file('zones.json', {
+      mode: 'Required',
+      kubeDNSOverrides: { '.': { forwardDestination: 'VnetDNS' }, ...zones },
+    });
+  const notFollowing = () => doctor('--cluster-corefile', 'none', '--config', `${lab.root}/zones.json`);
+
+  test('with a syntax error is found, and none of its routes is ok', async () => {
+    await publish(ROOT);
+    await breakAndMend('route', doctor, {
+      code: 'corefile-invalid',
+      damage: () => publish(ROOT.replace('}', '')),
+      mend: () => publish(ROOT),
+    });
+  });
+
+  test('with a zone that an agent would bypass', async () => {
+    await Promise.all([publish(ROOT), withZones({})]);
+    await breakAndMend('bypass', notFollowing, {
+      code: 'corefile-bypassed',
+      damage: () => publish(`${ROOT}corp.example:53 {\nforward . 192.0.2.53\n}`),
+      mend: (findings) => withZones(JSON.parse(`{${textOf(findings)}}`)),
+    });
+  });
+
+  test("without a zone of the agent's", async () => {
+    await Promise.all([publish(ROOT), withZones({})]);
+    await breakAndMend('coreDnsKnows', notFollowing, {
+      code: 'fallback-differs',
+      damage: () => withZones({ 'corp.example': { forwardTo: '192.0.2.53' } }),
+      mend: (findings) => publish(ROOT + textOf(findings)),
+    });
+  });
+
+  test.each([
+    ['a stub domain', { stubDomains: '{"corp.example": ["192.0.2.53"]}' }, (text) => MOVED + text],
+    ['upstreams', { upstreamNameservers: '["192.0.2.53"]' }, (text) => MOVED.replace(/forward.*/, text)],
+  ])('without %s that only NodeLocal DNSCache has, while that is installed', async (_, data, mended) => {
+    const stock = loadAll(readFixture('stock/node-local-dns.yaml'));
+    await plant(stock.filter(({ kind }) => kind === 'ConfigMap' || kind === 'DaemonSet'));
+    await publish(MOVED);
+    await breakAndMend('nodeCacheZones', doctor, {
+      code: 'stub-not-moved',
+      damage: () => plant([configMap('kube-system/kube-dns', data)]),
+      mend: (findings) => publish(mended(textOf(findings))),
+    });
+  });
+
+  test('with a line that a resolver in the place of CoreDNS cannot run', async () => {
+    const objects = loadAll(await kubectl(['kustomize', repoPath('manifests/overlays/kube-dns')]));
+    const { metadata, spec } = objects.find(({ kind }) => kind === 'Deployment').spec.template;
+    await plant([
+      ...objects.filter(({ kind }) => ['ServiceAccount', 'DaemonSet', 'ConfigMap', 'Service'].includes(kind)),
+      pod('kube-system/resolver', '10.244.1.9', { labels: metadata.labels, spec }),
+    ]);
+    await publish(ROOT.replace('forward', 'k8s_gateway gw.example\nforward'));
+    expect(codesOf(await doctor())).toContain('corefile-unrunnable');
+    await publish(ROOT);
+    expect(codesOf(await doctor())).not.toContain('corefile-unrunnable');
+  });
 });

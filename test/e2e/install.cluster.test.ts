@@ -8,6 +8,7 @@ import { RELEASES } from '../../scripts/lab/releases.js';
 import { untimedReport } from '../support/doctor.js';
 import { fixture, repoPath } from '../support/fixtures.js';
 import { CHART } from '../support/helm.js';
+import { paste } from '../support/paste.js';
 import {
   AGENTS,
   PATIENCE_MS,
@@ -42,6 +43,11 @@ const allSettled = () =>
     settled('daemonset/node-local-dns', AGENTS, 1),
     settled('deployment/node-local-dns-resolver', RESOLVERS, 2),
   ]);
+
+async function clusterFindings() {
+  const flags = ['--only', 'cluster', '--kubeconfig', cluster.kubeconfig, '--json'];
+  return JSON.parse((await cluster.network.neardns(['doctor', ...flags])).stdout).findings;
+}
 
 const INSTALL = ['install', 'neardns', CHART, ...SYSTEM, '-f', repoPath('manifests/overlays/nodelocaldns/values.yaml')];
 const UPGRADE = ['upgrade', 'neardns', CHART, ...SYSTEM, '--reuse-values'];
@@ -196,16 +202,8 @@ test('the diagnostic commands run beside the agent, and find nothing wrong with 
   await eventually('pods to keep their addresses', async () =>
     (await agentStatus()).host.listeners.every(({ sources }) => sources === 'kept'),
   );
-  const fromOutside = await cluster.network.neardns([
-    'doctor',
-    '--only',
-    'cluster',
-    '--kubeconfig',
-    cluster.kubeconfig,
-    '--json',
-  ]);
   // With one node uncordoned, the replicas cannot be anywhere else.
-  expect(JSON.parse(fromOutside.stdout).findings.map(({ code }) => code)).toEqual(['replicas-on-one-node']);
+  expect((await clusterFindings()).map(({ code }) => code)).toEqual(['replicas-on-one-node']);
   expect((await pods(AGENTS))[0].status.containerStatuses[0].restartCount).toBe(0);
 });
 
@@ -221,14 +219,15 @@ test('helm test reaches the agent on each of its addresses', async () => {
 test('a plain drain evicts the resolver, and fails no lookup', async () => {
   await installChart();
   await expectAnswersThroughout('cluster-first', async () => {
-    // A replica is moved to the second node, which the resolver's anti-affinity prefers.
+    // The fix that doctor prints moves one replica to the second node.
     await kubectl('uncordon', SECOND_NODE);
-    await kubectl(...SYSTEM, 'delete', 'pod', (await pods(RESOLVERS))[0].metadata.name, '--wait=false');
+    await paste(cluster.network, await clusterFindings());
     await eventually('a replica on the second node', async () =>
       (await pods(RESOLVERS)).some(
         ({ spec, status }) => spec.nodeName === SECOND_NODE && status.containerStatuses[0].ready,
       ),
     );
+    expect(await clusterFindings()).toEqual([]);
     expect(await kubectl('drain', SECOND_NODE, '--ignore-daemonsets', TIMEOUT)).toMatch(/resolver-\S+ evicted/);
     await settled('deployment/node-local-dns-resolver', RESOLVERS, 2);
   });

@@ -170,11 +170,11 @@ test('the cluster domain, the mode and a Corefile with verified pods take effect
   });
   const { config } = await validate(JSON.stringify(configOf(objects)), { clusterDomain: 'orchard.internal.' });
   expect(config.mode).toBe('Disabled');
-  expect(objects['Pod node-local-dns-test'].spec.containers[0].args).toEqual([
-    'orchard.internal',
-    'disabled',
-    '169.254.10.11',
-  ]);
+  expect(JSON.parse(objects['Pod node-local-dns-test'].spec.containers[0].args[0])).toEqual({
+    domain: 'orchard.internal',
+    addresses: ['169.254.10.11'],
+    ignored: [],
+  });
   expect(objects['ClusterRole node-local-dns-resolver'].rules[0].resources).toEqual(['namespaces', 'services', 'pods']);
   // Agents follow the resolver's own Corefile, and the check reads it too.
   const { volumes } = podOf(objects['DaemonSet node-local-dns']);

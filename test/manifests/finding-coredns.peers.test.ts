@@ -197,6 +197,10 @@ describe('doctor', () => {
     expect(passed).toMatch(/^no shortcut for \. /m);
     expect(passed).not.toMatch(/^shortcut/m);
     expect(findings).toMatchObject([{ code: 'corefile-objection', fix: expect.stringContaining('accept={autopath}') }]);
+    const accepting = ['--set', 'clusterCorefile.accept={autopath}', '--dry-run=server', '--no-hooks'];
+    const objects = loadAll((await helm('template', 'neardns', CHART, ...accepting)).stdout);
+    await plant(objects.filter((object) => ['DaemonSet', 'ConfigMap', 'Service'].includes(object?.kind)));
+    expect((await doctor()).findings).toEqual([]);
   });
 
   test('finds that names are left to a CoreDNS that has no pod', async () => {
@@ -206,6 +210,8 @@ describe('doctor', () => {
     });
     await plant((await base()).filter(({ kind }) => ['DaemonSet', 'ConfigMap', 'Service'].includes(kind)));
     expect((await doctor()).findings).toMatchObject([{ code: 'coredns-absent' }]);
+    await plant([pod('kube-system/coredns-2', '10.244.0.9', { labels: { 'k8s-app': 'kube-dns' } })]);
+    expect((await doctor()).findings).toEqual([]);
   });
 
   test('finds that our Service leads to the wrong port, and its fix works when it is pasted', async () => {

@@ -107,7 +107,9 @@ test('the chart ships the monitors, the alerts and the dashboard of manifests/mo
   // The file must guess the DaemonSet's name, which the chart knows.
   const guess = '.*(node-local-dns|neardns).*';
   expect(alerts).toContain(guess);
-  expect(objects['PrometheusRule node-local-dns'].spec).toEqual(load(alerts.replaceAll(guess, 'node-local-dns(-pool-.+)?')));
+  expect(objects['PrometheusRule node-local-dns'].spec).toEqual(
+    load(alerts.replaceAll(guess, 'node-local-dns(-pool-.+)?')),
+  );
 });
 
 test('docs/helm.md names every value', () => {

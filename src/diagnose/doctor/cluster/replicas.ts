@@ -16,7 +16,7 @@ function spreadFix(service: DnsService, kubectl: Kubectl): string {
   const spare = pods.find((pod) => !isReady(pod)) ?? pods[0];
   return pods.length === 1
     ? `run a second one:\n${kubectl.command(namespace, 'scale', deployment, '--replicas=2')}`
-    : `once a second node can take one, move one there:\n${kubectl.command(namespace, 'delete', 'pod', spare.metadata?.name ?? '')}`;
+    : `once a second node can take one, move one there:\n${kubectl.command(namespace, 'delete', 'pod', spare.metadata?.name ?? '', '--wait=false')}`;
 }
 
 export function checkReplicas(service: DnsService, kubectl: Kubectl, report: Report): void {

@@ -1,0 +1,147 @@
+import { beforeAll, expect, test } from 'vitest';
+import { SECOND_NODE } from '../../scripts/lab/kubernetes.js';
+import { ADDRESS } from '../../scripts/lab/netns.js';
+import { externalName, service } from '../../scripts/lab/objects.js';
+import { OUTSIDE_ZONE } from '../support/fixtures.js';
+import { CHART } from '../support/helm.js';
+import { clusterWithCorefile, NAMES, STUB } from '../support/installations.js';
+import { AGENTS, RESOLVERS, SYSTEM, withNameserver } from '../support/real-cluster.js';
+
+// A careful operator's steps on two nodes, whose pods all name kube-dns. The commands run on a third host.
+
+const outsideZone = `${OUTSIDE_ZONE}*.shop.example. 60 IN A 192.0.2.80\n`;
+const scene = clusterWithCorefile({ proxyMode: 'nftables', secondNode: true, outsideZone });
+const { lab, cluster, kubectl, helm, tryHelm, rolledOut, pods, eventually, keepAsking } = scene;
+
+const FIRST_NODE = 'lab-node';
+const WRONG = '192.0.2.99';
+const ALL_NAMES = { ...NAMES, 'n$round-$count.shop.example.': '192.0.2.80' };
+const UPGRADE = ['upgrade', 'neardns', CHART, ...SYSTEM, '--reuse-values'];
+const setJson = (key, value) => ['--set-json', `${key}=${JSON.stringify(value)}`];
+
+const neardns = (...args) =>
+  cluster.laptop.neardns([...args, '--request-timeout=120s'], {
+    env: { KUBECONFIG: cluster.laptop.kubeconfig, HOME: lab.root },
+  });
+async function json(...args) {
+  const { stdout, stderr } = await neardns(...args, '--json');
+  expect(stdout, stderr).not.toBe('');
+  return JSON.parse(stdout);
+}
+const onBothNodes = (action) => keepAsking('first', ALL_NAMES, () => keepAsking('second', ALL_NAMES, action));
+const everyNodeServes = () => eventually('both agents', async () => (await json('status', '-A')).counts.serving === 2);
+
+/** A busy machine may stall an agent, which then holds no lease and is not compared. */
+const comparedOn = (nodes, ...flags) =>
+  eventually('a comparison of every path', async () => {
+    const report = await json('compare', ...flags);
+    if (report.comparisons.filter(({ paths }) => paths[0].kind === 'agent').length === nodes) return report;
+    throw new Error(JSON.stringify(report));
+  });
+
+beforeAll(async () => {
+  await scene.apply([service('default/hello', '10.96.7.7'), externalName('default/registry', 'ghcr.io')]);
+  const on = (nodeName) => ({ ...withNameserver(ADDRESS.kubeDns), nodeName });
+  await Promise.all([
+    scene.startPods({ first: on(FIRST_NODE), second: on(SECOND_NODE) }),
+    helm('install', 'neardns', CHART, ...SYSTEM),
+  ]);
+  await rolledOut('deployment/node-local-dns-resolver');
+  await rolledOut('daemonset/node-local-dns');
+  await everyNodeServes();
+});
+
+test('a clean install gives the answers of CoreDNS by both paths, and the switch then fails no lookup', async () => {
+  const report = await comparedOn(2, '--all-nodes');
+  expect(report).toMatchObject({ same: true, failures: [] });
+  expect(report.comparisons[0]).toMatchObject({
+    paths: [{ kind: 'agent' }, { kind: 'fallback' }],
+    questions: { corefile: expect.any(Number), records: expect.any(Number) },
+    unanswered: 0,
+    savings: [{ names: 'outside' }, { names: 'services', queriesLeaving: { repeat: 0 } }],
+  });
+  const log = await helm('test', 'neardns', ...SYSTEM, '--logs');
+  expect(log).toMatch(/from the Corefile, .* on each kind of record.*No differences/s);
+  expect(log).not.toContain("the cluster's Services");
+
+  await onBothNodes(async () => {
+    await helm(...UPGRADE, '--set', 'agent.holdKubeDnsIP=true');
+    await rolledOut('daemonset/node-local-dns');
+    await scene.settled('deployment/node-local-dns-resolver', RESOLVERS, 2);
+    await scene.agentAnswers('second');
+  });
+  expect(await comparedOn(1)).toMatchObject({ same: true });
+});
+
+test('a wrong forwardTo fails the upgrade; pushed to every node by hand, it fails no lookup', async () => {
+  await onBothNodes(async (someMore) => {
+    const refused = await tryHelm(...UPGRADE, ...setJson('agent.zones', { '.': { forwardTo: [WRONG] } }));
+    expect([refused.status, refused.output]).toEqual([1, expect.stringContaining('give no answer where the present')]);
+
+    await scene.editConfig((config) => Object.assign(config.kubeDNSOverrides, { '.': { forwardTo: [WRONG] } }));
+    await scene.refreshVolumes(RESOLVERS);
+    const waited = await neardns('status', '-A', '--wait');
+    expect([waited.status, waited.stdout]).toEqual([1, expect.stringContaining(WRONG)]);
+    const haveRefused = async () => {
+      const { nodes, resolvers } = await json('status', '-A');
+      return [...nodes, ...resolvers].every(({ uptake }) => uptake === 'refused');
+    };
+    await eventually('every pod to refuse', haveRefused);
+    await scene.killContainerOf(AGENTS);
+    await eventually('the restarted agent to refuse', haveRefused);
+    await someMore();
+
+    await scene.editConfig(() => {});
+    await scene.refreshVolumes(RESOLVERS);
+    expect((await json('status', '-A', '--wait')).wait).toBe('served');
+  });
+});
+
+test('a canary pool serves a new zone that the other node never does, and moving a node fails no lookup', async () => {
+  const canary = { nodeSelector: { dns: 'canary' }, zones: { 'later.example': { forwardTo: [STUB] } } };
+  const agentsAre = (pool) =>
+    eventually('one agent on each node', async () => {
+      const found = (await pods(AGENTS)).map(({ spec, metadata }) => [spec.nodeName, metadata.labels['neardns-pool']]);
+      expect(found.sort()).toEqual([
+        [FIRST_NODE, undefined],
+        [SECOND_NODE, pool],
+      ]);
+      return (await json('status', '-A')).counts.serving === 2;
+    });
+  const lookUp = async () =>
+    (await cluster.tryKubectl(['exec', 'second', '--', 'lookup-glibc', 'db.later.example.'])).stdout.trim();
+
+  await keepAsking('first', { ...ALL_NAMES, 'db.later.example.': 'error:' }, () =>
+    keepAsking('second', ALL_NAMES, async () => {
+      // The pool has no node yet, and the upgrade must not wait for one. The edit by hand has to be overruled.
+      await helm(...UPGRADE, ...setJson('agent.pools', { canary }), '--force-conflicts');
+      await kubectl('label', 'node', SECOND_NODE, 'dns=canary');
+      await rolledOut('daemonset/node-local-dns');
+      await agentsAre('canary');
+      await eventually('the new zone', async () => (await lookUp()) === '10.1.0.5');
+      expect(await json('status', '-A')).toMatchObject({
+        pools: [{ name: 'canary', nodes: [SECOND_NODE] }],
+        withoutAgent: [],
+      });
+
+      const { same, comparisons } = await comparedOn(2, '--settle', '1s');
+      expect([same, comparisons.map(({ pool, differences }) => [pool, differences])]).toEqual([
+        false,
+        [
+          [undefined, []],
+          ['canary', [expect.objectContaining({ code: 'route', line: expect.stringContaining('/canary/') })]],
+        ],
+      ]);
+
+      const refused = await tryHelm(
+        ...UPGRADE,
+        ...setJson('agent.pools', { canary: { ...canary, zones: { '.': { forwardTo: [WRONG] } } } }),
+      );
+      expect([refused.status, refused.output]).toEqual([1, expect.stringContaining('pool-canary-check')]);
+
+      await kubectl('label', 'node', SECOND_NODE, 'dns-');
+      await agentsAre(undefined);
+      expect(await lookUp()).toContain('error:');
+    }),
+  );
+});
