@@ -14,7 +14,7 @@ import { type Options, type Part, writeToDocs } from './report.js';
 import { SHIPPED } from './shipped.js';
 import { WORKLOADS } from './workloads.js';
 
-const PARTS = ['cache', 'conditions', 'pod', 'footprint', 'resolver', 'scale', 'limits', 'probes', 'fleet'];
+const PARTS = ['cache', 'conditions', 'pod', 'footprint', 'resolver', 'scale', 'limits', 'probes', 'fleet', 'compare'];
 /** These parts run on loopback, and have their own pages. The others need namespaces. */
 const PAGES: Record<string, string> = {
   resolver: 'internals/scale.md',
@@ -22,6 +22,7 @@ const PAGES: Record<string, string> = {
   limits: 'internals/scale.md',
   probes: 'internals/scale.md',
   fleet: 'fleet.md',
+  compare: 'compare.md',
 };
 const text = { type: 'string' } as const;
 const { values, positionals } = parseArgs({

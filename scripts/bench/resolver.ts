@@ -45,7 +45,7 @@ export function startResolver(lab: Lab, source: string[], upstream: string): Pro
   );
 }
 
-function startCoredns(lab: Lab, api: ApiServer, upstream: string, cores: number): Promise<ClusterDns> {
+export function startCoredns(lab: Lab, api: ApiServer, upstream: string, cores: number): Promise<ClusterDns> {
   return startTimed(async ({ dns, http }) => {
     const { host, port } = splitAddress(dns);
     const corefile = `.:${port} {

@@ -89,7 +89,7 @@ test("a stub zone's silent server is named by status, doctor and explain, and th
   ]);
   const blame = `the server ${stub.address} does not answer, and CoreDNS forwards corp.example to it`;
   expect([status.status, status.stdout]).toEqual([1, expect.stringContaining(blame)]);
-  expect(status.stdout).toMatch(new RegExp(`${servers.resolver.dns} +cluster DNS`));
+  expect(status.stdout).toContain(`${servers.resolver.dns} (cluster DNS)`);
   expect(status.stdout).not.toMatch(new RegExp(`${servers.resolver.dns}, .*(is down|takes over)`));
   expect(report.findings).toMatchObject([{ code: 'stub-server-silent', message: expect.stringContaining(blame) }]);
   expect(explained.stdout).toContain(`${stub.address}, to which CoreDNS forwards it`);

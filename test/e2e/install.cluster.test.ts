@@ -11,6 +11,7 @@ import { CHART } from '../support/helm.js';
 import { paste } from '../support/paste.js';
 import {
   AGENTS,
+  once,
   PATIENCE_MS,
   POD_NAMES,
   RESOLVERS,
@@ -26,15 +27,6 @@ import {
 const scene = realCluster({ proxyMode: 'iptables', secondNode: true });
 const { cluster, kubectl, helm, tryHelm, rolledOut, exec, inAgent, pods, scrape, settled, startPods } = scene;
 const { agentStatus, eventually, fallsBackTo, agentServes } = scene;
-
-/** Makes a step that runs only the first time that a test needs it. */
-function once(step) {
-  let done: Promise<unknown> | undefined;
-  return () => {
-    done ??= step();
-    return done;
-  };
-}
 
 const expectAnswersThroughout = (pod, action) => scene.keepAsking(pod, POD_NAMES, action);
 const uidsOf = async (selector) => (await pods(selector)).map(({ metadata }) => metadata.uid);

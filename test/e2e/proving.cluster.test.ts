@@ -5,7 +5,7 @@ import { externalName, service } from '../../scripts/lab/objects.js';
 import { OUTSIDE_ZONE } from '../support/fixtures.js';
 import { CHART } from '../support/helm.js';
 import { clusterWithCorefile, NAMES, STUB } from '../support/installations.js';
-import { AGENTS, RESOLVERS, SYSTEM, withNameserver } from '../support/real-cluster.js';
+import { AGENTS, once, RESOLVERS, SYSTEM, withNameserver } from '../support/real-cluster.js';
 
 // A careful operator's steps on two nodes, whose pods all name kube-dns. The commands run on a third host.
 
@@ -39,6 +39,13 @@ const comparedOn = (nodes, ...flags) =>
     throw new Error(JSON.stringify(report));
   });
 
+const switchOver = once(async () => {
+  await helm(...UPGRADE, '--set', 'agent.holdKubeDnsIP=true');
+  await rolledOut('daemonset/node-local-dns');
+  await scene.settled('deployment/node-local-dns-resolver', RESOLVERS, 2);
+  await Promise.all(['first', 'second'].map((pod) => scene.agentAnswers(pod)));
+});
+
 beforeAll(async () => {
   await scene.apply([service('default/hello', '10.96.7.7'), externalName('default/registry', 'ghcr.io')]);
   const on = (nodeName) => ({ ...withNameserver(ADDRESS.kubeDns), nodeName });
@@ -64,16 +71,12 @@ test('a clean install gives the answers of CoreDNS by both paths, and the switch
   expect(log).toMatch(/from the Corefile, .* on each kind of record.*No differences/s);
   expect(log).not.toContain("the cluster's Services");
 
-  await onBothNodes(async () => {
-    await helm(...UPGRADE, '--set', 'agent.holdKubeDnsIP=true');
-    await rolledOut('daemonset/node-local-dns');
-    await scene.settled('deployment/node-local-dns-resolver', RESOLVERS, 2);
-    await scene.agentAnswers('second');
-  });
+  await onBothNodes(switchOver);
   expect(await comparedOn(1)).toMatchObject({ same: true });
 });
 
 test('a wrong forwardTo fails the upgrade; pushed to every node by hand, it fails no lookup', async () => {
+  await switchOver();
   await onBothNodes(async (someMore) => {
     const refused = await tryHelm(...UPGRADE, ...setJson('agent.zones', { '.': { forwardTo: [WRONG] } }));
     expect([refused.status, refused.output]).toEqual([1, expect.stringContaining('give no answer where the present')]);
@@ -111,6 +114,7 @@ test('a canary pool serves a new zone that the other node never does, and moving
   const lookUp = async () =>
     (await cluster.tryKubectl(['exec', 'second', '--', 'lookup-glibc', 'db.later.example.'])).stdout.trim();
 
+  await switchOver();
   await keepAsking('first', { ...ALL_NAMES, 'db.later.example.': 'error:' }, () =>
     keepAsking('second', ALL_NAMES, async () => {
       // The pool has no node yet, and the upgrade must not wait for one. The edit by hand has to be overruled.

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { afterAll, afterEach, beforeAll, expect, inject } from 'vitest';
 import { IMAGES } from '../../scripts/lab/images.js';
-import { startKubernetes } from '../../scripts/lab/kubernetes.js';
+import { SECOND_NODE, startKubernetes } from '../../scripts/lab/kubernetes.js';
 import { Lab, until } from '../../scripts/lab/lab.js';
 import { list } from '../../scripts/lab/objects.js';
 import { RELEASE } from '../../scripts/lab/releases.js';
@@ -27,6 +27,15 @@ export const withNameserver = (nameserver) => ({
     options: [{ name: 'ndots', value: '5' }],
   },
 });
+
+/** Makes a step that runs only the first time that a test needs it. */
+export function once(step) {
+  let done: Promise<unknown> | undefined;
+  return () => {
+    done ??= step();
+    return done;
+  };
+}
 
 /** A shell loop that looks these names up through glibc, with its usual retries, and logs each result beside the right one. */
 const askingScript = (names) => `round=$1 count=0
@@ -124,9 +133,10 @@ export function realCluster(options) {
 
   /** Kills the container of one pod, and waits until kubelet has started it again. */
   async function killContainerOf(selector) {
-    const [{ status }] = await pods(selector);
+    const [{ spec, status }] = await pods(selector);
     const id = status.containerStatuses[0].containerID.split('/').pop();
-    await cluster.node.run(['ctr', '-n', 'k8s.io', 'tasks', 'kill', '-s', 'SIGKILL', id]);
+    const { node } = cluster.nodes[spec.nodeName === SECOND_NODE ? 1 : 0];
+    await node.run(['ctr', '-n', 'k8s.io', 'tasks', 'kill', '-s', 'SIGKILL', id]);
     const hasRestarted = (pod) =>
       pod.status.containerStatuses[0].restartCount > status.containerStatuses[0].restartCount;
     await eventually('the container to restart', async () => (await pods(selector)).some(hasRestarted));

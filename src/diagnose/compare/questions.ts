@@ -7,7 +7,7 @@ export interface NamedType {
 }
 
 /** Where a question was found. `services` has every Service's address, and `records` a sample of each other kind. */
-export const ORIGINS = ['names', 'corefile', 'agent', 'caches', 'records', 'services'] as const;
+export const ORIGINS = ['names', 'corefile', 'agent', 'records', 'caches', 'services'] as const;
 export type Origin = (typeof ORIGINS)[number];
 
 export type Found = Partial<Record<Origin, readonly NamedType[]>>;
