@@ -122,7 +122,7 @@ describe('the file of --names', () => {
     const lines = [
       '.:53',
       'CoreDNS-1.11.3',
-      logged('A IN www.example.'),
+      logged('A IN\u00a0www.example.'),
       `[pod/coredns-1/coredns] 2026-01-05T10:00:00Z ${logged('A IN WWW.example.')}`,
       '[ERROR] plugin/errors: 2 down.example. A: i/o timeout',
       JSON.stringify({ log: logged('MX IN mail.example.') }),

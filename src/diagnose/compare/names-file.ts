@@ -13,7 +13,7 @@ const MAX_LINE_LENGTH = MIB;
 export const MAX_NAMED_QUESTIONS = 100_000;
 
 /** The common format of `log`. A collector may have put text before it, or wrapped it in JSON. */
-const LOGGED_QUERY = /"([A-Z][\w-]{0,15}) IN (\S{1,1024}) (?:udp|tcp) /;
+const LOGGED_QUERY = /"([A-Z][\w-]{0,15})\sIN\s(\S{1,1024})\s(?:udp|tcp)\s/;
 const LOG_LINE = /\[(INFO|WARNING|ERROR|DEBUG)\]|^CoreDNS-/;
 
 type Fault = readonly [message: string, fix: string];
