@@ -36,14 +36,19 @@ test("in the agent's container, only two commands run at once, and a probe waits
   expect(agent.running).toBe(true);
 });
 
-test('no number of tails keeps the probe from the agent', async () => {
+test.each([
+  ['tail', 'tails are running', 24],
+  ['session', 'commands are using this agent', 32],
+])('no number of %s requests keeps the probe from the agent', async (command, refusal, refused) => {
   const lab = testLab();
   const agent = await startAgent(lab, through(await mockUpstream(lab)));
   const options = { env: { NEARDNS_STATE_DIR: agent.stateDir } };
   const tails = [];
   while (tails.length < 40)
-    tails.push(await lab.start([PROBE, '--send', '{"command":"tail"}', '--timeout', '60s'], options).waitFor('\n'));
-  expect(tails.filter(({ stdout }) => stdout.includes('tails are running'))).toHaveLength(24);
+    tails.push(
+      await lab.start([PROBE, '--send', JSON.stringify({ command }), '--timeout', '60s'], options).waitFor('\n'),
+    );
+  expect(tails.filter(({ stdout }) => stdout.includes(refusal))).toHaveLength(refused);
   expect(await lab.run([PROBE], options)).toBe('ready');
 });
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { sleep } from '../../scripts/lab/lab.js';
+import { sleep, until } from '../../scripts/lab/lab.js';
 import { agentPod, runHere, startSimulatedFleet } from '../../scripts/lab/simulated-fleet.js';
 import { always } from '../support/replies.js';
 import { mockUpstream, rootZone, startAgent, testLab, through } from '../support/servers.js';
@@ -24,7 +24,7 @@ test('an upstream that is slow only for the names that pods ask for is found', a
   ]);
 });
 
-test('slow cluster DNS is told from a slow upstream, and replacing the upstream mends that one', async () => {
+test('slow cluster DNS is told from a slow upstream, and mending each ends its finding', async () => {
   const lab = testLab();
   const [fast, slow, cluster] = await Promise.all([undefined, slowly, slowly].map((reply) => mockUpstream(lab, reply)));
   const codesWith = async ({ address }) => {
@@ -33,6 +33,8 @@ test('slow cluster DNS is told from a slow upstream, and replacing the upstream 
   };
   expect(await codesWith(slow)).toEqual(['cluster-dns-slow', 'upstream-slow']);
   expect(await codesWith(fast)).toEqual(['cluster-dns-slow']);
+  cluster.behave = fast.behave;
+  await until('no finding', async () => (await codesWith(fast)).length === 0);
 });
 
 test('a server that refuses every name outside its zone is not at fault', async () => {

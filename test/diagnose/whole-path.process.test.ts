@@ -43,7 +43,7 @@ async function following() {
     for (const name of names) servers[name].deliver();
   }
   const doctor = async (...flags) => untimedReport(await neardns('doctor', '--json', ...flags));
-  return { lab, servers, stub, upstream, coredns, Corefile: data.Corefile, neardns, json, publish, doctor };
+  return { api, servers, stub, coredns, Corefile: data.Corefile, neardns, json, publish, doctor };
 }
 
 test('status --wait waits until the resolver has read an edit of the Corefile, and fails on a syntax error', async () => {
@@ -84,7 +84,7 @@ test("a stub zone's silent server is named by status, doctor and explain, and th
   );
   const [status, report, explained] = await Promise.all([
     neardns('status', '-A'),
-    doctor('--only', 'node', '-A'),
+    doctor('--only', 'node', '--node', 'a'),
     neardns('explain', 'db.corp.example.', '--node', 'a'),
   ]);
   const blame = `the server ${stub.address} does not answer, and CoreDNS forwards corp.example to it`;
@@ -107,6 +107,31 @@ test('from a laptop, compare asks through the probe for what is in the caches of
   expect(comparisons).toMatchObject([
     { node: 'a', differences: [{ code: 'route', questions: [{ name: 'seen-on-b.example.', expected: '192.0.2.9' }] }] },
   ]);
+});
+
+test('compare also works where the image lacks the probe, and names a node that it cannot reach', async () => {
+  const { api, coredns, json } = await following();
+  const { exec } = api;
+  api.exec = (session) => (session.command[0] === 'neardns' ? exec(session) : session.fail('no such file'));
+  api.refuse = (path) => (path.includes('agent-b/exec') ? [502, 'no route'] : undefined);
+  expect(await json('compare', '-A', '--against', coredns.address, '--ignore', 'cluster.local,arpa')).toMatchObject({
+    same: false,
+    comparisons: [{ node: 'a', complete: true, differences: [] }],
+    failures: [{ node: 'b', reason: expect.stringContaining('no route') }],
+  });
+});
+
+test('status names the pools, and a node on which two DaemonSets have an agent', async () => {
+  const { api, neardns } = await following();
+  const [a, b] = ['agent-a', 'agent-b'].map((name) => api.objects.find(({ metadata }) => metadata.name === name));
+  b.metadata.labels['neardns-pool'] = 'canary';
+  expect((await neardns('status', '-A')).stdout).toMatch(/Pools +canary: b\n.*1 of 1 in the pool canary has/s);
+  a.metadata.ownerReferences = [{ name: 'one' }];
+  api.objects.push({ ...a, metadata: { ...a.metadata, name: 'a', ownerReferences: [{ name: 'two' }] } });
+  expect(await neardns('status', '-A')).toMatchObject({
+    status: 1,
+    stdout: expect.stringContaining('a: the DaemonSets kube-system/one and kube-system/two each have an agent there'),
+  });
 });
 
 test("a host of the agent's that its fallback lacks", async () => {

@@ -123,6 +123,9 @@ test('a missing kernel module is named by the log, status, doctor and a metric',
     expect(text).toContain('lacks nft_socket');
   expect(await net.node.metric(METRICS, 'neardns_kernel_feature_missing', { feature: 'socket' })).toBe(1);
   await answeredBy('agent', net.pod, LISTENER);
+  await agent.stop();
+  const withModule = await net.node.serve(AGENT);
+  expect((await withModule.ask('doctor', '--only', 'node')).stdout).not.toContain('lacks nft_socket');
 });
 
 test('an agent whose nft crashes serves, but is not ready and claims no lease', async () => {

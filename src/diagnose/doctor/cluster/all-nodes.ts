@@ -30,7 +30,8 @@ function mergeFindings(findings: readonly (Finding & { node: string })[], report
   for (const same of groupBy(findings, ({ code, message }) => code + message.replace(numberOutsideAddress, ''))) {
     const [{ code, message, fix }] = same;
     const nodes = [...new Set(same.map(({ node }) => node))];
-    report.find(code, `on ${nameNodes(nodes)}: ${message}`, `on that node, ${fix}`, nodes);
+    // Commands from a node's own report must be run there. Other advice may concern the whole cluster.
+    report.find(code, `on ${nameNodes(nodes)}: ${message}`, fix.includes('\n') ? `on that node, ${fix}` : fix, nodes);
   }
 }
 

@@ -71,7 +71,7 @@ export function checkFailOpen(host: NonNullable<Status['host']>, report: Report)
     report.find(
       'kernel-feature-missing',
       description,
-      'load that module on the node, if its kernel has it; everything else works without it',
+      'load that module on the node, if its kernel has it, and restart the agent; everything else works without it',
     );
   if (host.podsBlocked)
     report.find(
