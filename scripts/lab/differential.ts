@@ -3,7 +3,7 @@
 import { createHash } from 'node:crypto';
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
-import { mkdirSync, readFileSync, rmSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, rmSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { dirname } from 'node:path';
 import dnsPacket, { type Answer, type RecordType } from 'dns-packet';
@@ -285,9 +285,11 @@ class Bench {
     const { configuration, ready } = await askAgent<Status>(server, { command: 'status' });
     const files = configuration.files.filter(({ path }) => path.startsWith(this.directory));
     const digestOf = (path: string) =>
-      createHash('sha256')
-        .update(JSON.stringify(readFileSync(path, 'utf8')))
-        .digest('hex');
+      existsSync(path)
+        ? createHash('sha256')
+            .update(JSON.stringify(readFileSync(path, 'utf8')))
+            .digest('hex')
+        : undefined;
     return (
       ready &&
       (LAYOUTS[layout] === 'another ConfigMap' ||

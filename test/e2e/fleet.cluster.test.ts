@@ -8,13 +8,14 @@ import { service } from '../../scripts/lab/objects.js';
 import { BIN } from '../../scripts/setup.mjs';
 import { fixture, repoPath } from '../support/fixtures.js';
 import { objectsOf } from '../support/helm.js';
-import { AGENTS, PATIENCE_MS, realCluster, SYSTEM, TIMEOUT } from '../support/real-cluster.js';
+import { AGENTS, PATIENCE_MS, RESOLVERS, realCluster, SYSTEM, TIMEOUT } from '../support/real-cluster.js';
 
 // Every command here runs on a third host, which has a kubeconfig and nothing else.
-const { lab, cluster, kubectl, apply, pods, rolledOut, clientSpec, editConfig, eventually } = realCluster({
-  proxyMode: 'nftables',
-  secondNode: true,
-});
+const { lab, cluster, kubectl, apply, pods, rolledOut, clientSpec, editConfig, refreshVolumes, eventually } =
+  realCluster({
+    proxyMode: 'nftables',
+    secondNode: true,
+  });
 const plugins = lab.directory();
 symlinkSync(BIN, join(plugins, 'kubectl-neardns'));
 const environment = () => ({
@@ -131,15 +132,19 @@ test('status sees one node refuse a configuration that the other takes, and wait
   const corefile = `. {\n  ${forward}\n}\ncorp.example:2379 {\n  bind 127.0.0.1\n  ${forward}\n}\n`;
   const patch = JSON.stringify({ data: { 'localdnsconfig.json': corefile } });
   await kubectl(...SYSTEM, 'patch', 'configmap', 'node-local-dns-config', '-p', patch);
-  // Annotating a pod makes kubelet refresh its volumes at once.
-  await kubectl(...SYSTEM, 'annotate', 'pods', '-l', AGENTS, 'edited=1');
-  expect((await json('status', '--wait', '--node', SECOND_NODE)).wait).toBe('served');
+  await Promise.all([AGENTS, RESOLVERS].map((selector) => refreshVolumes(selector)));
+  // The resolver takes the agents' zones only from JSON, so it refuses this file too.
+  await eventually('every pod to read the file', async () => {
+    const { nodes, resolvers } = await json('status');
+    return [...nodes, ...resolvers].map(({ uptake }) => uptake).join() === 'refused,served,refused,refused';
+  });
   const { status, stdout } = await neardns('status', '--wait');
   expect(stdout).toMatch(/^2 nodes: 2 serving[\s\S]*1 of 2 REFUSED its file: lab-node\n/);
   expect(stdout).toContain('  lab-node: refused the configuration, because cannot listen on 127.0.0.1:2379');
-  expect([status, stdout]).toEqual([1, expect.stringContaining('was refused by lab-node.')]);
+  expect([status, stdout]).toEqual([1, expect.stringMatching(/was refused by lab-node, \S+-resolver-/)]);
 
   await editConfig(() => {});
+  await refreshVolumes(RESOLVERS);
   const validated = await lab.neardns(['validate', '--json', repoPath('manifests/base/agent/localdnsconfig.json')]);
   expect(await json('status', '--wait')).toMatchObject({
     wait: 'served',

@@ -4,7 +4,7 @@ import { ADDRESS } from '../../scripts/lab/netns.js';
 import { externalName, service } from '../../scripts/lab/objects.js';
 import { OUTSIDE_ZONE } from '../support/fixtures.js';
 import { CHART } from '../support/helm.js';
-import { clusterWithCorefile, NAMES, STUB } from '../support/installations.js';
+import { clusterWithCorefile, STUB } from '../support/installations.js';
 import { AGENTS, once, RESOLVERS, SYSTEM, withNameserver } from '../support/real-cluster.js';
 
 // A careful operator's steps on two nodes, whose pods all name kube-dns. The commands run on a third host.
@@ -15,7 +15,8 @@ const { lab, cluster, kubectl, helm, tryHelm, rolledOut, pods, eventually, keepA
 
 const FIRST_NODE = 'lab-node';
 const WRONG = '192.0.2.99';
-const ALL_NAMES = { ...NAMES, 'n$round-$count.shop.example.': '192.0.2.80' };
+/** No cache holds these names. One goes to CoreDNS, and the other to the node's servers. */
+const NAMES = { 'n$round-$count.corp.example.': '10.1.0.5', 'n$round-$count.shop.example.': '192.0.2.80' };
 const UPGRADE = ['upgrade', 'neardns', CHART, ...SYSTEM, '--reuse-values'];
 const setJson = (key, value) => ['--set-json', `${key}=${JSON.stringify(value)}`];
 
@@ -28,7 +29,7 @@ async function json(...args) {
   expect(stdout, stderr).not.toBe('');
   return JSON.parse(stdout);
 }
-const onBothNodes = (action) => keepAsking('first', ALL_NAMES, () => keepAsking('second', ALL_NAMES, action));
+const onBothNodes = (action) => keepAsking('first', NAMES, () => keepAsking('second', NAMES, action));
 const everyNodeServes = () => eventually('both agents', async () => (await json('status', '-A')).counts.serving === 2);
 
 /** A busy machine may stall an agent, which then holds no lease and is not compared. */
@@ -115,8 +116,8 @@ test('a canary pool serves a new zone that the other node never does, and moving
     (await cluster.tryKubectl(['exec', 'second', '--', 'lookup-glibc', 'db.later.example.'])).stdout.trim();
 
   await switchOver();
-  await keepAsking('first', { ...ALL_NAMES, 'db.later.example.': 'error:' }, () =>
-    keepAsking('second', ALL_NAMES, async () => {
+  await keepAsking('first', { ...NAMES, 'db.later.example.': 'error:' }, () =>
+    keepAsking('second', NAMES, async () => {
       // The pool has no node yet, and the upgrade must not wait for one. The edit by hand has to be overruled.
       await helm(...UPGRADE, ...setJson('agent.pools', { canary }), '--force-conflicts');
       await kubectl('label', 'node', SECOND_NODE, 'dns=canary');
