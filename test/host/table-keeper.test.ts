@@ -42,3 +42,16 @@ test('of two agents only the newer writes the table, for both, and the older tak
   await older();
   expect(installed()[0]).toEqual(['agent1', '169.254.10.11', '10.96.0.10']);
 });
+
+test('a set that fills while nft cannot list the table is still logged', async () => {
+  const listingWith = (packets) => `counter overflow {\n packets ${packets} bytes 0\n}`;
+  const run = vi.fn().mockResolvedValueOnce(listingWith(3));
+  run.mockRejectedValueOnce(new Error('timed out')).mockResolvedValueOnce(listingWith(4));
+  const runtime = testRuntime();
+  const keeper = new TableKeeper('agent1', { notrack: true, clientRate: 0 }, () => undefined, run, runtime);
+  await keeper.read();
+  await expect(keeper.read()).rejects.toThrow('timed out');
+  expect(runtime.logged).toBe('');
+  await keeper.read();
+  expect(runtime.logged).toContain('a set in our nftables table is full');
+});

@@ -33,6 +33,8 @@ export class TableKeeper {
   /** The generation that the tables would have if only we had changed them. */
   private accountedFor: number | undefined;
   private listed: { generation: number | undefined; at: number } | undefined;
+  /** The count outlasts a failed listing, because a full set is what makes nft slow to list the table. */
+  private overflow: number | undefined;
 
   /** @param generation Differs after any change to any table. It is undefined if that cannot be told. */
   constructor(
@@ -54,7 +56,6 @@ export class TableKeeper {
   async read(): Promise<void> {
     const generation = this.generation();
     if (generation !== undefined && generation === this.listed?.generation) return;
-    const overflow = this.listing?.packets.overflow;
     try {
       this.listing = await listTable(this.run);
     } catch (error) {
@@ -63,8 +64,9 @@ export class TableKeeper {
     } finally {
       this.installed = parseInstalledRules(this.listing?.rules ?? '');
     }
-    if (overflow !== undefined && (this.listing?.packets.overflow ?? 0) > overflow)
-      this.runtime.log.limited('WARNING', 'full sets', () => FULL_SET);
+    const overflow = this.listing?.packets.overflow ?? 0;
+    if (overflow > (this.overflow ?? overflow)) this.runtime.log.limited('WARNING', 'full sets', () => FULL_SET);
+    this.overflow = overflow;
     this.listed = { generation, at: this.runtime.clock.now() };
   }
 
