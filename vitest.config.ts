@@ -17,6 +17,8 @@ export default defineConfig({
           hookTimeout: hookSeconds * 1000,
           globalSetup: [needsRoot ? 'scripts/test/require-enclosure.ts' : [], globalSetup].flat(),
           maxWorkers: workers,
+          // Kubernetes' programs live only for minutes here, so they trade memory for less garbage collection.
+          env: { GOGC: '300' },
           sequence: { groupOrder: index },
         },
       }),

@@ -2,7 +2,7 @@
 // processes. A name without a tier, such as cache.test.ts, is a unit test.
 import { existsSync } from 'node:fs';
 import { cgroupObstacle } from './lab/cgroups.js';
-import { buildCommit, historyObstacle, RELEASES } from './lab/releases.js';
+import { historyObstacle, RELEASES } from './lab/releases.js';
 
 interface Tier {
   /** The programs that `provide` must find or install. */
@@ -11,8 +11,6 @@ interface Tier {
   needsRoot?: boolean;
   /** Says what else keeps the tier from running on this machine, if anything does. */
   obstacle?: () => string | undefined;
-  /** Does slow work that the tier's files share, before any test runs. */
-  prepare?: () => unknown;
   /** A module that vitest runs once, if any file of the tier is chosen. */
   globalSetup?: string;
   /** The tier leaves a core free, so it gets a lane of its own if there is memory for one. */
@@ -37,15 +35,14 @@ const bridgeObstacle = () =>
   existsSync('/proc/sys/net/bridge') ? undefined : 'it needs a kernel module: run "modprobe br_netfilter"';
 
 export const TIERS: Record<string, Tier> = {
-  unit: { tools: [], workers: 2 },
   process: { tools: [], workers: 3 },
   peers: { tools: [...API, 'coredns', 'cc', 'kubectl', 'helm', 'git', 'script', 'node24'], workers: 2 },
-  netns: { tools: [...NETNS, 'delv', 'dnssec-signzone', 'unbound', 'java'], needsRoot: true, workers: 1 },
+  netns: { tools: [...NETNS, 'delv', 'dnssec-signzone', 'unbound', 'java'], needsRoot: true, workers: 2 },
   upgrade: {
     tools: [...API, ...NETWORK, 'git'],
     needsRoot: true,
     obstacle: () => RELEASES.map(historyObstacle).find(Boolean),
-    prepare: () => RELEASES.map(buildCommit),
+    globalSetup: 'test/support/build-releases.ts',
     workers: 2,
   },
   planes: { tools: [...NETNS, 'mmdebstrap'], needsRoot: true, workers: 7 },
@@ -72,4 +69,6 @@ export const TIERS: Record<string, Tier> = {
     workers: 1,
     hookSeconds: 2100,
   },
+  // The unit tier never waits, so as the last one it keeps the cores busy after the other lanes have ended.
+  unit: { tools: [], workers: 2 },
 };

@@ -23,7 +23,6 @@ process.on('exit', () => {
 });
 if ((skipped.length > 0 && isCi) || runnable.length === 0) process.exit(1);
 
-for (const name of runnable) TIERS[name].prepare?.();
 const rest = args.filter((arg) => !isTier(arg));
 
 // A filter goes to one vitest, which can then tell if it matches no file.
