@@ -15,6 +15,8 @@ interface Tier {
   globalSetup?: string;
   /** The tier leaves a core free, so it gets a lane of its own if there is memory for one. */
   runsBeside?: boolean;
+  /** The weight of the tier's lane against the other lanes, which is 1 by default. */
+  cpuShares?: number;
   /** How many of the tier's files run at once. */
   workers: number;
   testSeconds?: number;
@@ -56,6 +58,8 @@ export const TIERS: Record<string, Tier> = {
     tools: [...API, ...NETWORK, ...KUBERNETES, ...IMAGES, 'helm'],
     globalSetup: 'test/support/build-images.ts',
     runsBeside: true,
+    // A cluster uses CPU for as long as it lives, so the whole run is cheaper when this tier ends early.
+    cpuShares: 2,
     needsRoot: true,
     obstacle: () => cgroupObstacle() ?? bridgeObstacle(),
     workers: 2,

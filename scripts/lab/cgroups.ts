@@ -76,10 +76,10 @@ export class Cgroup {
 
   /**
    * Suits a group of many programs, such as a node's. The scheduler weighs a whole group as it does one busy process,
-   * which would leave each program a sliver of a busy machine. So this group weighs as much as four.
+   * which would leave each program a sliver of a busy machine. So this group weighs as much as four for each share.
    */
-  weighHeavy(): this {
-    return this.has('cpu') ? this.requestCpu(4000) : this;
+  weighHeavy(shares = 1): this {
+    return this.has('cpu') ? this.requestCpu(4000 * shares) : this;
   }
 
   #filesNamed(...names: string[]): string[] {

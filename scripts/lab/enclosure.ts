@@ -32,8 +32,8 @@ export function memoryBudget(): number {
 }
 
 /** Returns what to put before a command to run it in a new enclosure. Its temporary files go with the lab. */
-export function enclosing(lab: Lab, memoryBytes: number): string[] {
-  const group = cgroupObstacle([]) ? undefined : new Cgroup(lab).weighHeavy();
+export function enclosing(lab: Lab, memoryBytes: number, cpuShares = 1): string[] {
+  const group = cgroupObstacle([]) ? undefined : new Cgroup(lab).weighHeavy(cpuShares);
   if (group?.has('memory')) group.limitMemory(memoryBytes);
   else console.error(`No memory limit is set: ${cgroupObstacle(['memory'])}`);
   // Some programs give up root before they use the directory.
@@ -43,11 +43,11 @@ export function enclosing(lab: Lab, memoryBytes: number): string[] {
 }
 
 /** Runs a command on this process's terminal, and returns its status. Without root it runs as it is, with no limit. */
-export async function runEnclosed(command: string[], memoryBytes = memoryBudget()): Promise<number> {
+export async function runEnclosed(command: string[], memoryBytes = memoryBudget(), cpuShares = 1): Promise<number> {
   const lab = new Lab();
   const obstacle = namespaceObstacle();
   if (obstacle) console.error(`No enclosure and no memory limit are set up: ${obstacle}`);
-  const prefix = obstacle ? [] : enclosing(lab, memoryBytes);
+  const prefix = obstacle ? [] : enclosing(lab, memoryBytes, cpuShares);
   const { leader, end } = spawnGroup([...prefix, ...command], 'inherit', { cwd: ROOT });
   lab.defer(end);
   const [status] = await once(leader, 'exit');

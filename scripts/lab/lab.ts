@@ -69,16 +69,20 @@ process.on('exit', () => {
 });
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.once(signal, () => process.exit(130));
 
-/** Polls until the check returns something true, and returns that. A check that throws is tried again. */
+/**
+ * Polls until the check returns something true, and returns that. A check that throws is tried again. By default a
+ * pause lasts as long as the check did, up to a second, so that polling leaves CPU to what it waits for.
+ */
 export async function until<T>(
   what: string | RegExp,
   check: () => T | Falsy | Promise<T | Falsy>,
   timeoutMs = 60_000,
-  pauseMs = 50,
+  pauseMs?: number,
 ): Promise<T> {
   // The wall clock jumps when a virtual machine has been paused.
   const deadline = performance.now() + timeoutMs;
   for (;;) {
+    const started = performance.now();
     let last: unknown;
     try {
       const result = await check();
@@ -88,7 +92,7 @@ export async function until<T>(
       last = messageOf(error);
     }
     if (performance.now() > deadline) throw new Error(`timed out waiting for ${what}; last result: ${last}`);
-    await sleep(pauseMs);
+    await sleep(pauseMs ?? Math.min(1000, Math.max(50, performance.now() - started)));
   }
 }
 

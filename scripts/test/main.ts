@@ -30,7 +30,8 @@ const lanes = rest.length > 0 ? [runnable] : planLanes(runnable, budget);
 
 function runLane(tiers: string[]): Promise<number> {
   const vitest = ['node_modules/vitest/vitest.mjs', 'run', ...tiers.map((name) => `--project=${name}`), ...rest];
-  return runEnclosed([process.execPath, ...vitest], Math.floor(budget / lanes.length));
+  const cpuShares = Math.max(...tiers.map((name) => TIERS[name].cpuShares ?? 1));
+  return runEnclosed([process.execPath, ...vitest], Math.floor(budget / lanes.length), cpuShares);
 }
 
 const statuses = await Promise.all(lanes.map(runLane));

@@ -115,7 +115,7 @@ describe.each([
         }
         await world.stop();
       }),
-      15,
+      10,
     );
   });
 

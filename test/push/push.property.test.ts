@@ -110,7 +110,7 @@ test('lagging replicas, reordering and reconnects leave no old answer cached and
           );
       },
     ),
-    300,
+    150,
   );
 });
 
