@@ -15,6 +15,8 @@ interface Tier {
   globalSetup?: string;
   /** The tier leaves a core free, so it gets a lane of its own if there is memory for one. */
   runsBeside?: boolean;
+  /** The tier runs in that earlier tier's lane, so that the lanes end at about the same time. */
+  follows?: string;
   /** The weight of the tier's lane against the other lanes, which is 1 by default. */
   cpuShares?: number;
   /** How many of the tier's files run at once. */
@@ -40,20 +42,7 @@ export const TIERS: Record<string, Tier> = {
   process: { tools: [], workers: 3 },
   peers: { tools: [...API, 'coredns', 'cc', 'kubectl', 'helm', 'git', 'script', 'node24'], workers: 2 },
   netns: { tools: [...NETNS, 'delv', 'dnssec-signzone', 'unbound', 'java'], needsRoot: true, workers: 2 },
-  upgrade: {
-    tools: [...API, ...NETWORK, 'git'],
-    needsRoot: true,
-    obstacle: () => RELEASES.map(historyObstacle).find(Boolean),
-    globalSetup: 'test/support/build-releases.ts',
-    workers: 2,
-  },
   planes: { tools: [...NETNS, 'mmdebstrap'], needsRoot: true, workers: 7 },
-  machine: {
-    tools: [...NETWORK, ...SYSTEMD, ...ARM64, 'node24'],
-    needsRoot: true,
-    obstacle: cgroupObstacle,
-    workers: 2,
-  },
   cluster: {
     tools: [...API, ...NETWORK, ...KUBERNETES, ...IMAGES, 'helm'],
     globalSetup: 'test/support/build-images.ts',
@@ -65,6 +54,21 @@ export const TIERS: Record<string, Tier> = {
     workers: 2,
     testSeconds: 600,
     hookSeconds: 1200,
+  },
+  upgrade: {
+    tools: [...API, ...NETWORK, 'git'],
+    follows: 'cluster',
+    needsRoot: true,
+    obstacle: () => RELEASES.map(historyObstacle).find(Boolean),
+    globalSetup: 'test/support/build-releases.ts',
+    workers: 2,
+  },
+  machine: {
+    tools: [...NETWORK, ...SYSTEMD, ...ARM64, 'node24'],
+    follows: 'cluster',
+    needsRoot: true,
+    obstacle: cgroupObstacle,
+    workers: 2,
   },
   kernel: {
     tools: [...NETWORK, ...VIRTUAL_MACHINE, ...SYSTEMD, 'node24'],

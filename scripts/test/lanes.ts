@@ -8,6 +8,7 @@ export const LANE_BYTES = 4 * 2 ** 30;
 export function planLanes(tiers: string[], memoryBytes: number): string[][] {
   const spareLanes = Math.max(0, Math.floor(memoryBytes / LANE_BYTES) - 1);
   const apart = tiers.filter((name) => TIERS[name].runsBeside).slice(0, spareLanes);
-  const together = tiers.filter((name) => !apart.includes(name));
-  return [together, ...apart.map((name) => [name])].filter((lane) => lane.length > 0);
+  const ownLanes = apart.map((first) => tiers.filter((name) => name === first || TIERS[name].follows === first));
+  const together = tiers.filter((name) => !ownLanes.flat().includes(name));
+  return [together, ...ownLanes].filter((lane) => lane.length > 0);
 }

@@ -16,3 +16,8 @@ test.each([
 test('no lane is empty', () => {
   expect(planLanes(['cluster'], 3 * LANE_BYTES)).toEqual([['cluster']]);
 });
+
+test('a tier follows another only into a lane that exists', () => {
+  expect(planLanes(['netns', 'cluster', 'upgrade'], 2 * LANE_BYTES)).toEqual([['netns'], ['cluster', 'upgrade']]);
+  expect(planLanes(['netns', 'upgrade'], 2 * LANE_BYTES)).toEqual([['netns', 'upgrade']]);
+});
