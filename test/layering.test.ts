@@ -8,6 +8,8 @@ const LAYERS = [
   'wire',
   'config',
   'telemetry',
+  'pods',
+  'history',
   'resources',
   'transport',
   'destinations',

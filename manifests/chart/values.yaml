@@ -68,6 +68,13 @@ agent:
   # Nodes with certain labels get their own zones, config, mode or image, such as
   # {canary: {nodeSelector: {dns: canary}, zones: {corp.example: {forwardTo: [192.0.2.54]}}}}.
   pools: {}
+  # The node's directory from which the agent learns its pods' names. With "" nothing is mounted, and pods are addresses.
+  cniCache: /var/lib/cni/results
+  # Log which outside names each pod looks up: one line for each pod, name and interval, up to the limit on each node.
+  auditLog:
+    enabled: false
+    interval: 5m
+    limit: 5000
   # Merged into the defaults, which are larger when clusterDNS is embedded. null removes one.
   resources: {}
   # Any flag, as a variable, such as {name: NEARDNS_LOG_FORMAT, value: json}. It replaces the chart's of that name.

@@ -1,4 +1,4 @@
-// An imitated API server that lists objects and serves `exec`, for more nodes and more faults than a real cluster has here.
+// An imitated API server that lists objects and serves `exec` and logs, for more nodes and more faults than a real cluster has here.
 
 import type { ChildProcess, ChildProcessWithoutNullStreams } from 'node:child_process';
 import { once } from 'node:events';
@@ -34,6 +34,8 @@ export interface SimulatedFleet {
   /** Returns the HTTP status and message with which to refuse a request, if it is to be refused. */
   refuse(path: string): [status: number, message: string] | undefined;
   exec(session: Session): void;
+  /** Returns the whole log of a pod. */
+  log(pod: string): string;
 }
 
 export function agentPod(node: string, namespace = 'kube-system') {
@@ -135,13 +137,16 @@ export async function startSimulatedFleet(lab: Lab, objects: KubernetesObject[])
     objects,
     refuse: () => undefined,
     exec: (session) => session.fail('no command is imitated'),
+    log: () => '',
   };
   const urlOf = (request: IncomingMessage) => new URL(request.url ?? '', 'https://api');
   const server = createServer({ key: readFileSync(key), cert: readFileSync(certificate) }, (request, response) => {
     const url = urlOf(request);
-    const found = read(fleet.objects, url);
+    const isLog = url.pathname.endsWith('/log');
+    const found = isLog || read(fleet.objects, url);
     const [status, message] = fleet.refuse(url.pathname) ?? [found ? 200 : 404, 'not found'];
-    response.writeHead(status).end(JSON.stringify(status === 200 ? found : { message }));
+    if (isLog && status === 200) response.end(fleet.log(url.pathname.split('/')[6]));
+    else response.writeHead(status).end(JSON.stringify(status === 200 ? found : { message }));
   });
   const upgrader = new WebSocketServer({ noServer: true });
   const sessions = new Set<WebSocket>();

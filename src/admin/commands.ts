@@ -5,8 +5,10 @@ import { VERSION } from '../base/package.js';
 import { inSlices } from '../base/slices.js';
 import type { Config, Server } from '../config/model.js';
 import { realSources } from '../config/sources.js';
+import type { HistoryRequest, NodeHistory } from '../history/recorder.js';
 import type { Plan } from '../plan/plan.js';
 import type { Settings } from '../plan/settings.js';
+import type { PodNames } from '../pods/pod-names.js';
 import { flush } from '../stages/cache/flush.js';
 import type { CacheStore } from '../stages/cache/store.js';
 import type { Activity, ActivitySnapshot } from '../telemetry/activity.js';
@@ -25,6 +27,7 @@ export type AdminRequest =
   | { readonly command: 'internals'; readonly version: string }
   | { readonly command: 'top'; readonly limit: number }
   | { readonly command: 'tail'; readonly filter: TailFilter }
+  | ({ readonly command: 'history' } & HistoryRequest)
   | { readonly command: 'flush'; readonly name: Name; readonly below: boolean }
   | { readonly command: 'questions'; readonly limit: number }
   | ({ readonly command: 'ask' } & AskRequest)
@@ -55,13 +58,16 @@ export interface Administered {
     readonly store: CacheStore;
     readonly activity: Activity;
     readonly tail: Tail;
+    readonly pods: PodNames | undefined;
     readonly serving: Traceable | undefined;
     readonly clusterDns: readonly Server[] | undefined;
   };
   readonly reloader: { readonly plan: Plan | undefined };
+  readonly history: { read(request: HistoryRequest): Promise<NodeHistory> } | undefined;
   status(): Status;
   whyNotReady(): string[];
   saveCache(): Promise<void>;
+  save(): Promise<void>;
 }
 
 const MAX_TOP_ROWS = 200;
@@ -103,7 +109,7 @@ export function adminHandler(daemon: Administered, { clock, log, metrics }: Runt
     const request: AdminRequest = Object(received);
     switch (request.command) {
       case 'status':
-        await metrics.refresh();
+        await Promise.all([metrics.refresh(), daemon.applier.pods?.refresh()]);
         return daemon.status();
       case 'internals':
         if (request.version !== VERSION) throw new OperatorError(`the agent runs version ${VERSION}`, 'unsupported');
@@ -117,7 +123,7 @@ export function adminHandler(daemon: Administered, { clock, log, metrics }: Runt
       case 'resolv-conf':
         return realSources.read(settings.resolvConf);
       case 'save':
-        return daemon.saveCache().then(() => true);
+        return daemon.save().then(() => true);
       case 'top': {
         const snapshot = activity.snapshot(Math.min(request.limit, MAX_TOP_ROWS));
         const ownAddresses = localAddresses().filter((address) => snapshot.clients.some(({ key }) => key === address));
@@ -129,9 +135,12 @@ export function adminHandler(daemon: Administered, { clock, log, metrics }: Runt
         } satisfies TopReport;
       }
       case 'tail': {
-        const { client, name, rcode }: TailFilter = Object(request.filter);
-        return startTail(tail, { client, rcode, name: name === undefined ? undefined : checkedName(name) }, call);
+        const { name, ...filter }: TailFilter = Object(request.filter);
+        return startTail(tail, { ...filter, name: name === undefined ? undefined : checkedName(name) }, call);
       }
+      case 'history':
+        if (!daemon.history) throw new OperatorError('only an agent keeps a history, and this is a resolver');
+        return daemon.history.read(request);
       case 'trace':
         return trace(daemon.applier.serving, daemon.reloader.plan, checkedQuestion(request), clock);
       case 'ask':

@@ -53,6 +53,8 @@ export interface Status {
   };
   subscribers: number;
   takenPorts: string[];
+  podNames?: { directory: string; pods: number; fault?: string };
+  auditLog: boolean;
   host?: {
     leaseHeld: boolean;
     notrack: boolean;
@@ -91,6 +93,7 @@ export interface PodStatus {
   uptake?: 'served' | 'pending' | 'refused' | 'unknown';
   failure?: Failure;
   status?: Status;
+  loggedSecondsAgo?: number;
 }
 
 export interface NodeStatus extends PodStatus {

@@ -25,8 +25,11 @@ export class UnreadableFile extends OperatorError {
   }
 }
 
-const unreadable = (path: string, error: unknown): UnreadableFile =>
-  new UnreadableFile(path, REASONS.get(codeOf(error) ?? '') ?? messageOf(error));
+/** Says in a few words why a file or a directory could not be read. */
+export const reasonOf = (error: unknown): string =>
+  error instanceof UnreadableFile ? error.reason : (REASONS.get(codeOf(error) ?? '') ?? messageOf(error));
+
+const unreadable = (path: string, error: unknown): UnreadableFile => new UnreadableFile(path, reasonOf(error));
 const tooLarge = (maxBytes: number): string => `it is larger than the limit of ${maxBytes / MIB} MiB`;
 
 /** Every second byte of ASCII text in UTF-16 is zero. Without this error, each parser would report nonsense. */

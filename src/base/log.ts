@@ -1,6 +1,6 @@
 import type { Writable } from 'node:stream';
 import type { Clock } from './clock.js';
-import { printable } from './text.js';
+import { jsonText, printable } from './text.js';
 import { MIB } from './units.js';
 
 export type Level = 'DEBUG' | 'INFO' | 'WARNING' | 'ERROR';
@@ -11,6 +11,8 @@ export type LogFormat = (typeof LOG_FORMATS)[number];
 /** What a line says, as data. Only the JSON format prints it. */
 export type LogFields = Readonly<Record<string, string | number | boolean | undefined>>;
 
+export type RecordKind = 'status' | 'history' | 'audit';
+
 /** This much output may queue up for a reader that has stopped reading. Later lines are dropped. */
 const MAX_BACKLOG_BYTES = MIB;
 const RATE_WINDOW_MS = 5000;
@@ -19,6 +21,8 @@ const LINES_PER_WINDOW = 10;
 /** Writes CoreDNS-style lines (`[INFO] ...`) or one JSON object to a line, and never waits for the reader. */
 export class Log {
   dropped = 0;
+  /** About this many bytes have been written. */
+  written = 0;
   private readonly windows = new Map<string, { lines: number }>();
   private batch = '';
 
@@ -43,13 +47,14 @@ export class Log {
   }
 
   write(level: Level, message: string, fields?: LogFields): void {
-    if (this.output.destroyed || this.output.writableLength + this.batch.length > MAX_BACKLOG_BYTES) {
-      this.dropped++;
-      return;
-    }
-    if (this.batch === '') queueMicrotask(() => this.flush());
+    if (!this.admitsLine()) return;
     const text = printable(message);
     this.batch += this.format === 'text' ? `[${level}] ${text}\n` : this.jsonLine(level, text, fields);
+  }
+
+  /** Writes a line that programs read. It is JSON in either format, and no line of text can pass for it. */
+  record(kind: RecordKind, message: string, data: object): void {
+    if (this.admitsLine()) this.batch += this.jsonLine('INFO', printable(message), { log: kind, ...data });
   }
 
   /**
@@ -76,13 +81,21 @@ export class Log {
     return new Promise((resolve) => this.output.write('', () => resolve()));
   }
 
-  private jsonLine(level: Level, message: string, fields: LogFields | undefined): string {
+  private admitsLine(): boolean {
+    const isBlocked = this.output.destroyed || this.output.writableLength + this.batch.length > MAX_BACKLOG_BYTES;
+    if (isBlocked) this.dropped++;
+    else if (this.batch === '') queueMicrotask(() => this.flush());
+    return !isBlocked;
+  }
+
+  private jsonLine(level: Level, message: string, fields: object | undefined): string {
     const time = new Date(this.clock.wallNow()).toISOString();
-    return `${JSON.stringify({ time, level, log: 'process', message, ...fields })}\n`;
+    return `${jsonText({ time, level, log: 'process', message, ...fields })}\n`;
   }
 
   private flush(): void {
     if (this.batch !== '') this.output.write(Buffer.from(this.batch));
+    this.written += this.batch.length;
     this.batch = '';
   }
 }

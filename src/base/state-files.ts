@@ -10,6 +10,8 @@ export const configurationFile = (role: Role): string => `${role}-configuration.
 export const failedTrialsFile = (role: Role): string => `${role}-failed-trials.jsonl`;
 export const recordsFile = (digest: string): string => `records-${digest.slice(0, 16)}.jsonl`;
 export const CLUSTER_DNS_FILE = 'cluster-dns.jsonl';
+export const HISTORY_FILE = 'agent-history.jsonl';
+export const AUDIT_FILE = 'agent-audit.jsonl';
 
 /** The first release named its records by twelve digits, or by none. */
 export const RECORDS_FILE = /^records(-[\da-f]{12}|-[\da-f]{16})?\.jsonl$/;
@@ -25,7 +27,11 @@ function isStateFile(name: string): boolean {
     configurationFile(role),
     failedTrialsFile(role),
   ]);
-  return [...ofRoles, CLUSTER_DNS_FILE].includes(saved) || RECORDS_FILE.test(saved) || ADMIN_SOCKET.test(name);
+  return (
+    [...ofRoles, CLUSTER_DNS_FILE, HISTORY_FILE, AUDIT_FILE].includes(saved) ||
+    RECORDS_FILE.test(saved) ||
+    ADMIN_SOCKET.test(name)
+  );
 }
 
 export function purgeStateFiles(directory: string): number {

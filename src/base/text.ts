@@ -50,6 +50,12 @@ export function printable(text: string): string {
   return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (char) => `\\u{${char.codePointAt(0)?.toString(16)}}`);
 }
 
+/** JSON.stringify leaves some control characters raw, so they are escaped here. */
+export function jsonText(value: unknown, indent?: number): string {
+  const asEscape = (char: string): string => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  return JSON.stringify(value, undefined, indent).replace(/[\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g, asEscape);
+}
+
 const MAX_QUOTED_LENGTH = 80;
 
 /** Quotes a user's text, and makes it safe and short enough for a message. */
@@ -82,6 +88,14 @@ export function suggest(word: string, choices: readonly string[]): string {
 
 export function plural(count: number, one: string, many = `${one}s`): string {
   return `${count} ${count === 1 ? one : many}`;
+}
+
+/** Gives a length of time in its two largest units, as in `2h5m`. */
+export function describeSpan(ms: number): string {
+  if (ms < 9950) return `${Number((Math.max(ms, 0) / 1000).toFixed(1))}s`;
+  const seconds = Math.round(ms / 1000);
+  const parts = [`${Math.floor(seconds / 3600)}h`, `${Math.floor(seconds / 60) % 60}m`, `${seconds % 60}s`];
+  return (seconds < 3600 ? parts.slice(1) : parts.slice(0, 2)).filter((part) => !part.startsWith('0')).join('');
 }
 
 export function listSome(names: readonly string[], limit: number): string {

@@ -118,6 +118,21 @@ export const HOST_FLAGS = {
   ),
 };
 
+export const RECORDING_FLAGS = {
+  cniCache: value(
+    '--cni-cache <DIR>',
+    read.path,
+    'name pods from the results of CNI, usually in /var/lib/cni/results, or "none" (default: none)',
+  ),
+  auditLog: toggle('--audit-log', 'log which outside names each pod looks up'),
+  auditInterval: value(
+    '--audit-interval <TIME>',
+    read.duration(1000, 3_600_000),
+    'the time that one line of the audit log sums up (default: 5m)',
+  ),
+  auditLimit: value('--audit-limit <N>', read.whole(10, 20_000), 'audit lines in one interval (default: 5000)'),
+};
+
 export const AGENT_FLAGS = {
   config: value('--config <FILE>', read.path, 'a localdnsconfig.json or a Corefile (default: built in)'),
   nodeListen: value(
@@ -145,6 +160,7 @@ export const AGENT_FLAGS = {
   noHostSetup: toggle('--no-host-setup', 'touch no interface and no rules'),
   interface: link,
   ...HOST_FLAGS,
+  ...RECORDING_FLAGS,
   pool: value('--pool <NAME>', read.poolName, 'the node pool, which status and the metrics show (default: none)'),
 };
 
@@ -226,6 +242,17 @@ export const FLAGS = {
     name: value('--name <NAME>', read.name, 'only this name and those below it'),
     rcode: value('--rcode <RCODE>', read.rcode, 'only this result, such as SERVFAIL'),
     untilEof,
+    stateDir,
+    json,
+  },
+  history: {
+    ...FLEET_FLAGS,
+    since: value('--since <TIME>', read.since, 'start this long ago, such as 90m, or at this time (default: 24h)'),
+    name: value('--name <NAME>', read.name, 'only this name and those below it'),
+    pod: value('--pod <NAMESPACE/NAME>', read.text, 'only this pod; a final * matches any ending'),
+    namespace: { ...value('--namespace <NS>', read.label, 'only the pods of this namespace'), short: '-n' },
+    audit: toggle('--audit', 'show the audit log, in place of what went wrong'),
+    limit: value('--limit <N>', read.whole(1, 100_000), 'rows in each list; --json has all (default: 20)'),
     stateDir,
     json,
   },

@@ -1,6 +1,6 @@
 import { styleText } from 'node:util';
 import type { Status } from '../admin/status.js';
-import { printable } from '../base/text.js';
+import { jsonText, printable } from '../base/text.js';
 import { MIB } from '../base/units.js';
 
 export type Tone = 'red' | 'yellow' | 'green' | 'dim' | 'bold';
@@ -13,12 +13,6 @@ export function paint(tone: Tone | undefined, text: string): string {
 
 export function printLines(lines: readonly string[]): void {
   process.stdout.write(`${lines.join('\n')}\n`);
-}
-
-/** JSON.stringify leaves some control characters raw, so they are escaped here. */
-export function jsonText(value: unknown, indent?: number): string {
-  const asEscape = (char: string): string => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`;
-  return JSON.stringify(value, undefined, indent).replace(/[\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g, asEscape);
 }
 
 export function printJson(value: unknown): void {

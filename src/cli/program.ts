@@ -2,7 +2,7 @@ import type * as Commander from 'commander';
 import { type ErrorCode, errorCodeOf, messageOf, UsageError } from '../base/errors.js';
 import { memoryLimit, volunteerForOomKill } from '../base/limits.js';
 import { require, VERSION } from '../base/package.js';
-import { printable } from '../base/text.js';
+import { jsonText, printable } from '../base/text.js';
 import {
   type CommandName,
   FLAGS,
@@ -13,7 +13,7 @@ import {
   readValue,
   withEnvironment,
 } from './flags.js';
-import { jsonText, printLines } from './output.js';
+import { printLines } from './output.js';
 import { isKubectlPlugin } from './scope.js';
 
 const { Command, CommanderError, Option }: typeof Commander = require('commander');
@@ -73,6 +73,11 @@ const COMMANDS: { readonly [Name in CommandName]: Definition<Name> } = {
     summary: 'stream queries as they are answered',
     example: 'tail --namespace shop --rcode SERVFAIL',
     load: () => import('./commands/tail.js'),
+  },
+  history: {
+    summary: 'show what went wrong in the last day, and for which pod',
+    example: 'history --all-nodes --since 2h --namespace shop',
+    load: () => import('./commands/history.js'),
   },
   flush: {
     summary: 'drop a name, a zone or everything from the cache',

@@ -10,7 +10,8 @@ const ACCESS = ['kubeconfig', 'context', 'agentNamespace', 'requestTimeout'] as 
 
 type ScopeFlags = Values<typeof SCOPE_FLAGS>;
 
-export function asksCluster(flags: ScopeFlags): boolean {
+/** @param byDefault The cluster is meant unless `--state-dir` is given, as it always is for the kubectl plugin. */
+export function asksCluster(flags: ScopeFlags, byDefault = false): boolean {
   const { allNodes, node } = flags;
   if (allNodes && node) throw new UsageError('--all-nodes and --node each say which nodes to ask: give one');
   // Only typed flags count, because a command that runs in an agent's container inherits the agent's variables.
@@ -22,5 +23,5 @@ export function asksCluster(flags: ScopeFlags): boolean {
     throw new UsageError(
       "--state-dir names this machine's agent, and the other flags a cluster's: give one or the other",
     );
-  return remote || (isKubectlPlugin() && !local);
+  return remote || ((byDefault || isKubectlPlugin()) && !local);
 }

@@ -39,6 +39,8 @@ const COREDNS_VARIABLE = 'NODE_LOCAL_DNS_COREDNS_SERVICE_HOST';
 const CLIENT_RATE = 25_000;
 /** The timeout is longer than the 1.8 s that `Verify` waits, and shorter than the 5 s after which glibc gives up. */
 const UPSTREAM_TIMEOUT_MS = 3000;
+/** A full node whose pods each use 40 outside names stays within the limit. */
+const AUDIT = { intervalMs: 300_000, limit: 5000 };
 
 export function clusterDnsFromVariables(variables: readonly string[] = CLUSTER_DNS_VARIABLES): Endpoint[] {
   const variable = variables.find((name) => process.env[name]);
@@ -140,11 +142,17 @@ export function agentSettings(flags: Values<typeof AGENT_FLAGS>, otherFlagNames?
   if (flags.noHostSetup && (flags.noNotrack || flags.clientRateLimit !== undefined || flags.interface)) {
     notices.push('--no-notrack, --client-rate-limit and --interface have no effect with --no-host-setup');
   }
+  if (!flags.auditLog && (flags.auditInterval ?? flags.auditLimit) !== undefined)
+    notices.push('--audit-interval and --audit-limit have no effect without --audit-log');
   const { config: file } = flags;
   return {
     ...base,
     role: 'agent',
     pool: flags.pool,
+    cniCache: unlessNone(flags.cniCache),
+    audit: flags.auditLog
+      ? { intervalMs: flags.auditInterval ?? AUDIT.intervalMs, limit: flags.auditLimit ?? AUDIT.limit }
+      : undefined,
     origin: {
       file,
       load: (sources) =>

@@ -45,6 +45,14 @@ function hostRows(host: Host | undefined): string[][] {
   ];
 }
 
+function recordingRows({ podNames, auditLog }: Status): string[][] {
+  const known = podNames && `${plural(podNames.pods, 'pod')} known from ${podNames.directory}`;
+  return [
+    ['Pod names', podNames?.fault ? `MISSING: ${podNames.fault}` : (known ?? 'off')],
+    ...(auditLog ? [['Audit log', 'on']] : []),
+  ];
+}
+
 const MAX_NAMES_SHOWN = 12;
 
 type Route = { readonly [Key in keyof Status['routes'][number]]: Readonly<Status['routes'][number][Key]> };
@@ -101,7 +109,9 @@ export function statusLines(status: Status): string[] {
     ...(subscription
       ? [['Subscription', `${subscription.state}${lag}, local denials ${subscription.localDenials ? 'on' : 'off'}`]]
       : []),
-    ...(status.role === 'resolver' ? [['Subscribers', String(status.subscribers)]] : hostRows(status.host)),
+    ...(status.role === 'resolver'
+      ? [['Subscribers', String(status.subscribers)]]
+      : [...recordingRows(status), ...hostRows(status.host)]),
   ];
   const readiness = status.ready
     ? paint('green', 'ready')

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import type { TailRecord } from '../admin/tail-record.js';
-import { jsonText, milliseconds, paint, type Tone } from './output.js';
+import { jsonText } from '../base/text.js';
+import { milliseconds, paint, type Tone } from './output.js';
 
 const MAX_ANSWERS_SHOWN = 4;
 const TONES = new Map<string, Tone | undefined>([

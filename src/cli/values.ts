@@ -90,6 +90,15 @@ export function duration(minMs: number, maxMs: number): Reader<number> {
   return reader((text) => between(minMs, maxMs, parseDuration(text)), expected);
 }
 
+/** Reads a duration before now, or a time with its zone, as a time by the wall clock. */
+export const since = reader((text) => {
+  const ago = parseDuration(text.replace(/^(\d+)d$/, (_, days) => `${24 * days}h`));
+  if (ago !== undefined) return Math.max(Date.now() - ago, 0);
+  return /^\d{4}-\d\d-\d\d[T ][\d:.]+(Z|[+-]\d\d:?\d\d)$/i.test(text)
+    ? between(0, Date.now(), Date.parse(text))
+    : undefined;
+}, 'a duration such as 90m, or a past time with its zone, such as 2026-03-01T14:00:00Z');
+
 /** The minimum size is above that of the largest entry, so that any answer can be stored. */
 export const cacheSize = reader(
   (text) => between(2 ** 17, 2 ** 30, parseSize(text)),

@@ -8,10 +8,12 @@ import { exportRecordMetrics, type RecordSource } from '../cluster/source.js';
 import type { HttpRoute, Server } from '../config/model.js';
 import { type Destination, serverDiscoveries } from '../destinations/destinations.js';
 import type { ServerDiscovery } from '../destinations/server-discovery.js';
+import { Recorder } from '../history/recorder.js';
 import { format2Ids } from '../plan/format-2.js';
 import type { Plan, ZonePlan } from '../plan/plan.js';
 import { listenersToServe } from '../plan/routing.js';
 import type { Settings } from '../plan/settings.js';
+import { PodNames } from '../pods/pod-names.js';
 import { type PublishedDomain, subscriptionHandler } from '../push/accept.js';
 import { publishers } from '../push/publisher.js';
 import { exportSubscriptionMetrics, type Subscription, subscriptions } from '../push/subscription.js';
@@ -24,12 +26,14 @@ import type { SavedZone } from '../stages/cache/saved-cache.js';
 import { type CacheScope, CacheStore } from '../stages/cache/store.js';
 import type { StageEnv } from '../stages/descriptor.js';
 import { Activity } from '../telemetry/activity.js';
+import { NamespaceMetrics } from '../telemetry/namespace-metrics.js';
 import type { Runtime } from '../telemetry/runtime.js';
 import { Tail } from '../telemetry/tail.js';
 import { exportUpstreamMetrics, forwarders, type UpstreamState, upstreamStates } from '../upstream/forwarders.js';
 import { openUpstreams } from '../upstream/open-upstreams.js';
 import type { Name } from '../wire/name.js';
 import { type Fallbacks, HostRules, hostModeOf } from './host-rules.js';
+import { ListenerHooks } from './listener-hooks.js';
 import { defaultCacheBytes } from './memory.js';
 import type { DnsSocket, Platform } from './platform.js';
 import { type BuiltRouter, buildRouter } from './routers.js';
@@ -60,9 +64,13 @@ export class Applier {
   readonly store: CacheStore;
   readonly activity: Activity;
   readonly tail: Tail;
+  readonly pods: PodNames | undefined;
+  /** Only an agent keeps a history. */
+  readonly recorder: Recorder | undefined;
   readonly resources: Resources<StageEnv>;
   readonly dnsSockets: Sockets<Service, DnsSocket>;
   readonly httpSockets: Sockets<readonly HttpRoute[], ServingSocket<readonly HttpRoute[]>>;
+  readonly namespaces: NamespaceMetrics | undefined;
   private readonly hostRules: HostRules;
   private readonly reopening = new Timer(this.runtime.clock);
 
@@ -83,6 +91,9 @@ export class Applier {
     this.store = new CacheStore(budgetWith([]), () => budgetWith(this.sources));
     this.activity = new Activity(clock);
     this.tail = new Tail(clock);
+    this.pods = settings.cniCache === undefined ? undefined : new PodNames(settings.cniCache, runtime);
+    this.recorder = settings.role === 'agent' ? new Recorder(settings.audit, runtime) : undefined;
+    this.namespaces = this.pods && new NamespaceMetrics(runtime);
     this.resources = new Resources<StageEnv>({
       ...runtime,
       openTransports,
@@ -113,6 +124,12 @@ export class Applier {
 
   get upstreams(): UpstreamState[] {
     return upstreamStates(this.resources.all(openUpstreams), this.resources.all(forwarders));
+  }
+
+  /** Unlike `upstreams`, this works out no latencies, so it can be read often. */
+  get downUpstreams(): string[] {
+    const all = this.resources.all(openUpstreams).flatMap(({ upstreams }) => upstreams);
+    return [...new Set(all.filter(({ health }) => health.down).map(({ label }) => label))];
   }
 
   get clusterDns(): readonly Server[] | undefined {
@@ -190,9 +207,11 @@ export class Applier {
   private async build(plan: Plan, tx: Transaction<StageEnv>): Promise<AppliedPlan> {
     const services = new Map<string, PublishingService>();
     const scopes = new Map<ZonePlan, CacheScope>();
+    const clusterDomain = plan.clusterDns?.domain ?? this.settings.clusterDomain;
     for (const listener of listenersToServe(plan)) {
       const key = formatEndpoint(listener.endpoint);
-      const built = await buildRouter(listener, [this.activity, this.tail], tx);
+      const hooks = new ListenerHooks(this, listener.role, clusterDomain);
+      const built = await buildRouter(listener, hooks, tx);
       for (const [zone, scope] of built.scopes) scopes.set(zone, scope);
       const published = new Map<Name, PublishedDomain>();
       for (const { domain, records, policy } of listener.publications ?? [])

@@ -1,5 +1,4 @@
 import { join } from 'node:path';
-import { askAgent } from '../admin/client.js';
 import { messageOf } from '../base/errors.js';
 import { memoryLimit } from '../base/limits.js';
 import { SAVED_BYTES_PER_SECOND, Saver } from '../base/saver.js';
@@ -12,7 +11,6 @@ import type { Applier } from './apply.js';
 import { savedCacheBytes } from './memory.js';
 
 const SAVE_DELAY_MS = 15_000;
-const HANDOVER_TIMEOUT_MS = 1000;
 
 /** The saved cache, which is loaded at start and then saved as it changes. Any failure is a warning. */
 export class CacheFile {
@@ -38,14 +36,12 @@ export class CacheFile {
 
   /** Fills the cache of a plan that is about to serve as the first. */
   async restore(zones: readonly SavedZone[]): Promise<void> {
-    const { store } = this.applier;
+    const { store, recorder } = this.applier;
     const { log, clock } = this.runtime;
-    // In a rolling update the old agent is still running, and its cache is newer than its file.
-    await askAgent({ stateDir: this.settings.stateDir, timeoutMs: HANDOVER_TIMEOUT_MS }, { command: 'save' }).catch(
-      () => undefined,
-    );
     try {
-      const { kept, dropped } = await restoreCache(this.path, store, zones, clock);
+      const { kept, dropped } = await restoreCache(this.path, store, zones, clock, (query, { config }) =>
+        recorder?.trouble.noteResolved(query, config.listener === 'node' ? 'node' : 'cluster'),
+      );
       if (kept + dropped > 0)
         log.info(
           `restored ${plural(kept, 'cache entry', 'cache entries')}; dropped ${dropped} whose zone or destination has changed`,

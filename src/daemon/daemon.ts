@@ -1,5 +1,6 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import type { Server } from 'node:net';
+import { askAgent } from '../admin/client.js';
 import { type Administered, adminHandler } from '../admin/commands.js';
 import { openAdminServer } from '../admin/server.js';
 import type { Status } from '../admin/status.js';
@@ -9,6 +10,7 @@ import { messageOf } from '../base/errors.js';
 import { VERSION } from '../base/package.js';
 import type { Plan } from '../plan/plan.js';
 import { poolLabel, type Settings } from '../plan/settings.js';
+import type { SavedZone } from '../stages/cache/saved-cache.js';
 import { exportProcessMetrics } from '../telemetry/process-metrics.js';
 import type { Runtime } from '../telemetry/runtime.js';
 import { Applier } from './apply.js';
@@ -17,6 +19,7 @@ import { placeholderPlan } from './placeholder.js';
 import type { Platform } from './platform.js';
 import { exportReadiness, type NotReady } from './readiness.js';
 import { Reloader } from './reloader.js';
+import { Reporter } from './reporter.js';
 import { statusOf } from './status.js';
 import { Trials } from './trial/trials.js';
 
@@ -24,6 +27,9 @@ import { Trials } from './trial/trials.js';
 const RESOLVER_LAMEDUCK_MS = 5000;
 /** A stop waits no longer than this for the disk. */
 const SAVE_DEADLINE_MS = 3000;
+const HANDOVER_TIMEOUT_MS = 1000;
+/** A start waits no longer than this for the pods' names. */
+const POD_NAMES_DEADLINE_MS = 2000;
 
 /** A Daemon runs the agent or the resolver, from its start through each reload to its stop. */
 export class Daemon implements Administered {
@@ -31,6 +37,7 @@ export class Daemon implements Administered {
   private readonly trials: Trials;
   readonly reloader: Reloader;
   private readonly cacheFile: CacheFile;
+  private readonly reporter: Reporter;
   private admin: Server | undefined;
   private phase: 'starting' | 'running' | 'stopping' = 'starting';
 
@@ -43,6 +50,7 @@ export class Daemon implements Administered {
     this.trials = new Trials(settings, this.applier.store, platform.openTransports, runtime);
     this.reloader = new Reloader(settings, (plan) => this.apply(plan), this.trials, runtime);
     this.cacheFile = new CacheFile(this.applier, settings, runtime);
+    this.reporter = new Reporter(this, runtime);
     exportProcessMetrics(runtime);
     exportReadiness(runtime.metrics, () => this.notReady());
     runtime.metrics.gauge('neardns_io_path', 'How UDP is served.', { path: platform.io.path }).value = 1;
@@ -53,6 +61,10 @@ export class Daemon implements Administered {
 
   private get plan(): Plan | undefined {
     return this.applier.serving?.plan;
+  }
+
+  get history(): Reporter['history'] {
+    return this.reporter.history;
   }
 
   get lameduckMs(): number {
@@ -70,6 +82,8 @@ export class Daemon implements Administered {
     if (io.path === 'batched') log.info('UDP goes through the batched I/O add-on');
     else log.warn(`UDP goes through node:dgram, at about half the speed of the batched I/O add-on: ${io.reason}`);
     for (const notice of settings.notices) log.warn(notice);
+    // The files are read while the start waits for `ip` and `nft`.
+    void this.applier.pods?.refresh();
     try {
       // The kernel gets its fallbacks first, because the file may be refused, or slow to read.
       if (host && settings.origin.file !== undefined)
@@ -81,6 +95,7 @@ export class Daemon implements Administered {
     }
     if (this.phase === 'starting') this.phase = 'running';
     this.writePidFile();
+    this.reporter.start();
   }
 
   reload(): Promise<void> {
@@ -100,15 +115,11 @@ export class Daemon implements Administered {
     }
     // An agent that overlaps with this one has the HTTP ports to itself from here.
     if (host) await httpSockets.drain();
+    await this.reporter.stop();
     await host?.release();
     await dnsSockets.drain();
     this.cacheFile.saver.close();
-    const saves = [
-      this.saveCache(),
-      this.reloader.saver.flush(),
-      this.trials.failed.saver.flush(),
-      this.applier.save(),
-    ];
+    const saves = [this.save(), this.reloader.saver.flush(), this.trials.failed.saver.flush(), this.applier.save()];
     if (!(await within(clock, SAVE_DEADLINE_MS, Promise.all(saves))))
       log.warn('the disk is slow, so the state directory keeps what was saved earlier');
     await httpSockets.drain();
@@ -119,6 +130,11 @@ export class Daemon implements Administered {
 
   saveCache(): Promise<void> {
     return this.cacheFile.saver.flush();
+  }
+
+  /** Writes what the next agent takes over. */
+  async save(): Promise<void> {
+    await Promise.all([this.saveCache(), this.history?.save()]);
   }
 
   whyNotReady(): string[] {
@@ -141,6 +157,14 @@ export class Daemon implements Administered {
     return this.notReady().lease;
   }
 
+  whyIdle(): string | undefined {
+    if (this.phase === 'stopping') return 'the agent was stopped';
+    const { configuration, records, link, ipvs } = this.notReady();
+    const mode = this.plan?.config.mode;
+    const byMode = mode === 'Required' ? undefined : `the mode is ${mode}`;
+    return configuration ?? byMode ?? (records && 'the agent has no cluster records') ?? link ?? ipvs;
+  }
+
   hasRecords(): boolean {
     return this.applier.sources.every(({ state }) => state !== 'empty');
   }
@@ -158,11 +182,25 @@ export class Daemon implements Administered {
     };
   }
 
+  /** Takes over from the last agent. In a rolling update that one is still running, and knows more than its files. */
+  private async restore(zones: readonly SavedZone[]): Promise<void> {
+    const { stateDir } = this.settings;
+    const isOverlapping = await askAgent<boolean>(
+      { stateDir, timeoutMs: HANDOVER_TIMEOUT_MS },
+      { command: 'save' },
+    ).catch(() => false);
+    await Promise.all([
+      this.cacheFile.restore(zones),
+      this.history?.restore(isOverlapping),
+      this.applier.pods && within(this.runtime.clock, POD_NAMES_DEADLINE_MS, this.applier.pods.refresh()),
+    ]);
+  }
+
   private async apply(plan: Plan): Promise<void> {
     const before = this.plan;
     // Without the link nothing fails open, so waiting for a better file would only hide the fault.
     if (plan.placeholder === 'not ready') this.platform.host?.requireReachable([]);
-    await this.applier.apply(plan, before ? undefined : (next) => this.cacheFile.restore(next.savedZones()));
+    await this.applier.apply(plan, before ? undefined : (next) => this.restore(next.savedZones()));
     if (!before) await this.openAdmin();
     this.announce(plan, before);
   }

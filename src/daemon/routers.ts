@@ -6,7 +6,7 @@ import type { ListenerPlan, ZonePlan } from '../plan/plan.js';
 import type { ResourceKind, Transaction } from '../resources/resources.js';
 import { chaosResolver } from '../server/chaos.js';
 import { metadataReader } from '../server/metadata.js';
-import { Router } from '../server/router.js';
+import { type QueryHooks, Router } from '../server/router.js';
 import type { CacheScope } from '../stages/cache/store.js';
 import type { BuildContext, StageEnv, ZoneContext } from '../stages/descriptor.js';
 import { stageNamed } from '../stages/order.js';
@@ -51,19 +51,16 @@ export interface BuiltRouter {
   readonly uncached: Map<ZonePlan, () => Resolver>;
 }
 
-/**
- * Builds one listener's router.
- * @param observers These see every query, whatever its zone.
- */
+/** Builds one listener's router. */
 export async function buildRouter(
   { endpoint, role, zones }: ListenerPlan,
-  observers: readonly Observer[],
+  hooks: QueryHooks,
   tx: Transaction<StageEnv>,
 ): Promise<BuiltRouter> {
   const server = serverLabel(endpoint);
   const isCounted = zones.some(({ config }) => config.metrics);
   const dropped = isCounted ? [await tx.use(requestMetrics, { server, zone: 'dropped' })] : [];
-  const router = new Router([...dropped, ...observers], tx.store);
+  const router = new Router([...dropped, hooks], hooks);
   const lookUp: Resolver = (query) => router.resolve(query);
   const scopes = new Map<ZonePlan, CacheScope>();
   const uncached: BuiltRouter['uncached'] = new Map();
@@ -80,7 +77,7 @@ export async function buildRouter(
       isFollowed: config.isFollowed,
       resolve: built.resolve,
       style: replyStyle(config, config.header?.response),
-      observers: [...(await observersOf(config, context)), ...observers],
+      observers: [...(await observersOf(config, context)), hooks],
     };
     router.add(config.name, route, config.chaos && chaosResolver(config.chaos));
     router.tcpTimeouts = { ...router.tcpTimeouts, ...config.timeouts };

@@ -91,7 +91,7 @@ function hostStatus(host: HostStatus): Status['host'] {
 type Parts = { readonly settings: Settings; readonly platform: Platform; readonly applier: Applier };
 
 export function statusOf({ settings, platform, applier }: Parts, reloader: Reloader, whyNotReady: string[]): Status {
-  const { store, subscription } = applier;
+  const { store, subscription, pods } = applier;
   const host = platform.host?.status();
   const survey = reloader.plan?.survey;
   const roleOf = upstreamRoles(applier, settings);
@@ -139,6 +139,8 @@ export function statusOf({ settings, platform, applier }: Parts, reloader: Reloa
     },
     subscribers: applier.subscriberCount,
     takenPorts: applier.httpSockets.unopened.map(formatEndpoint),
+    podNames: pods && { directory: pods.directory, pods: pods.count, fault: pods.fault },
+    auditLog: settings.audit !== undefined,
     host: host && hostStatus(host),
   };
 }

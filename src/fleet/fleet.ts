@@ -179,6 +179,17 @@ export class Fleet {
     return readAnswer<{ result: T }>(exit.stdout)?.result;
   }
 
+  /** Streams what a container has logged in the last `windowMs`. */
+  async *log({ namespace, pod, container }: Container, windowMs: number): AsyncGenerator<string> {
+    const query = new URLSearchParams({ container, sinceSeconds: String(Math.ceil(windowMs / 1000)) });
+    const signal = AbortSignal.timeout(this.timeoutMs);
+    try {
+      yield* await this.api.open(`/api/v1/namespaces/${namespace}/pods/${pod}/log?${query}`, this.timeoutMs, signal);
+    } catch (error) {
+      throw signal.aborted ? this.timedOut() : error;
+    }
+  }
+
   /** Opens a session with the agent, in one process of its container. */
   session(agent: Agent): Promise<Session> {
     return Session.open(async ({ connect, receive }) => {

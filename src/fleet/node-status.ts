@@ -4,8 +4,13 @@ import type { Uptake } from './config-files.js';
 import type { NodeResult } from './fan-out.js';
 import { isStaying } from './pod-directory.js';
 
-export interface Answered {
+export interface StatusReading {
   readonly status: Status;
+  /** Only a status that was read from the pod's log has an age. */
+  readonly loggedSecondsAgo?: number | undefined;
+}
+
+export interface Answered extends StatusReading {
   readonly uptake: Uptake;
 }
 
@@ -41,6 +46,7 @@ function notesOf({ status, uptake }: Answered): string[] {
     ...(mode === 'Required' || !status.ready ? [] : [`the mode is ${mode}, so nothing is served`]),
     ...(uptake.state === 'pending' ? [uptake.reason] : []),
     ...(status.records.some(({ live }) => !live) ? ['its cluster records are not current'] : []),
+    ...(status.podNames?.fault ? [`pods are not named: ${status.podNames.fault}`] : []),
   ];
 }
 
@@ -53,12 +59,12 @@ function hasRun({ object, container }: Agent): boolean {
 export function judgePod({ agent, value, failure }: NodeResult<Answered>): PodStatus {
   const { node, namespace, pod } = agent;
   if (failure) return { node, namespace, pod, ready: agent.ready, faults: [failure.reason], notes: [], failure };
-  const { status, uptake } = value;
+  const { status, uptake, loggedSecondsAgo } = value;
   const lagging =
     status.ready && !agent.ready ? [`its pod is not Ready, though the ${status.role} says that it is`] : [];
   const faults = [...faultsOf(status), ...lagging];
   const ready = status.ready && agent.ready;
-  return { node, namespace, pod, ready, faults, notes: notesOf(value), uptake: uptake.state, status };
+  return { node, namespace, pod, ready, faults, notes: notesOf(value), uptake: uptake.state, status, loggedSecondsAgo };
 }
 
 function stateOf({ agent, value, failure }: NodeResult<Answered>): NodeStatus['state'] {

@@ -2,11 +2,10 @@ import type { V1OwnerReference, V1Pod } from '@kubernetes/client-node';
 import { canonicalIp, isLinkLocal, isLoopback } from '../base/address.js';
 import { systemClock } from '../base/clock.js';
 import { type ClusterReader, describeApiFault } from '../kube/cluster-reader.js';
+import type { Pod } from '../wire/query.js';
 import type { Agent } from './agents.js';
 
-export interface PodRef {
-  readonly namespace: string;
-  readonly name: string;
+export interface PodRef extends Pod {
   /** A workload is written as `Deployment/web`. A bare pod has none. */
   readonly workload?: string;
 }
@@ -21,6 +20,8 @@ export interface Identity {
 interface NodePods {
   readonly byAddress: ReadonlyMap<string, PodRef>;
   readonly hostNetwork: readonly PodRef[];
+  /** This map also has the pods that have ended, by `NAMESPACE/NAME`. */
+  readonly workloads: ReadonlyMap<string, string | undefined>;
 }
 
 /** A node's pods are listed again after this long, or sooner for an address that is not among them. */
@@ -60,8 +61,18 @@ export class PodDirectory {
     private readonly namespace?: string,
   ) {}
 
-  /** @param isOwn The agent has said that the address is its node's. */
-  async identify(agent: Agent, address: string, isOwn: boolean): Promise<Identity> {
+  /** Returns the function that gives the workload of a pod on this node, for as long as the pod's object exists. */
+  async workloadsOn(agent: Agent): Promise<(namespace?: string, name?: string) => string | undefined> {
+    const { workloads } = await this.podsOn(agent, MAX_AGE_MS.known);
+    return (namespace, name) => workloads.get(`${namespace}/${name}`);
+  }
+
+  /**
+   * @param isOwn The agent has said that the address is its node's.
+   * @param named The agent's name for the pod counts, because the agent knows who had the address at the time.
+   */
+  async identify(agent: Agent, address: string, isOwn: boolean, named?: Pod): Promise<Identity> {
+    if (named) return { pod: { ...named, workload: (await this.workloadsOn(agent))(named.namespace, named.name) } };
     const known = await this.podsOn(agent, MAX_AGE_MS.known);
     if (isOwn || isLoopback(address) || isLinkLocal(address) || addressesOf(agent.object).includes(address))
       return { hostNetwork: { pods: known.hostNetwork } };
@@ -93,6 +104,7 @@ export class PodDirectory {
     return {
       byAddress: new Map(own.flatMap((pod) => addressesOf(pod).map((address) => [address, refOf(pod)]))),
       hostNetwork: present.filter(({ spec }) => spec?.hostNetwork).map(refOf),
+      workloads: new Map(all.map(refOf).map(({ namespace, name, workload }) => [`${namespace}/${name}`, workload])),
     };
   }
 }

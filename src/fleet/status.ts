@@ -5,21 +5,44 @@ import { refuseOlder } from '../admin/version.js';
 import { OperatorError } from '../base/errors.js';
 import { groupBy, pushTo } from '../base/lists.js';
 import { describeApiFault } from '../kube/cluster-reader.js';
+import { insteadOf, type LogRecord, recordsOf, STATUS_WINDOW_MS, secondsSince } from './agent-log.js';
 import { type Agent, isReady, onePerNode, RESOLVER_LABEL, RESOLVER_NAME, toAgents } from './agents.js';
 import { configMapFiles, type Uptake, uptakeOf } from './config-files.js';
 import { failureOf, fanOut, type NodeResult, type Progress } from './fan-out.js';
 import type { Fleet } from './fleet.js';
-import { type Answered, judgeNode, judgePod } from './node-status.js';
+import { type Answered, judgeNode, judgePod, type StatusReading } from './node-status.js';
 import { isStaying } from './pod-directory.js';
 
 /** An answer of an unknown shape, from a later version perhaps, fails its own node and no other. */
-export async function askNodeStatus(fleet: Fleet, agent: Agent): Promise<Status> {
-  const status = await fleet.request<Status>(agent, { command: 'status' });
+function checked(status: unknown): Status {
   const { version, configuration, upstreams, records, routes, whyNotReady } = Object(status);
   refuseOlder(version);
   const lists = [upstreams, records, whyNotReady, routes, configuration?.directories];
-  if (typeof configuration?.hash === 'string' && lists.every(Array.isArray)) return status;
+  if (typeof configuration?.hash === 'string' && lists.every(Array.isArray)) return status as Status;
   throw new OperatorError('its answer is not a status that this version can read');
+}
+
+export async function askNodeStatus(fleet: Fleet, agent: Agent): Promise<Status> {
+  return checked(await fleet.request(agent, { command: 'status' }));
+}
+
+async function loggedStatus(fleet: Fleet, agent: Agent): Promise<StatusReading> {
+  let last: LogRecord | undefined;
+  for await (const record of recordsOf(fleet, agent, STATUS_WINDOW_MS))
+    if (record.fields.log === 'status') last = record;
+  if (!last) throw new OperatorError(`its log has no status from the last ${STATUS_WINDOW_MS / 60_000} minutes`);
+  return { status: checked(last.fields.status), loggedSecondsAgo: secondsSince(last.time) };
+}
+
+/** Asks the pod for its status. A user who may not enter it gets the last one in its log. */
+export async function readNodeStatus(fleet: Fleet, agent: Agent): Promise<StatusReading> {
+  try {
+    return { status: await askNodeStatus(fleet, agent) };
+  } catch (error) {
+    const failure = failureOf(error);
+    if (failure.kind !== 'forbidden') throw error;
+    return insteadOf(failure, loggedStatus(fleet, agent));
+  }
 }
 
 /** Upstreams that are down somewhere come first, and then those that most nodes use. */
@@ -107,12 +130,12 @@ export async function summarize(
 export function statusAsker(fleet: Fleet, onUnreadable: (reason: string) => void): (pod: Agent) => Promise<Answered> {
   const filesOf = configMapFiles(fleet.reader);
   return async (pod) => {
-    const status = await askNodeStatus(fleet, pod);
-    const uptake = await uptakeOf(status.configuration, filesOf(pod)).catch((error): Uptake => {
+    const reading = await readNodeStatus(fleet, pod);
+    const uptake = await uptakeOf(reading.status.configuration, filesOf(pod)).catch((error): Uptake => {
       onUnreadable(describeApiFault(error));
       return { state: 'unknown' };
     });
-    return { status, uptake };
+    return { ...reading, uptake };
   };
 }
 
@@ -133,6 +156,8 @@ export async function fleetStatus(fleet: Fleet, onProgress?: Progress): Promise<
     fanOut(onePerNode(pods), ask, onProgress),
     listResolvers(fleet, pods).then((found) => fanOut(found, ask), skip('the resolver')),
   ]);
+  if (nodes.some(({ value }) => value?.loggedSecondsAgo !== undefined))
+    unchecked.set("the zones, the routes and the Corefile's servers", 'a status in a log leaves them out');
   const silentServers = await silentServersOf(fleet, nodes).catch(skip("the servers in the cluster's Corefile"));
   const reasons = Array.from(unchecked, ([check, reason]) => ({ check, reason }));
   return { ...(await summarize(fleet, { pods, nodes, resolvers: resolvers ?? [] }, reasons)), silentServers };

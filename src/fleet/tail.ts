@@ -101,7 +101,12 @@ export class FleetTail {
 
     // An agent can filter by one address itself, which keeps its other queries off the API server.
     const addresses = pod && clients && !clients[0].spec?.hostNetwork ? addressesOf(clients[0]) : [];
-    const narrowed = { ...filter, client: filter.client ?? (addresses.length === 1 ? addresses[0] : undefined) };
+    const narrowed = {
+      ...filter,
+      namespace,
+      pod,
+      client: filter.client ?? (addresses.length === 1 ? addresses[0] : undefined),
+    };
     const keyOf = (agent: Agent): string => [agent.namespace, agent.pod, narrowed.client].join(' ');
     const wanted = new Set(agents.map(keyOf));
     for (const [key, stream] of this.streams) if (!wanted.has(key)) stream.abort();
@@ -136,15 +141,15 @@ export class FleetTail {
 
   private isWanted({ pod, hostNetwork }: Identity): boolean {
     const { namespace, pod: name } = this.options;
-    // The directory knows only the pods of the wanted namespace.
+    // The directory knows only the pods of the wanted namespace, and an agent sends none of another.
     return (
       namespace === undefined || (hostNetwork?.pods ?? [pod]).some((each) => each && (!name || each.name === name))
     );
   }
 
   private async show(agent: Agent, { ownAddress, ...record }: TailRecord): Promise<void> {
-    const identity = await this.directory.identify(agent, record.client, ownAddress === true);
-    if (this.directory.fault) this.sayOnce('pods', `Pods cannot be named: ${this.directory.fault}`);
+    const identity = await this.directory.identify(agent, record.client, ownAddress === true, record.pod);
+    if (this.directory.fault) this.sayOnce('pods', `The list of pods cannot be read: ${this.directory.fault}`);
     const hostNetwork = identity.hostNetwork && true;
     if (this.isWanted(identity))
       await this.options.print({ ...record, node: agent.node, pod: identity.pod, hostNetwork });

@@ -54,7 +54,7 @@ export async function fleetTop(fleet: Fleet, limit: number, onProgress?: Progres
     rank(everyClient, limit).map(async ({ agent, isOwn, ...row }) => ({
       ...row,
       node: agent.node,
-      ...(await directory.identify(agent, row.key, isOwn)),
+      ...(await directory.identify(agent, row.key, isOwn, row.pod)),
     })),
   );
   const queries = total((report) => report.queries);

@@ -1,12 +1,12 @@
-import type { FleetStatus, Status } from '../admin/status.js';
+import type { FleetStatus } from '../admin/status.js';
 import { systemClock as clock, sleep } from '../base/clock.js';
 import { OperatorError } from '../base/errors.js';
 import { type Agent, onePerNode } from './agents.js';
 import { configMapFiles, uptakeOf, type WantedFiles } from './config-files.js';
 import { fanOut, type NodeResult } from './fan-out.js';
 import type { Fleet } from './fleet.js';
-import type { Answered } from './node-status.js';
-import { askNodeStatus, listResolvers, summarize } from './status.js';
+import type { Answered, StatusReading } from './node-status.js';
+import { listResolvers, readNodeStatus, summarize } from './status.js';
 
 interface Counts {
   readonly served: number;
@@ -32,15 +32,15 @@ function countsOf(results: readonly NodeResult<Answered>[]): Counts {
  */
 export async function waitForConfiguration(fleet: Fleet, timeoutMs: number, onRound: OnRound): Promise<FleetStatus> {
   const deadline = clock.now() + timeoutMs;
-  const seen = new Map<string, Status>();
+  const seen = new Map<string, StatusReading>();
   const ask = async (agent: Agent, wanted: WantedFiles): Promise<Answered> => {
     const key = `${agent.namespace}/${agent.pod}`;
     const before = seen.get(key);
     // A pod that serves is not asked again, unless a ConfigMap changes meanwhile.
-    const stillServes = before && (await uptakeOf(before.configuration, wanted)).state === 'served';
-    const status = stillServes ? before : await askNodeStatus(fleet, agent);
-    seen.set(key, status);
-    return { status, uptake: await uptakeOf(status.configuration, wanted) };
+    const stillServes = before && (await uptakeOf(before.status.configuration, wanted)).state === 'served';
+    const reading = stillServes ? before : await readNodeStatus(fleet, agent);
+    seen.set(key, reading);
+    return { ...reading, uptake: await uptakeOf(reading.status.configuration, wanted) };
   };
   const list = async () => {
     const pods = await fleet.pods();

@@ -13,7 +13,7 @@ import { fallbackAsker } from './judge/ask-fallback.js';
 import { Judge, type Probes } from './judge/judge.js';
 import { SelfTest } from './judge/self-test.js';
 import { HostKeeper, type HostOptions } from './keeper.js';
-import { Lease } from './lease.js';
+import { Lease, type LeaseTerm } from './lease.js';
 import { newAgentName } from './presence.js';
 import { runCommand } from './run.js';
 import { exportHostMetrics, factsOf, type HostFault, type HostStatus, statusOfHost } from './status.js';
@@ -147,6 +147,27 @@ export class FailOpen implements UdpWatcher {
     });
   }
 
+  get leaseTerm(): LeaseTerm | undefined {
+    return this.lease.term;
+  }
+
+  /** The packets that took the fallback for want of an agent, as last counted. It is undefined without our table. */
+  get unseenPackets(): number | undefined {
+    const { listing, missing } = this.keeper.table;
+    return listing && !missing.includes('counters') ? listing.packets.diverted - listing.packets.blocked : undefined;
+  }
+
+  /** Brings the table's counters up to date. However often it is called, nft runs once in a check's period. */
+  async recount(): Promise<void> {
+    if (this.keeper.table.expire(CHECK_MS)) await within(this.runtime.clock, RECOUNT_WAIT_MS, this.check());
+  }
+
+  /** Reads the counters now, however long nft takes. */
+  countNow(): Promise<void> {
+    this.keeper.table.expire(0);
+    return this.check();
+  }
+
   /** Stops renewing the lease, and resolves once the kernel has noticed. The link and the rules stay. */
   async release(): Promise<void> {
     this.isReleased = true;
@@ -202,11 +223,6 @@ export class FailOpen implements UdpWatcher {
       this.earlyCheckAt = clock.now();
       void this.check();
     });
-  }
-
-  /** Brings the table's counters up to date. However often it is called, nft runs once in a check's period. */
-  private async recount(): Promise<void> {
-    if (this.keeper.table.expire(CHECK_MS)) await within(this.runtime.clock, RECOUNT_WAIT_MS, this.check());
   }
 
   /** Logs each fact about failing open when it becomes true. */

@@ -8,6 +8,12 @@ export interface LeaseHolder {
   sendToSelf(): boolean;
 }
 
+/** An unbroken stretch in which the lease is held. Each renewal moves its end. */
+export interface LeaseTerm {
+  readonly since: number;
+  until: number;
+}
+
 const RENEW_MS = 250;
 /** The kernel counts time in ticks, so a lease may end a little late. */
 const EXPIRY_MARGIN_MS = 50;
@@ -17,6 +23,8 @@ const EXPIRY_MARGIN_MS = 50;
  * loses the lease with no help from anyone.
  */
 export class Lease {
+  /** The present term, or the last one. */
+  term: LeaseTerm | undefined;
   private holders: readonly LeaseHolder[] = [];
   private renewedAt = Number.NEGATIVE_INFINITY;
   /** Until this time the kernel may still give queries to a listener that we have stopped renewing for. */
@@ -71,7 +79,13 @@ export class Lease {
     this.renewedAt = clock.now();
     const wasRefused = this.refused;
     this.refused = this.holders.filter((holder) => !holder.sendToSelf()).length > 0;
+    if (!this.refused) this.extendTerm(this.renewedAt);
     // A refusal most likely means that the address is gone, and its repair should not wait for the next check.
     if (this.refused && !wasRefused) this.onRefused();
+  }
+
+  private extendTerm(now: number): void {
+    if (!this.term || this.term.until < now) this.term = { since: now, until: now };
+    this.term.until = now + LEASE_MS;
   }
 }

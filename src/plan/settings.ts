@@ -3,6 +3,7 @@ import type { LogFormat } from '../base/log.js';
 import type { Loaded } from '../config/load.js';
 import type { ApiAccess, ListenerRole, PodMode, Server } from '../config/model.js';
 import type { Sources } from '../config/sources.js';
+import type { AuditSpec } from '../history/audit.js';
 import type { HostOptions } from '../host/keeper.js';
 import type { Name } from '../wire/name.js';
 
@@ -72,6 +73,9 @@ export interface Settings {
   readonly triesEdits: boolean;
   /** The node pool whose agent this is. */
   readonly pool?: string | undefined;
+  /** The container runtime keeps its CNI results in this directory. Without it, clients are only addresses. */
+  readonly cniCache?: string | undefined;
+  readonly audit?: AuditSpec | undefined;
   /** Without these options, no interface and no rule is touched. */
   readonly host: HostOptions | undefined;
   /** The process is neardns.service: it reports to systemd, and shares the node with no other agent. */

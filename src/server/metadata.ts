@@ -25,8 +25,9 @@ function partsOf(name: Name, engine: RecordEngine): Metadata {
 
 function readLabel(label: MetadataLabel, query: Query, answer: Answer, engine?: RecordEngine): string | undefined {
   if (label === 'forward/upstream') return answer.via?.replace(/^\w+:\/\//, '');
-  if (label === 'kubernetes/client-namespace') return engine?.namespaceOfPod(query.client.address);
-  if (label === 'kubernetes/client-pod-name') return engine?.nameOfPod(query.client.address);
+  if (label === 'kubernetes/client-namespace')
+    return query.pod?.namespace ?? engine?.namespaceOfPod(query.client.address);
+  if (label === 'kubernetes/client-pod-name') return query.pod?.name ?? engine?.nameOfPod(query.client.address);
   return engine && partsOf(query.name, engine)[label];
 }
 

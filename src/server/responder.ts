@@ -36,6 +36,7 @@ export class Responder {
 
   /** Serving a query never throws. */
   serve(query: Query, outlet: Outlet): void {
+    query.pod = this.router.hooks?.podOf(query);
     const route = this.router.route(query);
     let result: Answer | Promise<Answer>;
     try {

@@ -5,7 +5,7 @@ import type { Observer } from '../telemetry/observer.js';
 import { type Answer, failure } from '../wire/answer.js';
 import { type Name, nameToBytes } from '../wire/name.js';
 import { Class, Rcode } from '../wire/protocol.js';
-import type { Query } from '../wire/query.js';
+import type { Pod, Query } from '../wire/query.js';
 import { PLAIN_STYLE, type ReplyStyle } from '../wire/render.js';
 import { ForwardedAliases } from './forwarded-alias.js';
 import { nameSetMatcher } from './name-set.js';
@@ -20,6 +20,13 @@ export interface Route {
   readonly resolve: Resolver;
   readonly style: ReplyStyle;
   readonly observers: readonly Observer[];
+}
+
+/** What the process does for each of a listener's queries, in this order. */
+export interface QueryHooks extends Observer {
+  /** This hook is told of a whole batch before any of it is served. */
+  prefetch(queries: readonly Query[]): void;
+  podOf(query: Query): Pod | undefined;
 }
 
 interface Entry {
@@ -45,10 +52,9 @@ export class Router {
     lookUp: (query) => this.resolve(query),
   });
 
-  /** @param cache The cache is told of a whole batch before any of it is served. */
   constructor(
     observersOfRejected: readonly Observer[],
-    readonly cache?: { prefetch(queries: readonly Query[]): void },
+    readonly hooks?: QueryHooks,
   ) {
     const resolve: Resolver = ({ fault }) => failure(fault === Rcode.NOERROR ? Rcode.REFUSED : fault, 'server');
     this.rejecting = { zone: undefined, only: undefined, resolve, style: PLAIN_STYLE, observers: observersOfRejected };

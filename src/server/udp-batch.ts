@@ -30,22 +30,25 @@ const IPV4_OFFSET = 4;
 const IPV6_OFFSET = 8;
 const MAPPED_IPV4_OFFSET = 20;
 
-const scratchWords = new Int32Array(PEER_WORDS);
-const scratchBytes = new Uint8Array(scratchWords.buffer);
-/** The text of recent IPv4 addresses, by their last byte. Every miss needs it, and a node has few clients. */
-const knownAddresses = new Array<{ word: number; text: string } | undefined>(256).fill(undefined);
+/** The text of recent addresses, by a hash of their last word. Naming a query's pod needs it, and a node has few clients. */
+const knownAddresses = new Array<{ words: number[]; text: string } | undefined>(1024).fill(undefined);
 /** Retained peers are cut from a slab, because a typed array for each would cost more than the copy. */
 const SLAB_WORDS = 32 * PEER_WORDS;
 let slab = new Int32Array(SLAB_WORDS);
 let slabUsed = 0;
 
-function addressText(offset: number, family: Family): string {
-  if (family === 6) return ipFromBytes(scratchBytes.subarray(offset, offset + 16));
-  const word = scratchWords[offset >> 2];
-  const known = knownAddresses[scratchBytes[offset + 3]];
-  if (known?.word === word) return known.text;
-  const text = ipFromBytes(scratchBytes.subarray(offset, offset + 4));
-  knownAddresses[scratchBytes[offset + 3]] = { word, text };
+function addressText(words: Int32Array, first: number, family: Family): string {
+  const count = family === 4 ? 1 : 4;
+  const last = words[first + count - 1];
+  const slot = Math.imul(last ^ (last >>> 16), 0x9e3779b1) >>> 22;
+  const known = knownAddresses[slot];
+  if (known?.words.length === count) {
+    let index = 0;
+    while (index < count && known.words[index] === words[first + index]) index++;
+    if (index === count) return known.text;
+  }
+  const text = ipFromBytes(new Uint8Array(words.buffer, 4 * first, 4 * count));
+  knownAddresses[slot] = { words: [...words.subarray(first, first + count)], text };
   return text;
 }
 
@@ -63,10 +66,7 @@ class Peer implements Client {
   ) {}
 
   get address(): string {
-    if (this.text === undefined) {
-      for (let index = 0; index < PEER_WORDS; index++) scratchWords[index] = this.words[this.firstWord + index];
-      this.text = addressText(this.addressOffset, this.family);
-    }
+    this.text ??= addressText(this.words, this.firstWord + this.addressOffset / 4, this.family);
     return this.text;
   }
 
@@ -191,7 +191,7 @@ export class BatchUdpListener implements UdpListener, Outlet {
       else if (inLengths[slot] !== LEASE_BYTES) this.dropped.malformed.value++;
       else if (peer.address === this.endpoint.address) this.watcher?.onCall();
     }
-    responder.router.cache?.prefetch(queries);
+    responder.router.hooks?.prefetch(queries);
     this.flushIsDue = true;
     for (const query of queries) responder.serve(query, this);
     this.endBatch();

@@ -1,7 +1,7 @@
 import type { Clock } from '../base/clock.js';
 import type { Answer } from '../wire/answer.js';
 import { Rcode, rcodes } from '../wire/protocol.js';
-import type { Query } from '../wire/query.js';
+import type { Pod, Query } from '../wire/query.js';
 import { NameList } from './name-list.js';
 import type { Observer, SentReply } from './observer.js';
 import { Sampler } from './sampler.js';
@@ -16,8 +16,8 @@ export interface ActivitySnapshot {
   readonly hitRatio: number;
   /** Each latency is an upper bound, at most 1.2 times the true value. */
   readonly latencyMs: { readonly p50: number; readonly p99: number };
-  /** No count in the lists is above the truth. */
-  readonly clients: readonly Ranked[];
+  /** No count in the lists is above the truth. An address has a row for each pod that has had it. */
+  readonly clients: readonly (Ranked & { readonly pod?: Pod })[];
   readonly names: readonly Ranked[];
   /** Each key is a name and its rcode. NXDOMAIN does not count as a failure. */
   readonly failingNames: readonly Ranked[];
@@ -28,6 +28,14 @@ const PERIOD_MS = 150_000;
 const RATE_SECONDS = 10;
 const LATENCY_STEPS_PER_DOUBLING = 4;
 const LATENCY_BUCKETS = 96;
+
+const clientKey = ({ client: { address }, pod }: Query): string =>
+  pod ? `${address} ${pod.namespace} ${pod.name} ${pod.uid ?? ''}` : address;
+
+function withPod({ key, count }: Ranked): ActivitySnapshot['clients'][number] {
+  const [address, namespace, name, uid] = key.split(' ');
+  return { key: address, count, pod: name ? { namespace, name, uid: uid || undefined } : undefined };
+}
 
 class Period {
   queries = 0;
@@ -82,7 +90,7 @@ export class Activity implements Observer {
       queries,
       hitRatio: queries === 0 ? 0 : (current.hits + previous.hits) / queries,
       latencyMs: { p50: this.latencyAt(0.5), p99: this.latencyAt(0.99) },
-      clients: lists.clients.top(limit),
+      clients: lists.clients.top(limit).map(withPod),
       names: lists.names.top(limit),
       failingNames: lists.failing.top(limit),
       missingNames: lists.missing.top(limit),
@@ -91,7 +99,7 @@ export class Activity implements Observer {
 
   private sample(query: Query, answer: Answer, reply: SentReply, weight: number): void {
     const cached = answer.source === 'cache';
-    this.lists.clients.add(query.client.address, weight);
+    this.lists.clients.add(clientKey(query), weight);
     this.lists.names.add(query.name, weight, cached);
     if (answer.rcode === Rcode.NXDOMAIN) this.lists.missing.add(query.name, weight, cached);
     const bucket = Math.ceil(Math.log2(Math.max(reply.durationMs * 1000, 1)) * LATENCY_STEPS_PER_DOUBLING);

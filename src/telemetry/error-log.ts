@@ -4,7 +4,7 @@ import type { ConsolidateRule } from '../config/model.js';
 import type { Answer } from '../wire/answer.js';
 import { rcodes, types } from '../wire/protocol.js';
 import type { Query } from '../wire/query.js';
-import type { Observer } from './observer.js';
+import { type Observer, podFields, podSuffix } from './observer.js';
 import type { Runtime } from './runtime.js';
 
 interface Consolidation extends ConsolidateRule {
@@ -29,10 +29,12 @@ export class ErrorLog implements Observer {
 
   private report(query: Query, rcode: number, error: string): void {
     const { log, clock } = this.runtime;
-    const line = (): string => `plugin/errors: ${rcode} ${query.name} ${types.name(query.type)}: ${error}`;
+    const line = (): string =>
+      `plugin/errors: ${rcode} ${query.name} ${types.name(query.type)}: ${error}${podSuffix(query)}`;
     const fields = () => ({
       log: 'error',
       remote: query.client.address,
+      ...podFields(query),
       name: query.name,
       type: types.name(query.type),
       rcode: rcodes.name(rcode),

@@ -1,3 +1,4 @@
+import type { LogFields } from '../base/log.js';
 import type { Answer } from '../wire/answer.js';
 import { get16 } from '../wire/bytes.js';
 import { RCODE_MASK, Rcode } from '../wire/protocol.js';
@@ -19,6 +20,12 @@ export class SentReply {
 export interface Observer {
   observe(query: Query, answer: Answer, reply: SentReply): void;
 }
+
+/** The keys by which a JSON line of the log names the pod that has asked. */
+export const podFields = ({ pod }: Query): LogFields => ({ namespace: pod?.namespace, pod: pod?.name });
+
+/** A line in CoreDNS's form names the pod at its end, so that all the rest stays in its place. */
+export const podSuffix = ({ pod }: Query): string => (pod ? ` pod=${pod.namespace}/${pod.name}` : '');
 
 export function rcodeOf(query: Query, reply: SentReply): number {
   return query.fault === Rcode.BADVERS ? Rcode.BADVERS : reply.flags & RCODE_MASK;

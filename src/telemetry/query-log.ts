@@ -1,5 +1,6 @@
 import type { Log, LogFields } from '../base/log.js';
 import { memoizeWeakly } from '../base/memoize.js';
+import { COMMON_LOG_FORMAT } from '../config/defaults.js';
 import {
   isLogField,
   type LogField,
@@ -12,7 +13,7 @@ import { type Answer, pluginOf } from '../wire/answer.js';
 import { isWithinAny } from '../wire/name.js';
 import { classes, Flag, MAX_MESSAGE_BYTES, Rcode, rcodes, types } from '../wire/protocol.js';
 import type { Query } from '../wire/query.js';
-import { type Observer, rcodeOf, type SentReply } from './observer.js';
+import { type Observer, podFields, podSuffix, rcodeOf, type SentReply } from './observer.js';
 
 export type MetadataReader = (label: MetadataLabel, query: Query, answer: Answer) => string | undefined;
 
@@ -62,7 +63,8 @@ function compile(format: string): Field[] {
 
 /** A block's rules serve all its zones, so each is compiled once. */
 const compiled = memoizeWeakly(({ format }: LogRule) => ({
-  fields: compile(format),
+  // A format of the operator's own has placeholders for the pod.
+  fields: format === COMMON_LOG_FORMAT ? [...compile(format), podSuffix] : compile(format),
   labels: splitLogFormat(format).flatMap((piece) => metadataLabelOf(piece) ?? []),
 }));
 
@@ -101,6 +103,7 @@ export class QueryLog implements Observer {
       log: 'query',
       ...Object.fromEntries(fields),
       remote: query.client.address,
+      ...podFields(query),
       local: site.address || '::',
       duration: Number((reply.durationMs / 1000).toFixed(9)),
       source: pluginOf(answer.source),

@@ -2,7 +2,7 @@ import type { Clock } from '../base/clock.js';
 import { type Answer, pluginOf } from '../wire/answer.js';
 import { isWithin, type Name } from '../wire/name.js';
 import { rcodes, types } from '../wire/protocol.js';
-import type { Protocol, Query } from '../wire/query.js';
+import type { Pod, Protocol, Query } from '../wire/query.js';
 import { type Observer, rcodeOf, type SentReply } from './observer.js';
 
 export interface TailFilter {
@@ -10,11 +10,15 @@ export interface TailFilter {
   /** The filter matches this name and those below it. */
   readonly name?: Name;
   readonly rcode?: number;
+  /** These two keep out the queries of other pods. Those of a client that has no name pass. */
+  readonly namespace?: string;
+  readonly pod?: string;
 }
 
 export interface TailEvent {
   readonly time: number;
   readonly client: string;
+  readonly pod?: Pod | undefined;
   readonly protocol: Protocol;
   readonly name: Name;
   readonly type: string;
@@ -34,6 +38,9 @@ interface TailReader {
   accepts(): boolean;
   send(event: TailEvent): void;
 }
+
+const isOtherPod = ({ namespace, name }: Pod, filter: TailFilter): boolean =>
+  (filter.namespace ?? namespace) !== namespace || (filter.pod ?? name) !== name;
 
 /** Streams queries to `neardns tail`. With no reader it costs one comparison. */
 export class Tail implements Observer {
@@ -63,10 +70,12 @@ export class Tail implements Observer {
       const { filter } = reader;
       if (filter.rcode !== undefined && filter.rcode !== rcode) continue;
       if (filter.client !== undefined && filter.client !== query.client.address) continue;
+      if (query.pod && isOtherPod(query.pod, filter)) continue;
       if ((filter.name !== undefined && !isWithin(query.name, filter.name)) || !reader.accepts()) continue;
       reader.send({
         time: this.clock.wallNow(),
         client: query.client.address,
+        pod: query.pod,
         protocol: query.client.protocol,
         name: query.name,
         type: types.name(query.type),

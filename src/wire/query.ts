@@ -31,6 +31,13 @@ export interface Client {
   retain(): Client;
 }
 
+export interface Pod {
+  readonly namespace: string;
+  readonly name: string;
+  /** Older runtimes do not pass the UID on. */
+  readonly uid?: string | undefined;
+}
+
 export class KnownClient implements Client {
   constructor(
     readonly protocol: Protocol,
@@ -69,6 +76,8 @@ export class Query {
   fault: number = Rcode.NOERROR;
   /** How many aliases led to this question. */
   depth = 0;
+  /** This pod had the client's address when the query arrived. */
+  pod: Pod | undefined = undefined;
   private isRetained = false;
   private spelled: Name | undefined = undefined;
   private folded: Name | undefined = undefined;
@@ -179,6 +188,7 @@ export class Query {
     query.udpSize = this.udpSize;
     query.wantsStamps = this.wantsStamps;
     query.depth = this.depth;
+    query.pod = this.pod;
     return query;
   }
 }

@@ -8,9 +8,11 @@ import { removeUnusedRecords } from '../../src/cluster/saved-records.js';
 import { testLab } from '../support/servers.js';
 
 const OURS = [
+  'agent-audit.jsonl',
   'agent-cache.jsonl',
   'agent-cache.jsonl.0123456789abcdef.tmp',
   'agent-configuration.jsonl',
+  'agent-history.jsonl',
   'cluster-dns.jsonl',
   'records-0123456789ab.jsonl',
   'records-0123456789abcdef.jsonl',

@@ -133,7 +133,7 @@ describe('docs/json-output.md', () => {
     Object.assign(following.io, leak);
     Object.defineProperty(following.applier, 'clusterDns', { value: [{ address: '10.96.0.10', port: 53, ...leak }] });
     await following.ask('www.example', 'A', { listener: '169.254.10.11:53' });
-    const embedded = await start({ flags: { records: CLUSTER_FILE } });
+    const embedded = await start({ flags: { records: CLUSTER_FILE, cniCache: '/nonexistent' } });
     return [following.daemon.status(), embedded.daemon.status()];
   }
 

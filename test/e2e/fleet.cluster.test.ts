@@ -31,6 +31,14 @@ const json = async (...args) => {
 let crawler = '';
 const inCrawler = (...command) => kubectl('-n', 'shop', 'exec', crawler, '--', ...command);
 
+/** Returns the flags that make a command run as the default ServiceAccount of a namespace. */
+async function asAccountOf(namespace) {
+  const config = JSON.parse(readFileSync(cluster.laptop.kubeconfig, 'utf8'));
+  config.users.push({ name: 'on-call', user: { token: await kubectl('-n', namespace, 'create', 'token', 'default') } });
+  config.contexts.push({ name: 'on-call', context: { cluster: 'lab', user: 'on-call' } });
+  return ['--kubeconfig', lab.file(`on-call-${namespace}`, config), '--context', 'on-call'];
+}
+
 beforeAll(async () => {
   // With this Corefile every name takes a shortcut, so no CoreDNS has to run.
   const stock = objectsOf(readFileSync(fixture('stock/coredns.yaml'), 'utf8'));
@@ -77,7 +85,7 @@ test('top finds a flooding pod on the second node by name, and tail and flush fo
   });
   expect(top.clients[0]).toMatchObject({
     node: SECOND_NODE,
-    pod: { namespace: 'shop', name: crawler, workload: 'Deployment/crawler' },
+    pod: { namespace: 'shop', name: crawler, uid: expect.any(String), workload: 'Deployment/crawler' },
   });
   expect(top.names[0].key).toBe('*.crawl.example.');
   expect(top.names[0].count).toBeLessThanOrEqual(sent);
@@ -158,10 +166,7 @@ test('the rights that the docs list are enough, and a missing one is named', asy
     ['apply', '-f', '-'],
     /```yaml\n([^`]*)```/.exec(docs)[1].replaceAll('YOUR-USER', 'system:serviceaccount:shop:default'),
   );
-  const config = JSON.parse(readFileSync(cluster.laptop.kubeconfig, 'utf8'));
-  config.users.push({ name: 'on-call', user: { token: await kubectl('-n', 'shop', 'create', 'token', 'default') } });
-  config.contexts.push({ name: 'on-call', context: { cluster: 'lab', user: 'on-call' } });
-  const asOnCall = ['--kubeconfig', lab.file('on-call', config), '--context', 'on-call'];
+  const asOnCall = await asAccountOf('shop');
   await eventually('the rights', async () => (await json('status', ...asOnCall)).counts.unknown === 0);
   expect((await json('status', ...asOnCall)).unchecked).toEqual([]);
   await kubectl(...SYSTEM, 'delete', 'rolebinding', 'neardns-operator');
@@ -170,4 +175,48 @@ test('the rights that the docs list are enough, and a missing one is named', asy
       'lacks the right to "get" the resource "pods/exec" in the namespace "kube-system"',
     ),
   );
+});
+
+test('with only the role view, history finds the failed lookup of a finished Job after its agent was replaced', async () => {
+  await kubectl('create', 'clusterrolebinding', 'on-call', '--clusterrole=view', '--serviceaccount=bank:default');
+  const asViewer = await asAccountOf('bank');
+  const resolves = () => inCrawler('lookup-glibc', 'ledger.bank').then((address) => address === '10.96.7.7');
+  await eventually('the Service', resolves);
+  await kubectl('-n', 'bank', 'delete', 'service', 'ledger');
+  await eventually('the denial', async () => !(await resolves().catch(() => false)));
+  const spec = clientSpec({ nodeName: SECOND_NODE, restartPolicy: 'Never' });
+  // On a busy machine the agent may stall for one lookup, so the Job makes several.
+  spec.containers[0].command = [
+    'busybox',
+    'sh',
+    '-c',
+    'for try in 1 2 3; do lookup-glibc ledger; busybox sleep 1; done',
+  ];
+  await apply([
+    {
+      apiVersion: 'batch/v1',
+      kind: 'Job',
+      metadata: { namespace: 'bank', name: 'report' },
+      spec: { template: { spec } },
+    },
+  ]);
+  await kubectl('-n', 'bank', 'wait', '--for=condition=Complete', 'job/report', TIMEOUT);
+  await kubectl(...SYSTEM, 'delete', 'pods', '-l', AGENTS, `--field-selector=spec.nodeName=${SECOND_NODE}`);
+  await rolledOut('daemonset/node-local-dns');
+
+  const history = await eventually('the end of failing open', async () => {
+    const report = await json('history', '-n', 'bank', ...asViewer);
+    return report.events.some(({ detail, until }) => detail === 'the agent was stopped' && until) && report;
+  });
+  expect(history.nodes).toMatchObject(Array(2).fill({ failure: { kind: 'forbidden' } }));
+  const denied = history.lookups.filter(({ kind }) => kind === 'denied');
+  expect(denied[0]).toMatchObject({
+    name: 'ledger.bank.svc.cluster.local.',
+    node: SECOND_NODE,
+    pod: expect.stringMatching(/^report-/),
+    workload: 'Job/report',
+  });
+  expect(denied.filter(({ name }) => name !== denied[0].name)).toEqual([]);
+  const { stdout } = await neardns('status', ...asViewer);
+  expect(stdout).toMatch(/^2 nodes: \d serving[\s\S]*Resolvers +2 of 2[\s\S]*Read from logs, as last written: /);
 });

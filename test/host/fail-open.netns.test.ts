@@ -1,6 +1,8 @@
 import { afterEach, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { writeCniResult } from '../../scripts/lab/cni-cache.js';
 import { sleep, until } from '../../scripts/lab/lab.js';
 import { ADDRESS, buildNode, startNsd } from '../../scripts/lab/netns.js';
+import { askAgent } from '../../src/admin/client.js';
 import { CLUSTER_FILE, HELLO, OUTSIDE_ZONE } from '../support/fixtures.js';
 import { recordLaunches, sharedLab } from '../support/servers.js';
 
@@ -92,6 +94,54 @@ test('every client fails open: in Preferred, when frozen, killed, stopped and Di
   await until('the fallback', async () => (await whoAnswers(net.node, ADDRESS.clusterListener)) === 'fallback');
   expect(await agent.stop()).toBe(0);
   await expectEverywhere('fallback');
+});
+
+test('the history has each period of failing open, with the queries that took the fallback', async () => {
+  const stateDir = lab.directory();
+  const start = () => net.node.serve(SIMPLE, { stateDir });
+  let agent = await start();
+  const periods = async () =>
+    JSON.parse((await agent.ask('history', '--json')).stdout).events.filter(({ kind }) => kind === 'failing-open');
+  const divert = async (count) => {
+    for (let left = count; left > 0; left--)
+      expect(await whoAnswers(net.pod, ADDRESS.clusterListener)).toBe('fallback');
+  };
+  await agent.waitFor(/"log":"history"/);
+  agent.signal('SIGSTOP');
+  await sleep(1000);
+  await divert(2);
+  agent.signal('SIGCONT');
+  await until('the first period', async () => (await periods()).some(({ unseen }) => unseen));
+  for (const [signal, count] of [
+    ['SIGTERM', 3],
+    ['SIGKILL', 4],
+  ]) {
+    await askAgent({ stateDir, timeoutMs: 60_000 }, { command: 'save' });
+    await agent.stop(signal);
+    await divert(count);
+    agent = await start();
+    await until('the period to end', async () => (await periods()).every(({ until }) => until));
+  }
+  // A busy machine may stall the agent at other times, when nobody asks.
+  expect((await periods()).filter(({ unseen }) => unseen > 0)).toMatchObject([
+    { unseen: 2, detail: 'the agent stalled' },
+    { unseen: 3 },
+    { unseen: 4 },
+  ]);
+});
+
+test('a pod is named over both families and both transports', async () => {
+  const directory = lab.directory();
+  const links = JSON.parse(await net.pod.run(['ip', '-json', 'address', 'show', 'scope', 'global']));
+  const addresses = links.flatMap(({ addr_info }) => addr_info.flatMap(({ local }) => local ?? []));
+  const agent = await net.node.serve(['agent', ...DUAL_STACK, '--cni-cache', directory]);
+  writeCniResult(directory, 'shop/web-0', addresses);
+  for (const server of [ADDRESS.clusterListener, ADDRESS.clusterListener6])
+    for (const transport of ['+notcp', '+tcp'])
+      await until('the agent', async () => (await whoAnswers(net.pod, server, transport)) === 'agent');
+  const { clients } = await askAgent({ stateDir: agent.stateDir, timeoutMs: 60_000 }, { command: 'top', limit: 9 });
+  const named = clients.filter(({ pod, count }) => pod?.name === 'web-0' && count >= 2);
+  expect([named.map(({ key }) => key).sort(), addresses.length]).toEqual([addresses.sort(), 2]);
 });
 
 test('a dry run changes nothing and prints what nft accepts; teardown removes what is ours and nothing else', async () => {

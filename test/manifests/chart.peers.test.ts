@@ -1,8 +1,10 @@
 import { cpSync } from 'node:fs';
 import { join } from 'node:path';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { startApiServer } from '../../scripts/lab/api-server.js';
 import { namespace, service } from '../../scripts/lab/objects.js';
+import { AGENT_FLAGS, withEnvironment } from '../../src/cli/flags.js';
+import { agentSettings } from '../../src/cli/settings.js';
 import { builtInAgentFile } from '../../src/config/defaults.js';
 import { validate } from '../support/configs.js';
 import { CHART, dryRunOf, objectsOf } from '../support/helm.js';
@@ -101,6 +103,23 @@ test("the agent's resources merge with the defaults, which give way to a value t
   expect(await merged({ limits: { cpu: 1, memory: '1G' } })).toEqual({ requests, limits: { cpu: 1, memory: '1G' } });
   expect((await merged({ requests: { memory: '0.5Gi' } })).limits).toEqual({ memory: '0.5Gi' });
   expect((await merged({ limits: { cpu: '1m', memory: '32Mi' } })).requests).toEqual({ cpu: '1m', memory: '32Mi' });
+});
+
+test('agent.cniCache moves or removes the mount, and agent.auditLog gives flags that the agent accepts', async () => {
+  const moved = await render({ agent: { cniCache: '/data/cni: results', auditLog: { enabled: true, limit: 20_000 } } });
+  expect(podOf(moved['DaemonSet node-local-dns']).volumes).toContainEqual({
+    name: 'cni-cache',
+    hostPath: { path: '/data/cni: results', type: 'DirectoryOrCreate' },
+  });
+  const agent = agentOf(moved);
+  expect(agent.volumeMounts).toContainEqual({ name: 'cni-cache', mountPath: '/var/lib/cni/results', readOnly: true });
+  for (const { name, value } of agent.env.filter((each) => /AUDIT|CNI/.test(each.name))) vi.stubEnv(name, value);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  expect(agentSettings(withEnvironment(AGENT_FLAGS))).toMatchObject({
+    cniCache: '/var/lib/cni/results',
+    audit: { intervalMs: 300_000, limit: 20_000 },
+  });
+  expect(JSON.stringify(await render({ agent: { cniCache: '' } }))).not.toMatch(/cni.cache|AUDIT/i);
 });
 
 test('agent.zones adds to the shipped zones of the cluster listener, in any spelling that the agent accepts', async () => {

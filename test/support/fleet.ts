@@ -39,6 +39,7 @@ export async function loopbackFleet(lab, bins, args, config) {
     if (node) commands.push(runHere(lab, session, node.stateDir, node.bin));
     else session.fail(`exec: "${session.command[0]}": executable file not found in $PATH`);
   };
+  api.log = (pod) => nodes[pod.replace('agent-', '')]?.stdout ?? '';
   const env = { KUBECONFIG: api.kubeconfig, NEARDNS_REQUEST_TIMEOUT: '2m' };
   const neardns = (...command) => lab.neardns(command, { env });
   return {

@@ -50,6 +50,7 @@ spec:
             - {name: NEARDNS_CLUSTER_DOMAIN, value: cluster.local}
             # With "none", every name takes a shortcut, whatever the cluster's Corefile says.
             - {name: NEARDNS_CLUSTER_COREFILE, value: /etc/coredns/Corefile}
+            - {name: NEARDNS_CNI_CACHE, value: /var/lib/cni/results}
             - {name: NEARDNS_NODE_LISTEN, value: 169.254.10.10}
             - {name: NEARDNS_CLUSTER_LISTEN, value: 169.254.10.11}
             - {name: NEARDNS_CLUSTER_DNS, value: $(NODE_LOCAL_DNS_RESOLVER_SERVICE_HOST)}
@@ -83,6 +84,7 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/neardns, readOnly: true}
             - {name: state, mountPath: /var/lib/neardns}
+            - {name: cni-cache, mountPath: /var/lib/cni/results, readOnly: true}
             - {name: coredns, mountPath: /etc/coredns, readOnly: true}
             - {name: coredns-custom, mountPath: /etc/coredns/custom, readOnly: true}
       volumes:
@@ -90,6 +92,9 @@ spec:
           configMap: {name: node-local-dns-config}
         - name: state
           hostPath: {path: /var/lib/neardns, type: DirectoryOrCreate}
+        # The runtime's files name the pods. On a new node the agent starts before any pod has made the directory.
+        - name: cni-cache
+          hostPath: {path: /var/lib/cni/results, type: DirectoryOrCreate}
         # The cluster's Corefile and its imports lie where CoreDNS's own pod has them.
         - name: coredns
           projected:

@@ -62,6 +62,15 @@
 {{- include "neardns.corefileEnv" . }}
 {{- include "neardns.corefileAcceptEnv" $facts.corefile.accept }}
 {{- end }}
+{{- if .Values.agent.cniCache }}
+- {name: NEARDNS_CNI_CACHE, value: /var/lib/cni/results}
+{{- end }}
+{{- $audit := .Values.agent.auditLog | default dict }}
+{{- if $audit.enabled }}
+- {name: NEARDNS_AUDIT_LOG, value: "true"}
+- {name: NEARDNS_AUDIT_INTERVAL, value: {{ $audit.interval | default "5m" | quote }}}
+- {name: NEARDNS_AUDIT_LIMIT, value: {{ $audit.limit | default 5000 | int | quote }}}
+{{- end }}
 - {name: NEARDNS_NODE_LISTEN, value: {{ join "," .Values.agent.nodeListen | default "none" | quote }}}
 - {name: NEARDNS_CLUSTER_LISTEN, value: {{ join "," $listen | quote }}}
 {{- if $facts.hasResolver }}

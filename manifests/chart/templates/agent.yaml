@@ -62,6 +62,9 @@ spec:
           volumeMounts:
             - {name: config, mountPath: {{ $pool.directory }}, readOnly: true}
             - {name: state, mountPath: /var/lib/neardns}
+            {{- if $agent.cniCache }}
+            - {name: cni-cache, mountPath: /var/lib/cni/results, readOnly: true}
+            {{- end }}
             {{- if .Values.clusterCorefile.follow }}
             {{- include "neardns.corefileMounts" . | trim | nindent 12 }}
             {{- end }}
@@ -71,6 +74,10 @@ spec:
           configMap: {name: {{ $pool.daemonSet }}-config}
         - name: state
           hostPath: {path: /var/lib/neardns, type: DirectoryOrCreate}
+        {{- with $agent.cniCache }}
+        - name: cni-cache
+          hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}
+        {{- end }}
         {{- if .Values.clusterCorefile.follow }}
         {{- include "neardns.corefileVolumes" $facts.corefile.mounts | trim | nindent 8 }}
         {{- end }}

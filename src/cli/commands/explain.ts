@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { UsageError } from '../../base/errors.js';
 import { groupBy } from '../../base/lists.js';
-import { plural } from '../../base/text.js';
+import { describeSpan, plural } from '../../base/text.js';
 import { type Explanation, explain } from '../../diagnose/explain/explain.js';
 import { nodeSite, podSite } from '../../diagnose/explain/node-site.js';
 import { type Site, thisMachine } from '../../diagnose/explain/site.js';
@@ -9,12 +9,14 @@ import type { Step } from '../../diagnose/explain/step.js';
 import { Fleet } from '../../fleet/fleet.js';
 import { type PodName, parsePodName } from '../../fleet/live-pod.js';
 import { type FlagsOf, readValue } from '../flags.js';
-import { milliseconds, paint, printJson, printLines, table } from '../output.js';
+import { askerOf, resultOf } from '../history-lines.js';
+import { milliseconds, paint, printJson, printLines, section, table } from '../output.js';
 import { reportLines } from '../report-lines.js';
 import { stateDirOf } from '../state-dir.js';
 import * as read from '../values.js';
 
 const MAX_ANSWERS_SHOWN = 6;
+const MAX_FAILURES_SHOWN = 5;
 const ORIGINS: Record<string, string> = { push: 'denied on the node', kubernetes: 'from the cluster records' };
 
 function describeRoute({ cache, ageSeconds, via, source }: Step): string {
@@ -47,6 +49,20 @@ function describeCandidate(steps: readonly Step[], index: number): string[] {
   ];
 }
 
+function recentLines({ recentFailures }: Explanation): string[] {
+  const rows = recentFailures
+    .slice(0, MAX_FAILURES_SHOWN)
+    .map((sum) => [
+      `${describeSpan(Date.now() - sum.until)} ago`,
+      `${plural(sum.count, 'query', 'queries')} ${sum.kind}`,
+      sum.name ?? '',
+      askerOf(sum),
+      resultOf(sum),
+    ]);
+  const hidden = recentFailures.length - rows.length;
+  return [...table(rows, '  '), ...(hidden > 0 ? [`  and ${hidden} more, which "neardns history" shows`] : [])];
+}
+
 function describe(explanation: Explanation): string[] {
   const { name, pod, node, resolver, ndots, candidates, steps, resolved, wastedQueries, cure } = explanation;
   const walk = groupBy(steps, (step) => step.name).flatMap(describeCandidate);
@@ -64,6 +80,7 @@ function describe(explanation: Explanation): string[] {
     ...reportLines(explanation),
     ...(resolved === undefined ? [] : [verdict, waste]),
     ...cure.map((advice, index) => paint(undefined, `${index === 0 ? 'Cure:' : '  or:'} ${advice}`)),
+    ...section('Recent failures of this name on the node', recentLines(explanation)),
   ];
 }
 

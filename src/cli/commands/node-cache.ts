@@ -6,7 +6,7 @@ import { quote } from '../../base/text.js';
 import { parseDuration } from '../../base/units.js';
 import { loadNodeCacheConfig } from '../../config/node-cache.js';
 import type { Settings } from '../../plan/settings.js';
-import { HOST_FLAGS, longName, SERVER_FLAGS, type Values } from '../flags.js';
+import { HOST_FLAGS, longName, RECORDING_FLAGS, SERVER_FLAGS, type Values } from '../flags.js';
 import { COREDNS_FLAGS, parseGoFlags, printedInformation } from '../go-flags.js';
 import { agentSettings, clusterDnsFromVariables } from '../settings.js';
 import { startServer } from '../start-server.js';
@@ -64,6 +64,7 @@ const TABLE = {
   ...COREDNS_FLAGS,
   ...SERVER_FLAGS,
   ...HOST_FLAGS,
+  ...RECORDING_FLAGS,
 };
 
 function notices(flags: Values<typeof TABLE>): string[] {

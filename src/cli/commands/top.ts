@@ -14,8 +14,9 @@ function describe(report: TopReport, limit: number): string[] {
     `${queriesPerSecond.toFixed(1)} queries/s   hits ${(100 * hitRatio).toFixed(1)}%   p50 ${milliseconds(latencyMs.p50)}   p99 ${milliseconds(latencyMs.p99)}`,
     `Upstreams: ${upstreams.map((upstream) => paint(upstream.healthy && !upstream.looping ? 'green' : 'red', describeUpstream(upstream))).join(', ') || 'none'}`,
     paint('dim', `${queries} queries in the last ${windowSeconds}s; the counts below are lower bounds`),
-    ...countLines('Clients', report.clients.slice(0, limit), ({ key }) => [
-      ownAddresses.includes(key) ? `${key}  (host network)` : key,
+    ...countLines('Clients', report.clients.slice(0, limit), ({ key, pod }) => [
+      key,
+      pod ? `${pod.namespace}/${pod.name}` : ownAddresses.includes(key) ? '(host network)' : '',
     ]),
     ...nameLines(report, limit),
   ];

@@ -1,3 +1,4 @@
+import { describeSpan } from '../../base/text.js';
 import { groupNodes, nameNodes } from '../../fleet/node-groups.js';
 import { paint, section, type Tone } from '../output.js';
 
@@ -17,6 +18,15 @@ export function nodeLines(pairs: Iterable<readonly [node: string, text: string]>
   });
   const hidden = [...new Set(groups.slice(MAX_GROUPS_SHOWN).flatMap(({ nodes }) => nodes))];
   return hidden.length > 0 ? [...lines, `  ${paint(tone, nameNodes(hidden))}: more, which --json shows`] : lines;
+}
+
+/** Says which pods were read through their logs, and how old those readings are. */
+export function readFromLogLines(pods: readonly { name: string; loggedSecondsAgo?: number | undefined }[]): string[] {
+  const ages = pods.flatMap(({ name, loggedSecondsAgo: seconds }) => (seconds === undefined ? [] : { name, seconds }));
+  const oldestFirst = ages
+    .sort((a, b) => b.seconds - a.seconds)
+    .map(({ name, seconds }) => `${name} ${describeSpan(1000 * seconds)} ago`);
+  return ages.length > 0 ? [paint('yellow', `Read from logs, as last written: ${nameNodes(oldestFirst)}`)] : [];
 }
 
 export function skippedLines(unchecked: readonly { check: string; reason: string }[]): string[] {

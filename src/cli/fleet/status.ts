@@ -9,7 +9,7 @@ import type { FlagsOf } from '../flags.js';
 import { milliseconds, paint, printJson, printLines, section, shortHash, table } from '../output.js';
 import { showProgress } from '../progress.js';
 import { silentServerLines, statusLines } from '../status-lines.js';
-import { nodeLines, skippedLines } from './lines.js';
+import { nodeLines, readFromLogLines, skippedLines } from './lines.js';
 
 const MAX_ROWS = 8;
 
@@ -90,6 +90,7 @@ function describe(report: FleetStatus, isOneNode: boolean): string[] {
   const bare = withoutAgent.map((node) => [node, 'no agent is scheduled there'] as const);
   return [
     ...(isOneNode && status ? [paint('bold', `Node ${only}`), ...statusLines(status)] : summaryLines(report)),
+    ...readFromLogLines(everyPod(report)),
     ...section('Faults', [...silentServerLines(silentServers), ...nodeLines(said('faults'), 'red')]),
     ...section('Notes', nodeLines([...said('notes'), ...bare], 'yellow')),
     ...skippedLines(unchecked),

@@ -16,7 +16,8 @@ const percent = (ratio: number): string => `${(100 * ratio).toFixed(1)}%`;
 
 type Client = FleetTop['clients'][number];
 
-const addressCells = ({ key, node, hostNetwork }: Client): string[] => [key, node, hostNetwork ? '(host network)' : ''];
+const addressCells = (client: Client): string[] =>
+  client.pod ? clientCells(client) : [client.key, '', client.node, client.hostNetwork ? '(host network)' : ''];
 
 function clientCells({ key, node, pod, hostNetwork }: Client): string[] {
   if (!hostNetwork) return [pod ? `${pod.namespace}/${pod.name}` : '(no such pod now)', pod?.workload ?? '', node, key];
@@ -40,7 +41,7 @@ function describe(report: FleetTop, limit: number): string[] {
       `p50 ${milliseconds(node.latencyMs.p50)}`,
       `p99 ${milliseconds(node.latencyMs.p99)}`,
     ]);
-  // Without the list of pods, every client would seem to be a pod that has gone.
+  // Without the list of pods, every client without a name would seem to be a pod that has gone.
   const cellsOf = unchecked.length > 0 ? addressCells : clientCells;
   const reasons = failures.map(({ node, reason }) => [node, reason] as const);
   return [

@@ -3,6 +3,7 @@ import { plural } from '../../base/text.js';
 import { DEFAULT_CLUSTER_DOMAIN, DEFAULT_LISTENERS } from '../../config/defaults.js';
 import { parseResolvConf, type ResolvConf } from '../../config/resolv-conf.js';
 import { realSources } from '../../config/sources.js';
+import type { Sum } from '../../history/entries.js';
 import { type Name, withoutDot } from '../../wire/name.js';
 import { Type } from '../../wire/protocol.js';
 import { kubeletResolvConf, MAX_NAMESERVERS, type PodDns } from '../kubelet.js';
@@ -11,6 +12,7 @@ import { Report, type Results } from '../report.js';
 import { checkEndpoints, explainFromCluster, isServiceName } from './cluster-reasons.js';
 import { explainDnsPolicy } from './dns-policy.js';
 import { explainBlock, explainCapture, explainFailures, explainSlowness } from './lookup-reasons.js';
+import { recentFailures } from './recent-failures.js';
 import { candidatesFor, muslIgnoresSearch, ndotsOf, type StubResolver, walkSearchList } from './search.js';
 import type { Site } from './site.js';
 import { type Asker, endsTheAsking, type Step } from './step.js';
@@ -39,6 +41,8 @@ export interface Explanation extends Results {
   readonly resolved: boolean | undefined;
   readonly wastedQueries: number;
   readonly cure: readonly string[];
+  /** What the node's history has for the candidates. */
+  readonly recentFailures: readonly Sum[];
 }
 
 async function clientResolvConf(
@@ -184,5 +188,6 @@ export async function explain(name: string, options: ExplainOptions, site: Site)
   if (walk?.resolved || steps.every(({ result }) => endsTheAsking(result))) explainSlowness(steps, report);
   const wasted = walk?.resolved && !isCaptured ? waste(name, conf, steps) : { wastedQueries: steps.length, cure: [] };
   const asked = { name, pod: site.pod?.id, node: site.node, resolver, ndots: ndotsOf(conf), candidates };
-  return { ...asked, steps, resolved: walk?.resolved, ...wasted, ...report };
+  const recent = await recentFailures(site, candidates, report);
+  return { ...asked, steps, resolved: walk?.resolved, ...wasted, recentFailures: recent, ...report };
 }

@@ -1,4 +1,5 @@
 import { randomToken } from '../../base/random.js';
+import { SLOW_LOOKUP_MS } from '../../history/trouble.js';
 import { isValidName, isWithin, type Name, under, withoutDot } from '../../wire/name.js';
 import { types } from '../../wire/protocol.js';
 import type { Report } from '../report.js';
@@ -6,8 +7,6 @@ import { type Asker, endsTheAsking, type Step } from './step.js';
 
 // These reasons come from the lookup's own steps. cluster-reasons.ts has those that come from the cluster's objects.
 
-/** A lookup of this length is felt by whoever waits for it. */
-const SLOW_LOOKUP_MS = 1000;
 /** The extended errors by which a server says that it withholds an answer (RFC 8914). */
 const WITHHELD: Partial<Record<number, string>> = { 15: 'Blocked', 16: 'Censored', 17: 'Filtered', 18: 'Prohibited' };
 const BLOCKING_DIRECTIVES = ['acl', 'template'];

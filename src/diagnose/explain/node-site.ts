@@ -5,6 +5,7 @@ import { OperatorError } from '../../base/errors.js';
 import type { Agent } from '../../fleet/agents.js';
 import { failureOf } from '../../fleet/fan-out.js';
 import type { Fleet } from '../../fleet/fleet.js';
+import { mayHaveLog, nodeHistory } from '../../fleet/history.js';
 import { type PodName, readLivePod } from '../../fleet/live-pod.js';
 import { askNodeStatus } from '../../fleet/status.js';
 import type { Container } from '../../kube/exec.js';
@@ -63,6 +64,8 @@ export async function nodeSite(fleet: Fleet, node: string | undefined, client?: 
   return {
     node,
     agent,
+    history:
+      found && (agent.status || mayHaveLog(agent.failure)) ? nodeHistory.bind(undefined, fleet, found) : undefined,
     cluster: async () => fleet.reader,
     nodeResolvConf: async () =>
       found && agent.status && fleet.request<string>(found, { command: 'resolv-conf' }).catch(() => undefined),

@@ -2,6 +2,7 @@ import { askAgent } from '../../admin/client.js';
 import { type Endpoint, formatEndpoint, isWildcard, localAddresses, parseEndpoint } from '../../base/address.js';
 import { DEFAULT_LISTENERS } from '../../config/defaults.js';
 import { realSources } from '../../config/sources.js';
+import type { HistoryRequest, NodeHistory } from '../../history/recorder.js';
 import { ClusterReader, findKubeconfig, NO_KUBECONFIG } from '../../kube/cluster-reader.js';
 import type { PodDns } from '../kubelet.js';
 import type { Report } from '../report.js';
@@ -14,6 +15,8 @@ export interface Site {
   readonly agent: RunningAgent;
   /** A live pod's `resolvConf` is undefined if the file could not be read. */
   readonly pod?: { readonly id: string; readonly dns: PodDns; readonly resolvConf: string | undefined };
+  /** A site without an agent has no history. */
+  readonly history: ((request: HistoryRequest) => Promise<NodeHistory>) | undefined;
   /** Throws if there is no kubeconfig. */
   cluster(): Promise<ClusterReader>;
   /** Returns undefined if the site is not a node, or its file cannot be read. */
@@ -40,6 +43,10 @@ export async function thisMachine(stateDir: string, access: { kubeconfig?: strin
   const kubeconfig = findKubeconfig(access.kubeconfig);
   return {
     agent,
+    history:
+      agent.status?.role === 'agent'
+        ? (request) => askAgent({ stateDir }, { command: 'history', ...request })
+        : undefined,
     cluster: () =>
       kubeconfig ? ClusterReader.connect(kubeconfig, access.context) : Promise.reject(new Error(NO_KUBECONFIG)),
     // The local resolv.conf counts as the node's only if a running agent has set this machine up.

@@ -8,7 +8,7 @@ import { Answer } from '../../wire/answer.js';
 import { read16 } from '../../wire/bytes.js';
 import { decodeMessage } from '../../wire/decode.js';
 import { Flag, isConclusive, RCODE_MASK } from '../../wire/protocol.js';
-import { makeQuery, SELF } from '../../wire/query.js';
+import { makeQuery, type Query, SELF } from '../../wire/query.js';
 import { decodeStamps, encodeStamp, STAMP_BYTES } from '../../wire/stamps.js';
 import { format1Names } from './format-1.js';
 import { isOutdated } from './freshness.js';
@@ -139,7 +139,7 @@ function restoreEntry(saved: SavedEntry, zone: SavedZone, savedAt: number, isAge
   entry.weakened = weakened === true;
   // A table that is not filled yet would outdate every stamp; the entry is checked when the table next changes.
   if (scope.table && !scope.table.live) entry.epoch = scope.table.epoch;
-  return { key: keyOf(scope, query), entry };
+  return { query, entry };
 }
 
 /** Returns how many entries were kept and how many belong to zones that have changed. Throws if the file is unusable. */
@@ -148,6 +148,7 @@ export async function restoreCache(
   store: CacheStore,
   zones: readonly SavedZone[],
   clock: Clock,
+  onSuccess?: (query: Query, zone: SavedZone) => void,
 ): Promise<{ kept: number; dropped: number }> {
   const counts = { kept: 0, dropped: 0 };
   await restore(path, FORMAT, async (header, batches) => {
@@ -159,8 +160,9 @@ export async function restoreCache(
         const zone = byName.get(saved[0]);
         counts[zone ? 'kept' : 'dropped']++;
         if (!zone) continue;
-        const { key, entry } = restoreEntry(saved, zone, savedAt, downtimeMs >= 0, clock);
-        store.put(key, entry);
+        const { query, entry } = restoreEntry(saved, zone, savedAt, downtimeMs >= 0, clock);
+        store.put(keyOf(zone.scope, query), entry);
+        if (entry.type === 'success') onSuccess?.(query, zone);
       }
     }
   });
