@@ -87,6 +87,7 @@ export class Applier {
       defaultCacheBytes(
         limit,
         sources.reduce((sum, { store }) => sum + store.estimatedBytes, 0),
+        settings.audit,
       );
     this.store = new CacheStore(budgetWith([]), () => budgetWith(this.sources));
     this.activity = new Activity(clock);

@@ -1,7 +1,8 @@
 import { statfs } from 'node:fs/promises';
 import { PerformanceObserver } from 'node:perf_hooks';
 import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8';
-import { MIB } from '../base/units.js';
+import { KIB, MIB } from '../base/units.js';
+import type { AuditSpec } from '../history/audit.js';
 
 const MAX_DEFAULT_CACHE_BYTES = 64 * MIB;
 const UNLIMITED_CACHE_BYTES = 40 * MIB;
@@ -13,16 +14,19 @@ const YOUNG_GENERATION_BYTES = 15 * MIB;
 
 /** The saved records may lie in memory too, twice while they are replaced. */
 const RECORDS_WITH_COPIES = 1.4;
+/** The audit log's tables take this much when they are full, and the cache gives it up. */
+const AUDIT_BYTES = { fixed: 12 * MIB, perLine: KIB };
 const TMPFS_MAGIC = 0x01021994;
 
 /**
  * The cache gets a third of the spare memory. The heap also holds garbage until it is collected, and the rest is for the
  * kernel's socket buffers, saved files in memory, and two commands.
  */
-export function defaultCacheBytes(limit: number | undefined, recordBytes = 0): number {
+export function defaultCacheBytes(limit: number | undefined, recordBytes = 0, audit?: AuditSpec): number {
   if (limit === undefined) return UNLIMITED_CACHE_BYTES;
   const spare = limit - BASE_BYTES - RECORDS_WITH_COPIES * recordBytes;
-  return Math.floor(Math.min(Math.max(spare / 3, 2 * MIB), MAX_DEFAULT_CACHE_BYTES));
+  const auditBytes = audit ? AUDIT_BYTES.fixed + AUDIT_BYTES.perLine * audit.limit : 0;
+  return Math.floor(Math.min(Math.max(spare / 3 - auditBytes, 2 * MIB), MAX_DEFAULT_CACHE_BYTES));
 }
 
 /** A file in memory counts against the limit, even after a restart, and must leave the saved records their room. */

@@ -1,5 +1,6 @@
 import { ipFromBytes } from '../base/address.js';
 import type { Clock } from '../base/clock.js';
+import { NONE } from '../base/lists.js';
 import type { SentReply } from '../telemetry/observer.js';
 import type { Answer } from '../wire/answer.js';
 import { type Bytes, get16 } from '../wire/bytes.js';
@@ -8,7 +9,7 @@ import type { Pod, Query } from '../wire/query.js';
 import { skipOwner } from '../wire/render.js';
 import { countQuery } from './count.js';
 import type { Sum } from './entries.js';
-import { addOnce, MAX_LISTED, Sums } from './sums.js';
+import { MAX_LISTED, Sums, withItem } from './sums.js';
 
 export interface AuditSpec {
   readonly intervalMs: number;
@@ -18,7 +19,8 @@ export interface AuditSpec {
 
 /** One asker has had this cached answer before, so nothing but the count of its sum can change. */
 interface Repeat {
-  readonly wire: Bytes;
+  readonly hash: number;
+  wire: Bytes;
   readonly asker: Pod | string;
   /** These queries have yet to be added to the sum. */
   count: number;
@@ -40,7 +42,8 @@ function hashOf({ nameHash, type, client: { address } }: Query): number {
   return hash ^ nameHash;
 }
 
-function listAddresses(addresses: string[], query: Query, { buffer, start }: SentReply): void {
+function withAddresses(known: readonly string[], query: Query, { buffer, start }: SentReply): readonly string[] {
+  let addresses = known;
   let at = start + HEADER_BYTES + query.nameBytes + QUESTION_TAIL_BYTES;
   for (let left = get16(buffer, start + 6); left > 0 && addresses.length < MAX_LISTED; left--) {
     const fields = skipOwner(buffer, at);
@@ -48,8 +51,9 @@ function listAddresses(addresses: string[], query: Query, { buffer, start }: Sen
     at = data + get16(buffer, fields + 8);
     const type = get16(buffer, fields);
     if (at - data === (type === Type.A ? 4 : type === Type.AAAA ? 16 : -1))
-      addOnce(addresses, ipFromBytes(buffer.subarray(data, at)));
+      addresses = withItem(addresses, ipFromBytes(buffer.subarray(data, at)));
   }
+  return addresses;
 }
 
 /** Counts lookups by asker and name, with the addresses that they were given. */
@@ -84,13 +88,17 @@ export class Audit {
   count(query: Query, answer: Answer, reply: SentReply): void {
     const { repeats, origin } = this;
     const asker = query.pod ?? query.client.address;
-    const first = hashOf(query) & (repeats.length - 1);
+    const hash = hashOf(query);
+    const first = hash & (repeats.length - 1);
     let slot = first;
     for (let way = 0; way < WAYS && origin; way++) {
       slot = first ^ way;
       const repeat = repeats[slot];
       if (!repeat) break;
-      if (repeat.wire !== answer.wire || repeat.asker !== asker) continue;
+      if (repeat.hash !== hash || repeat.asker !== asker) continue;
+      if (repeat.wire !== answer.wire) break;
+      // A refreshed entry may be an equal string, and only the very same one is compared without being read.
+      repeat.wire = answer.wire;
       repeat.count++;
       repeat.lastMs = (query.receivedAt - origin.time) | 0;
       return;
@@ -121,15 +129,19 @@ export class Audit {
       sums.trim();
     }
     const sum = countQuery(sums, query, answer.rcode, wallTime);
-    if (sum.name !== undefined) {
-      sum.addresses ??= [];
-      listAddresses(sum.addresses, query, reply);
-    }
+    if (sum.name !== undefined) sum.addresses = withAddresses(sum.addresses ?? NONE, query, reply);
     // Only a message from the cache is sure to hold its question, and so to stand for one name.
     const { wire, source } = answer;
     if (source !== 'cache' || wire.length > MAX_REPEAT_BYTES) return;
     this.settle(this.repeats[slot]);
-    this.repeats[slot] = { wire, asker: query.pod ?? query.client.address, count: 0, lastMs: 0, sum };
+    this.repeats[slot] = {
+      hash: hashOf(query),
+      wire,
+      asker: query.pod ?? query.client.address,
+      count: 0,
+      lastMs: 0,
+      sum,
+    };
   }
 
   private settle(repeat: Repeat | undefined): void {

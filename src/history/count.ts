@@ -2,7 +2,7 @@ import { memoizeWeakly } from '../base/memoize.js';
 import { rcodes, types } from '../wire/protocol.js';
 import type { Pod, Query } from '../wire/query.js';
 import type { Asker, Sum } from './entries.js';
-import { addOnce, keyOfAsker, type Sums } from './sums.js';
+import { keyOfAsker, type Sums, withItem } from './sums.js';
 
 const askerOf = (pod: Pod | undefined, client?: string): Asker => ({
   client,
@@ -20,7 +20,7 @@ export function countQuery(sums: Sums, query: Query, rcode: number, wallTime: nu
     sums.find(pod ? keyOfPod(pod) : client.address, name) ?? sums.open(askerOf(pod, client.address), name, wallTime);
   sum.count++;
   sum.until = wallTime;
-  addOnce(sum.types, types.name(query.type));
-  addOnce(sum.rcodes, rcodes.name(rcode));
+  sum.types = withItem(sum.types, types.name(query.type));
+  sum.rcodes = withItem(sum.rcodes, rcodes.name(rcode));
   return sum;
 }

@@ -23,10 +23,10 @@ export interface Sum extends Asker {
   from: number;
   until: number;
   count: number;
-  readonly types: string[];
-  readonly rcodes: string[];
+  types: readonly string[];
+  rcodes: readonly string[];
   /** Only the audit log has the addresses that were given. */
-  addresses?: string[] | undefined;
+  addresses?: readonly string[] | undefined;
   /** The agent's own reason for the last failure. */
   error?: string | undefined;
   slowestMs?: number | undefined;

@@ -1,4 +1,4 @@
-import { groupBy } from '../base/lists.js';
+import { appended, groupBy, NONE } from '../base/lists.js';
 import type { Name } from '../wire/name.js';
 import type { Asker, Sum, SumKind } from './entries.js';
 
@@ -13,9 +13,13 @@ const NAMELESS_SHARE = 0.1;
 export const keyOfAsker = ({ client, namespace, pod, uid }: Asker): string =>
   pod === undefined ? (client ?? '') : `${namespace}/${pod} ${uid}`;
 
-export function addOnce(list: string[], item: string): void {
-  if (list.length < MAX_LISTED && !list.includes(item)) list.push(item);
+export function withItem(list: readonly string[], item: string): readonly string[] {
+  return list.length < MAX_LISTED && !list.includes(item) ? appended(list, item) : list;
 }
+
+/** Lists never change, so two sums may share one. */
+const union = (list: readonly string[], other: readonly string[]): readonly string[] =>
+  list.length === 0 && other.length <= MAX_LISTED ? other : other.reduce(withItem, list);
 
 function addTo(total: Sum, sum: Sum): void {
   if (sum.until >= total.until) total.error = sum.error ?? total.error;
@@ -23,11 +27,9 @@ function addTo(total: Sum, sum: Sum): void {
   total.until = Math.max(total.until, sum.until);
   total.count += sum.count;
   if (sum.slowestMs !== undefined) total.slowestMs = Math.max(total.slowestMs ?? 0, sum.slowestMs);
-  for (const type of sum.types) addOnce(total.types, type);
-  for (const rcode of sum.rcodes) addOnce(total.rcodes, rcode);
-  if (total.name === undefined || !sum.addresses) return;
-  total.addresses ??= [];
-  for (const address of sum.addresses) addOnce(total.addresses, address);
+  total.types = union(total.types, sum.types);
+  total.rcodes = union(total.rcodes, sum.rcodes);
+  if (total.name !== undefined && sum.addresses) total.addresses = union(total.addresses ?? NONE, sum.addresses);
 }
 
 /** Takes the first of each group, then the second of each, and so on. */
@@ -81,8 +83,11 @@ export class Sums {
       from: time,
       until: time,
       count: 0,
-      types: [],
-      rcodes: [],
+      types: NONE,
+      rcodes: NONE,
+      addresses: undefined,
+      error: undefined,
+      slowestMs: undefined,
     });
   }
 
@@ -133,7 +138,7 @@ export class Sums {
 
 /** Adds up sums of one asker and name. The total has any further fields of the first. */
 export function totalOf<Each extends Sum>(sums: readonly Each[]): Each {
-  const total = { ...sums[0], count: 0, types: [], rcodes: [], addresses: undefined };
+  const total = { ...sums[0], count: 0, types: NONE, rcodes: NONE, addresses: undefined };
   for (const sum of sums) addTo(total, sum);
   return total;
 }

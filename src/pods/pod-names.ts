@@ -45,6 +45,12 @@ export class PodNames {
   private listedAsOf: number | undefined;
   private wasSettled = false;
   private directoryFault: string | undefined;
+  /** Queries come in runs from one pod, as a pair or as a flood, and the last answer spares them the map. */
+  private readonly last: { address: string; until: number; pod: Pod | undefined } = {
+    address: '',
+    until: 0,
+    pod: undefined,
+  };
 
   constructor(
     readonly directory: string,
@@ -53,10 +59,17 @@ export class PodNames {
 
   /** Call this when a query arrives, because its address may be another pod's by the time of the reply. */
   at(address: string, now: number): Pod | undefined {
-    const holder = this.holders.get(address);
-    if (now - this.checkedAt < (holder ? MAX_AGE_MS.known : MAX_AGE_MS.unknown)) return holder?.result?.pod;
-    this.check(now);
-    return this.holders.get(address)?.result?.pod;
+    const { last } = this;
+    if (address === last.address && now < last.until) return last.pod;
+    let holder = this.holders.get(address);
+    if (now >= this.trustedUntil(holder)) {
+      this.check(now);
+      holder = this.holders.get(address);
+    }
+    last.address = address;
+    last.until = this.trustedUntil(holder);
+    last.pod = holder?.result?.pod;
+    return last.pod;
   }
 
   /** Resolves once every file that is there now has been read. */
@@ -74,6 +87,10 @@ export class PodNames {
   get fault(): string | undefined {
     const reason = this.directoryFault ?? [...this.unusable].find(({ fault }) => fault)?.fault;
     return reason && `cannot read ${this.directoryFault ? '' : 'a file in '}${this.directory}: ${reason}`;
+  }
+
+  private trustedUntil(holder: CacheFile | undefined): number {
+    return this.checkedAt + (holder ? MAX_AGE_MS.known : MAX_AGE_MS.unknown);
   }
 
   private check(now: number): void {

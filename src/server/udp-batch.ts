@@ -58,6 +58,7 @@ class Peer implements Client {
   family: Family = 4;
   port = 0;
   addressOffset = IPV4_OFFSET;
+  ipv4 = 0;
   text: string | undefined = undefined;
 
   constructor(
@@ -200,7 +201,10 @@ export class BatchUdpListener implements UdpListener, Outlet {
   private readPeer(peer: Peer, bytes: Uint8Array): Peer {
     const start = peer.firstWord * 4;
     peer.port = get16(bytes, start + PORT_OFFSET);
-    peer.text = undefined;
+    // In a flood, a slot's sender is mostly the same as in the last batch.
+    const ipv4 = peer.words[peer.firstWord + IPV4_OFFSET / 4];
+    if (this.isIpv6 || ipv4 !== peer.ipv4) peer.text = undefined;
+    peer.ipv4 = ipv4;
     if (this.isIpv6) {
       const mapped = isMappedIpv4(bytes, start + IPV6_OFFSET);
       peer.family = mapped ? 4 : 6;

@@ -1,5 +1,5 @@
 import type { Answer } from '../wire/answer.js';
-import type { Query } from '../wire/query.js';
+import type { Pod, Query } from '../wire/query.js';
 import type { Reading } from './metrics.js';
 import type { Observer } from './observer.js';
 import type { Runtime } from './runtime.js';
@@ -22,6 +22,9 @@ const OVERFLOW = '(other)';
 export class NamespaceMetrics implements Observer {
   private readonly counts = new Map<string, Counts>();
   private sweptAt: number;
+  /** Queries come in runs from one pod, which need the map only once. */
+  private lastPod: Pod | undefined = undefined;
+  private lastCounts: Counts | undefined = undefined;
 
   constructor({ metrics, clock }: Runtime) {
     this.sweptAt = clock.now();
@@ -39,8 +42,13 @@ export class NamespaceMetrics implements Observer {
   }
 
   observe(query: Query, answer: Answer): void {
-    const namespace = query.pod?.namespace ?? UNNAMED;
-    const counts = this.counts.get(namespace) ?? this.add(namespace);
+    const { pod } = query;
+    if (pod !== this.lastPod || !this.lastCounts) {
+      const namespace = pod?.namespace ?? UNNAMED;
+      this.lastCounts = this.counts.get(namespace) ?? this.add(namespace);
+      this.lastPod = pod;
+    }
+    const counts = this.lastCounts;
     counts.queries++;
     if (!answer.conclusive) counts.failures++;
   }
@@ -55,6 +63,7 @@ export class NamespaceMetrics implements Observer {
   private sweepIfDue(now: number): void {
     if (now - this.sweptAt < SWEEP_MS) return;
     this.sweptAt = now;
+    this.lastCounts = undefined;
     for (const [namespace, counts] of this.counts) {
       if (counts.queries === counts.swept) this.counts.delete(namespace);
       counts.swept = counts.queries;

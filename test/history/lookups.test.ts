@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { encodeQuery } from '../../scripts/lab/client.js';
+import { defaultCacheBytes } from '../../src/daemon/memory.js';
 import { HISTORY_MS, matches } from '../../src/history/entries.js';
 import { History, TROUBLE_SHAPE } from '../../src/history/history.js';
 import { Sums } from '../../src/history/sums.js';
@@ -226,6 +227,11 @@ describe('the audit log', () => {
       }),
       15,
     );
+  });
+
+  test("takes its memory from the cache's share", () => {
+    const limit = 192 * 2 ** 20;
+    expect(defaultCacheBytes(limit) - defaultCacheBytes(limit, 0, { limit: 4096 })).toBe(16 * 2 ** 20);
   });
 
   test('keeps an odd name as text', async () => {
