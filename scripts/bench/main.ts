@@ -14,7 +14,19 @@ import { type Options, type Part, writeToDocs } from './report.js';
 import { SHIPPED } from './shipped.js';
 import { WORKLOADS } from './workloads.js';
 
-const PARTS = ['cache', 'conditions', 'pod', 'footprint', 'resolver', 'scale', 'limits', 'probes', 'fleet', 'compare'];
+const PARTS = [
+  'cache',
+  'conditions',
+  'recording',
+  'pod',
+  'footprint',
+  'resolver',
+  'scale',
+  'limits',
+  'probes',
+  'fleet',
+  'compare',
+];
 /** These parts run on loopback, and have their own pages. The others need namespaces. */
 const PAGES: Record<string, string> = {
   resolver: 'internals/scale.md',

@@ -1,5 +1,6 @@
 // Each server, set up to do the same job as well as it can: one thread, a cache that holds the whole load, no query log.
 import { Cgroup } from '../lab/cgroups.js';
+import { writeCniResult } from '../lab/cni-cache.js';
 import { type Host, type Lab, type Process, until } from '../lab/lab.js';
 import { startUpstream } from '../lab/load.js';
 import { ADDRESS, buildNode, type NodeNetwork } from '../lab/netns.js';
@@ -22,13 +23,13 @@ const NOTRACK = `table ip bench {
 const GATHER_PORTS =
   'table ip bench { chain prerouting { type filter hook prerouting priority raw; udp dport 2001-29999 udp dport set 2000; }; }';
 
-type Start = (node: Host, group: Cgroup) => Promise<Process>;
+export type Start = (node: Host, group: Cgroup) => Promise<Process>;
 
 /**
- * The agent as installed: Node 24, the memory limit, host set-up, failing open and metrics. The limit for each client is
- * checked for every packet, but is set too high to be reached.
+ * The agent as installed: Node 24, the memory limit, host set-up, failing open, pod names and metrics. The limit for each
+ * client is checked for every packet, but is set too high to be reached.
  */
-function agent(bin: string, ...extra: string[]): Start {
+export function agent(bin: string, ...extra: string[]): Start {
   return (node, group) => {
     const { lab } = node;
     const config = lab.file('localdnsconfig.json', {
@@ -41,9 +42,13 @@ function agent(bin: string, ...extra: string[]): Start {
     });
     group.limitMemory(SHIPPED.limitMib * 2 ** 20);
     const flags = ['--config', config, '--cluster-dns', UPSTREAM, '--upstream', UPSTREAM];
+    const cniCache = lab.directory();
+    writeCniResult(cniCache, 'demo/load', [ADDRESS.pod]);
     return node.serve(['agent', ...flags, '--client-rate-limit', 5_000_000, ...extra], {
       ...SERVER_CPU,
       bin,
+      // A baseline that lacks the flag only warns of its variable.
+      env: { NEARDNS_CNI_CACHE: cniCache },
       node: pathOfTool('node24'),
     });
   };
@@ -172,10 +177,9 @@ export function* inTurns(names: string[], rounds: number): Generator<{ name: str
 }
 
 /** Starts each server on a node of its own, so that no packet passes through another's rules. */
-export async function startServers(lab: Lab, only?: string[], baseline?: string): Promise<Servers> {
+export async function startEach(lab: Lab, starts: Record<string, Start>): Promise<Servers> {
   const servers: Servers = {};
-  for (const [name, start] of Object.entries(baseline ? { ...SERVERS, [BASELINE]: agent(baseline) } : SERVERS)) {
-    if (only && !only.includes(name)) continue;
+  for (const [name, start] of Object.entries(starts)) {
     const network = await buildNode(lab);
     await network.pod.nft(GATHER_PORTS);
     await startUpstream(network.outside, UPSTREAM, LOAD_CPU);
@@ -185,4 +189,9 @@ export async function startServers(lab: Lab, only?: string[], baseline?: string)
     await until(name, async () => (await network.pod.dig(LISTENER, 'up.example')).length > 0);
   }
   return servers;
+}
+
+export function startServers(lab: Lab, only?: string[], baseline?: string): Promise<Servers> {
+  const all = Object.entries(baseline ? { ...SERVERS, [BASELINE]: agent(baseline) } : SERVERS);
+  return startEach(lab, Object.fromEntries(all.filter(([name]) => !only || only.includes(name))));
 }

@@ -5,7 +5,7 @@ import type { Log } from './log.js';
 import { serial } from './serial.js';
 import { KIB } from './units.js';
 
-/** Each kind of saved file has a share of the disk. With the touches of the history they come to 1,020 MiB a day. */
+/** Each kind of saved file has a share of the disk. With the touches of the history they come to about 1,020 MiB a day. */
 export const SAVED_BYTES_PER_SECOND = {
   records: 6 * KIB,
   cache: 4 * KIB,

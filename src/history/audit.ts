@@ -76,7 +76,7 @@ export class Audit {
     this.repeats = new Array(Math.min(2 ** Math.ceil(Math.log2(4 * limit)), MAX_REPEATS)).fill(undefined);
   }
 
-  /** Loads a batch's repeats into the processor's cache, as the cache does its entries. That halves the cost of a hit here. */
+  /** Loads a batch's repeats into the processor's cache, as the cache does its entries. That nearly halves the cost of a hit here. */
   prefetch(queries: readonly Query[]): void {
     const { repeats } = this;
     const mask = repeats.length - 1;

@@ -17,9 +17,9 @@ const READER_PATIENCE_MS = 1000;
 
 async function writeInBursts<Line>(lines: readonly Line[], write: (line: Line) => void, { log, clock }: Runtime) {
   let drainedAt = log.written;
-  for (const line of lines) {
+  for (const [index, line] of lines.entries()) {
+    if (index > 0) await pauseIfDue();
     write(line);
-    await pauseIfDue();
     if (log.written - drainedAt < BURST_BYTES) continue;
     await within(clock, READER_PATIENCE_MS, log.drained());
     drainedAt = log.written;

@@ -26,7 +26,7 @@ const MAX_AGE_MS = { known: 20, unknown: 1, afterFault: 1000 };
 const SWEEP_MS = 60_000;
 /** A directory can change twice within one tick of the file system's clock, so it is listed again after this long. */
 const CLOCK_TICK_MS = 20;
-/** Listing this many files holds up a query for about 15 ms. */
+/** Listing this many files holds up queries for about 40 ms. */
 const MAX_FILES = 20_000;
 /** A pod's annotations have at most 256 KiB, which JSON can make six times as long. */
 const MAX_FILE_BYTES = 2 * MIB;

@@ -67,7 +67,7 @@ test.concurrent.for([
   await machine.signalAgent('SIGCONT');
   await pointed(true);
   expect(await property('SubState')).toBe('running');
-  expect(await journal()).not.toMatch(/loop|cannot/);
+  expect(await journal()).not.toMatch(/loop(?!ing":false)|cannot/);
 
   await machine.follow('systemctl disable');
   await pointed(false);

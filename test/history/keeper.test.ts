@@ -218,6 +218,7 @@ describe('the log', () => {
       await world.clock.advance(60_000);
     };
     const expectSame = async () => {
+      await world.applier.recorder.flush();
       const { lookups, events } = await world.history();
       const logged = await fromLog(world.runtime.logged);
       expect(logged).toMatchObject(JSON.parse(JSON.stringify({ lookups, events })));

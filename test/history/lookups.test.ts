@@ -166,6 +166,12 @@ test.each([
 
 describe('the audit log', () => {
   const auditing = (auditLimit) => serving({ flags: { auditLog: true, auditInterval: 10_000, auditLimit } });
+  /** The timer must have taken the sums. Their lines are written in slices, which only a flush waits for. */
+  async function endInterval({ clock, applier: { recorder } }, ms) {
+    await clock.advance(ms);
+    expect(recorder.audit.peek()).toEqual([]);
+    await recorder.flush();
+  }
 
   test('has one line for each asker, outside name and interval, with the addresses given', async () => {
     const world = await auditing();
@@ -177,9 +183,9 @@ describe('the audit log', () => {
     await world.ask('api.example.shop.svc.cluster.local');
     await world.clock.advance(3000);
     await world.ask('api.example');
-    await world.clock.advance(7000);
+    await endInterval(world, 7000);
     await world.ask('api.example');
-    await world.clock.advance(10_000);
+    await endInterval(world, 10_000);
     const first = { name: 'api.example.', client: '10.244.0.2', from: start, until: start + 3000, count: 5 };
     expect(records(world, 'audit')).toMatchObject([
       { ...first, types: ['A', 'AAAA'], rcodes: ['NOERROR'], addresses: ['192.0.2.7', '2001:db8::7'] },
@@ -194,7 +200,7 @@ describe('the audit log', () => {
     for (let round = 0; round < 3; round++)
       for (let index = 0; index < 100; index++) await world.ask(`n${index}.example`);
     for (const name of ['n99.example', 'quiet.example']) await world.ask(name, 'A', { client: '10.244.0.3' });
-    await world.clock.advance(10_000);
+    await endInterval(world, 10_000);
     const lines = records(world, 'audit');
     const leftOut = lines.filter(({ name }) => !name);
     expect([lines.length <= 20, total(lines), leftOut.map(({ client }) => client)]).toEqual([
@@ -237,7 +243,7 @@ describe('the audit log', () => {
   test('keeps an odd name as text', async () => {
     const world = await auditing();
     await world.ask('a"\n\u001b[2J.example');
-    await world.clock.advance(10_000);
+    await endInterval(world, 10_000);
     expect(records(world, 'audit')).toMatchObject([{ name: 'a\\034\\010\\027[2j.example.' }]);
   });
 });

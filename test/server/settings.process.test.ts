@@ -30,7 +30,9 @@ test('with --log-format json every line is JSON, from the start to the stop, and
   const agent = await startAgent(lab, flags('. {\nwhoami\nlog\ndebug\n}'));
   await agent.query('x.example');
   await agent.stop();
-  expect(new Set(objectsIn(agent.stdout).map(({ log }) => log))).toEqual(new Set(['process', 'query']));
+  expect(new Set(objectsIn(agent.stdout).map(({ log }) => log))).toEqual(
+    new Set(['process', 'status', 'history', 'query']),
+  );
 
   const refused = lab.launch(['resolver', '--listen', agent.dns, ...flags('. {\nwhoamy\n}')]);
   await refused.waitFor(/whoamy.*\n/);
