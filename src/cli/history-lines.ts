@@ -2,7 +2,7 @@ import { groupBy } from '../base/lists.js';
 import { describeSpan, listSome, plural } from '../base/text.js';
 import type { HistoryReport } from '../fleet/history.js';
 import { nameNodes } from '../fleet/node-groups.js';
-import { type NodeEvent, type SumKind, TROUBLE_KINDS } from '../history/entries.js';
+import { type NodeEvent, SUM_KINDS, type SumKind, TROUBLE_KINDS } from '../history/entries.js';
 import { keyOfAsker, totalOf } from '../history/sums.js';
 import { nodeLines, readFromLogLines } from './fleet/lines.js';
 import { paint, section, table } from './output.js';
@@ -114,7 +114,7 @@ function tracksOf({ lookups, events }: HistoryReport, now: number): Track[] {
   const spansOf = (kind: NodeEvent['kind']) =>
     events.filter((event) => event.kind === kind).map(({ from, until = now }) => ({ from, until }));
   return [
-    ...[...TROUBLE_KINDS, 'audit' as const].map(
+    ...SUM_KINDS.map(
       (kind): Track => ({
         title: kind === 'audit' ? 'lookups' : kind,
         tone: kind === 'failed' ? 'red' : 'yellow',

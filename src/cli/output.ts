@@ -35,8 +35,6 @@ export const section = (title: string, lines: readonly string[]): string[] =>
 export const mebibytes = (bytes: number): string => `${(bytes / MIB).toFixed(1)} MiB`;
 export const milliseconds = (ms: number): string => `${ms.toFixed(ms < 1 ? 2 : 1)} ms`;
 
-export const shortHash = (hash: string): string => hash.slice(0, 12);
-
 export function describeUpstream({ address, healthy, looping, latencyMs }: Status['upstreams'][number]): string {
   if (looping) return `${address} LOOPS`;
   if (!healthy) return `${address} DOWN`;

@@ -8,7 +8,7 @@ import type { NamespaceMetrics } from '../telemetry/namespace-metrics.js';
 import type { SentReply } from '../telemetry/observer.js';
 import type { Tail } from '../telemetry/tail.js';
 import type { Answer } from '../wire/answer.js';
-import { type Name, nameToBytes } from '../wire/name.js';
+import { type Name, zoneBytes } from '../wire/name.js';
 import { Rcode } from '../wire/protocol.js';
 import type { Pod, Query } from '../wire/query.js';
 
@@ -30,7 +30,7 @@ export class ListenerHooks implements QueryHooks {
     private readonly role: ListenerRole,
     clusterDomain: Name,
   ) {
-    this.clusterDomain = Uint8Array.from(Buffer.from(nameToBytes(clusterDomain), 'latin1'));
+    this.clusterDomain = zoneBytes(clusterDomain);
   }
 
   podOf({ client, receivedAt }: Query): Pod | undefined {

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { Backoff } from '../base/backoff.js';
 import { Timer, within } from '../base/clock.js';
-import { digestInSlices } from '../base/digest.js';
+import { digestInSlices, shortHash } from '../base/digest.js';
 import { messageOf, OperatorError } from '../base/errors.js';
 import { FileWatch } from '../base/file-watch.js';
 import { SAVED_BYTES_PER_SECOND, Saver } from '../base/saver.js';
@@ -112,7 +112,7 @@ export class Reloader {
       const consequence = this.lastGood.length > 0 ? 'the last good one keeps serving' : await this.serveSubstitute();
       this.reject(refusal.faults, consequence ?? FAILING_OPEN);
     } else if (before !== [this.planDigest, this.rejection].join())
-      this.runtime.log.info(`reloaded the configuration: ${this.hash.slice(0, 12)}`);
+      this.runtime.log.info(`reloaded the configuration: ${shortHash(this.hash)}`);
   });
 
   close(): Promise<void> {

@@ -77,10 +77,10 @@ export class Reporter {
     this.recapped = { bytes: log.written, at: clock.now() };
   });
 
-  private state(): NodeState {
-    const { reloader, applier, platform } = this.daemon;
+  private state(host = this.daemon.platform.host?.status()): NodeState {
+    const { reloader, applier } = this.daemon;
     const { hash, judged, rejection } = reloader;
-    const podsBlocked = platform.host?.status()?.podsBlocked ?? false;
+    const podsBlocked = host?.podsBlocked ?? false;
     return { hash, judged, rejection, downUpstreams: applier.downUpstreams, podsBlocked };
   }
 
@@ -90,6 +90,6 @@ export class Reporter {
     const host = platform.host?.status();
     const current = [...applier.sources.map(({ live }) => live), applier.subscription?.state];
     const faults = [this.daemon.whyNotReady(), applier.pods?.fault];
-    return JSON.stringify([this.state(), faults, current, host?.leaseHeld, host?.listeners]);
+    return JSON.stringify([this.state(host), faults, current, host?.leaseHeld, host?.listeners]);
   }
 }

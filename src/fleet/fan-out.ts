@@ -24,6 +24,10 @@ export function failureOf(error: unknown): Failure {
   return { kind: isForbidden(error) ? 'forbidden' : 'unreachable', reason: describeApiFault(error) };
 }
 
+export function failuresOf(results: readonly NodeResult<unknown>[]): (Failure & { node: string })[] {
+  return results.flatMap(({ agent, failure }) => (failure ? [{ node: agent.node, ...failure }] : []));
+}
+
 /** Does `work` for each agent, a bounded number at once. A node's failure is its own result, and hides no other. */
 export async function fanOut<T>(
   agents: readonly Agent[],

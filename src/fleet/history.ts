@@ -6,7 +6,7 @@ import { LoggedHistory } from '../history/log-records.js';
 import type { HistoryRequest, NodeHistory } from '../history/recorder.js';
 import { insteadOf, recordsOf, STATUS_WINDOW_MS, secondsSince } from './agent-log.js';
 import type { Agent } from './agents.js';
-import { failureOf, fanOut, type Progress } from './fan-out.js';
+import { failureOf, failuresOf, fanOut, type Progress } from './fan-out.js';
 import type { Fleet } from './fleet.js';
 import { PodDirectory } from './pod-directory.js';
 
@@ -35,7 +35,7 @@ export interface HistoryReport {
 const MAX_SUMS = 200_000;
 const MIN_SUMS_OF_A_NODE = 100;
 
-async function askAgent(fleet: Fleet, agent: Agent, request: HistoryRequest): Promise<NodeHistory> {
+async function askNodeHistory(fleet: Fleet, agent: Agent, request: HistoryRequest): Promise<NodeHistory> {
   const answer = await fleet.request<NodeHistory>(agent, { command: 'history', ...request });
   if (!Array.isArray(answer?.lookups))
     throw new OperatorError('its answer is not a history that this version can read');
@@ -69,7 +69,7 @@ export const mayHaveLog = ({ kind }: Failure): boolean =>
 /** Asks the agent. If the user may not, or the agent does not answer, its log is read. */
 export async function nodeHistory(fleet: Fleet, agent: Agent, request: HistoryRequest): Promise<NodeHistory & Reading> {
   try {
-    return await askAgent(fleet, agent, request);
+    return await askNodeHistory(fleet, agent, request);
   } catch (error) {
     const failure = failureOf(error);
     if (!mayHaveLog(failure)) throw error;
@@ -102,6 +102,6 @@ export async function fleetHistory(
     lookups: answers.flatMap(({ lookups }) => lookups).sort((a, b) => a.from - b.from),
     events: answers.flatMap(({ events }) => events).sort((a, b) => a.from - b.from),
     nodes: answers.map(({ reading }) => reading),
-    failures: results.flatMap(({ agent, failure }) => (failure ? [{ node: agent.node, ...failure }] : [])),
+    failures: failuresOf(results),
   };
 }

@@ -4,7 +4,7 @@ import { OperatorError } from '../base/errors.js';
 import { groupBy } from '../base/lists.js';
 import { type Ranked, rank } from '../telemetry/top-list.js';
 import type { Agent } from './agents.js';
-import { fanOut, type Progress } from './fan-out.js';
+import { failuresOf, fanOut, type Progress } from './fan-out.js';
 import type { Fleet } from './fleet.js';
 import { type Identity, PodDirectory } from './pod-directory.js';
 
@@ -69,7 +69,7 @@ export async function fleetTop(fleet: Fleet, limit: number, onProgress?: Progres
     nodes: answers
       .map(({ agent, report }) => ({ node: agent.node, ...figuresOf(report) }))
       .sort((a, b) => b.queriesPerSecond - a.queriesPerSecond),
-    failures: results.flatMap(({ agent, failure }) => (failure ? [{ node: agent.node, ...failure }] : [])),
+    failures: failuresOf(results),
     unchecked: directory.fault ? [{ check: "the clients' pods", reason: directory.fault }] : [],
   };
 }

@@ -5,7 +5,7 @@ import { isWithin, type Name } from '../wire/name.js';
 export const HISTORY_MS = 86_400_000;
 
 export const TROUBLE_KINDS = ['failed', 'denied', 'slow'] as const;
-const SUM_KINDS = [...TROUBLE_KINDS, 'audit'] as const;
+export const SUM_KINDS = [...TROUBLE_KINDS, 'audit'] as const;
 export type SumKind = (typeof SUM_KINDS)[number];
 
 /** Whoever has asked: a pod, or else an address. */

@@ -3,7 +3,7 @@ import type { FollowedNames, TcpTimeouts } from '../config/model.js';
 import type { Resolver } from '../stages/stage.js';
 import type { Observer } from '../telemetry/observer.js';
 import { type Answer, failure } from '../wire/answer.js';
-import { type Name, nameToBytes } from '../wire/name.js';
+import { type Name, zoneBytes } from '../wire/name.js';
 import { Class, Rcode } from '../wire/protocol.js';
 import type { Pod, Query } from '../wire/query.js';
 import { PLAIN_STYLE, type ReplyStyle } from '../wire/render.js';
@@ -71,7 +71,7 @@ export class Router {
       observers: parts.observers,
     };
     this.routes.add({
-      suffix: Uint8Array.from(nameToBytes(zone), (byte) => byte.charCodeAt(0)),
+      suffix: zoneBytes(zone),
       accepts: parts.only && nameSetMatcher(parts.only),
       route,
       chaos: answerChaos && { ...route, resolve: answerChaos },

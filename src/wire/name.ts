@@ -103,6 +103,11 @@ export function nameToBytes(name: Name): Bytes {
   return `${bytes}\0`;
 }
 
+/** A zone in the form that `Query.isInZone` takes. */
+export function zoneBytes(zone: Name): Uint8Array {
+  return Uint8Array.from(nameToBytes(zone), (byte) => byte.charCodeAt(0));
+}
+
 export function isValidName(name: string): boolean {
   if (!/^[!-~]*\.$/.test(name)) return false;
   const labels = labelsOf(name).map(unescapeLabel);

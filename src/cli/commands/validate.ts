@@ -1,4 +1,4 @@
-import { digestInSlices } from '../../base/digest.js';
+import { digestInSlices, shortHash } from '../../base/digest.js';
 import { plural } from '../../base/text.js';
 import { type Part, parseConfigMaps } from '../../config/config-map.js';
 import { DEFAULT_CLUSTER_DOMAIN } from '../../config/defaults.js';
@@ -7,7 +7,7 @@ import { KUBERNETES_OBJECT, parseConfig, refuseUnreadable } from '../../config/l
 import type { ReadOptions } from '../../config/read-options.js';
 import { realSources } from '../../config/sources.js';
 import type { FlagsOf } from '../flags.js';
-import { paint, printJson, printLines, shortHash } from '../output.js';
+import { paint, printJson, printLines } from '../output.js';
 
 const TONES = { error: 'red', warning: 'yellow', notice: 'dim' } as const;
 

@@ -1,4 +1,5 @@
 import type { FleetStatus, PodStatus } from '../../admin/status.js';
+import { shortHash } from '../../base/digest.js';
 import { groupBy } from '../../base/lists.js';
 import { listSome, plural } from '../../base/text.js';
 import { Fleet } from '../../fleet/fleet.js';
@@ -6,7 +7,7 @@ import { nameNodes } from '../../fleet/node-groups.js';
 import { fleetStatus } from '../../fleet/status.js';
 import { type OnRound, waitForConfiguration } from '../../fleet/wait.js';
 import type { FlagsOf } from '../flags.js';
-import { milliseconds, paint, printJson, printLines, section, shortHash, table } from '../output.js';
+import { milliseconds, paint, printJson, printLines, section, table } from '../output.js';
 import { showProgress } from '../progress.js';
 import { silentServerLines, statusLines } from '../status-lines.js';
 import { nodeLines, readFromLogLines, skippedLines } from './lines.js';

@@ -5,7 +5,7 @@ import { VERSION } from '../../base/package.js';
 import { SAVED_BYTES_PER_SECOND } from '../../base/saver.js';
 import { serial } from '../../base/serial.js';
 import { AUDIT_FILE, HISTORY_FILE } from '../../base/state-files.js';
-import type { NodeEvent } from '../../history/entries.js';
+import type { NodeEvent, Sum } from '../../history/entries.js';
 import type { HistoryRequest, NodeHistory, Recorder } from '../../history/recorder.js';
 import type { Runtime } from '../../telemetry/runtime.js';
 import { isValidName } from '../../wire/name.js';
@@ -83,13 +83,14 @@ export class HistoryKeeper {
     const { digests, baseline } = saved.state;
     if (isFields(digests)) this.events.digests = Object(digests);
     const aliveAt = Math.min(saved.aliveAt, now);
-    for (const event of recorder.history.select().events.filter(({ until }) => until === undefined)) {
+    const { lookups, events } = recorder.history.select();
+    for (const event of events.filter(({ until }) => until === undefined)) {
       if (lapses && event.kind === 'failing-open') lapses.open = event;
       else recorder.note({ ...event, until: Math.max(aliveAt, event.from) });
     }
     if (lapses && typeof baseline === 'number') lapses.baseline = baseline;
     if (lapses && !lapses.open && !isOverlapping) lapses.begin({ kind: 'failing-open', detail: ENDED, from: aliveAt });
-    this.rememberDenied();
+    this.rememberDenied(lookups);
   }
 
   /** Call this once the agent serves, and then every few seconds. */
@@ -134,9 +135,9 @@ export class HistoryKeeper {
   }
 
   /** A name that was being denied is no longer in the saved cache, and its denials must go on counting. */
-  private rememberDenied(): void {
-    const { history, trouble } = this.recorder;
-    for (const { kind, name, types: asked } of history.select().lookups) {
+  private rememberDenied(lookups: readonly Sum[]): void {
+    const { trouble } = this.recorder;
+    for (const { kind, name, types: asked } of lookups) {
       if (kind !== 'denied' || name === undefined || !isValidName(name)) continue;
       for (const type of asked.flatMap((text) => types.parse(text) ?? []))
         trouble.noteResolved(makeQuery({ name, type, class: CLASS_IN }, SELF, this.runtime.clock.now()), 'cluster');

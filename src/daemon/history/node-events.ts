@@ -1,4 +1,5 @@
 import type { Clock } from '../../base/clock.js';
+import { shortHash } from '../../base/digest.js';
 import { listSome } from '../../base/text.js';
 import type { Seen } from '../../config/files.js';
 import type { NodeEvent } from '../../history/entries.js';
@@ -58,7 +59,7 @@ export class NodeEvents {
     this.digests = after;
     if (!before) return;
     const changed = Object.keys({ ...before, ...after }).filter((path) => before[path] !== after[path]);
-    const detail = `${listSome(changed, MAX_FILES_NAMED)}; the hash is now ${hash.slice(0, 12)}`;
+    const detail = `${listSome(changed, MAX_FILES_NAMED)}; the hash is now ${shortHash(hash)}`;
     if (changed.length > 0) this.note({ kind: 'configuration', detail, from: now, until: now });
   }
 }
