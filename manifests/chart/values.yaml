@@ -63,6 +63,11 @@ agent:
   zones: {}
   # A whole localdnsconfig.json, as a map. It replaces the shipped one.
   config: {}
+  # Domains that nobody may resolve, and limits for namespaces, on every node and pool, such as
+  # [{name: malware, deny: [evil.example], denyFiles: [/etc/neardns/lists/bad.txt]}]. docs/filters.md has every key.
+  filters: []
+  # A volume with the filters' list files, such as {configMap: {name: dns-lists}}. It is mounted at /etc/neardns/lists.
+  filterLists: {}
   # Overrides the configuration's mode: Required, Preferred or Disabled.
   mode: ""
   # Nodes with certain labels get their own zones, config, mode or image, such as

@@ -55,6 +55,8 @@ export interface Status {
   takenPorts: string[];
   podNames?: { directory: string; pods: number; fault?: string };
   auditLog: boolean;
+  filters?: { name: string; action: 'Enforce' | 'Audit'; namespaces?: string[]; failOpen: boolean; domains: number }[];
+  listFaults?: string[];
   host?: {
     leaseHeld: boolean;
     notrack: boolean;

@@ -14,13 +14,16 @@ import { encodeMessage } from '../wire/encode.js';
 import { isWithinAny, type Name, reverseName } from '../wire/name.js';
 import { CLASS_IN } from '../wire/protocol.js';
 import { KnownClient, makeQuery, SELF } from '../wire/query.js';
+import { type TracedVerdict, traceVerdict } from './traced-verdict.js';
 
 export interface TraceRequest {
   readonly server: string;
   readonly name: Name;
   readonly type: number;
-  /** An `acl` judges the query by this address. */
+  /** An `acl` and the filters judge the query by this address. */
   readonly client?: string | undefined;
+  /** Without a client, the filters judge the query as that of a pod in this namespace. */
+  readonly namespace?: string | undefined;
   /** The query goes past the cache, which it neither reads nor fills. */
   readonly uncached?: boolean | undefined;
 }
@@ -48,6 +51,7 @@ export interface Trace {
   /** The code of the answer's extended error (RFC 8914). */
   readonly extendedError: number | undefined;
   readonly rule: Rule | undefined;
+  readonly verdicts: readonly TracedVerdict[] | undefined;
   readonly durationMs: number;
   /** The reply is a DNS message in base64, so that the agent need not decode its records. */
   readonly reply: string;
@@ -102,10 +106,14 @@ export async function trace(
   const address = canonicalIp(request.client ?? '');
   const client = address ? new KnownClient('udp', familyOf(address), address, 0) : SELF;
   const query = makeQuery({ name, type, class: CLASS_IN }, client, clock.now());
+  const { namespace } = request;
+  query.pod = address || namespace === undefined ? service.router.hooks?.podOf(query) : { namespace, name: '' };
   const zone = zoneServing(listener, name);
   const uncached = request.uncached && zone ? service.uncached.get(zone)?.() : undefined;
   const answer = await (uncached ? uncached(query) : service.router.resolve(query));
   const cached = answer.stale ? 'stale' : 'hit';
+  const verdicts = query.verdicts?.map((verdict) => traceVerdict(verdict, latest?.filters?.filters));
+  const blocking = verdicts?.find(({ isEnforced }) => isEnforced);
   return {
     listener: formatEndpoint(listener.endpoint),
     role: listener.role,
@@ -117,7 +125,8 @@ export async function trace(
     via: answer.via,
     error: answer.error,
     extendedError: answer.extendedError ? read16(answer.extendedError, 0) : undefined,
-    rule: ruleOf(latest, request, answer.source),
+    rule: blocking ? { directive: 'filter', place: blocking.place } : ruleOf(latest, request, answer.source),
+    verdicts,
     durationMs: clock.now() - query.receivedAt,
     reply: btoa(encodeMessage({ ...answer.decode(), question: query.question })),
   };

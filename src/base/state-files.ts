@@ -7,6 +7,7 @@ type Role = 'agent' | 'resolver';
 
 export const cacheFile = (role: Role): string => `${role}-cache.jsonl`;
 export const configurationFile = (role: Role): string => `${role}-configuration.jsonl`;
+export const listsFile = (role: Role): string => `${role}-lists.jsonl`;
 export const failedTrialsFile = (role: Role): string => `${role}-failed-trials.jsonl`;
 export const recordsFile = (digest: string): string => `records-${digest.slice(0, 16)}.jsonl`;
 export const CLUSTER_DNS_FILE = 'cluster-dns.jsonl';
@@ -25,6 +26,7 @@ function isStateFile(name: string): boolean {
   const ofRoles = (['agent', 'resolver'] as const).flatMap((role) => [
     cacheFile(role),
     configurationFile(role),
+    listsFile(role),
     failedTrialsFile(role),
   ]);
   return (

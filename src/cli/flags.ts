@@ -252,6 +252,7 @@ export const FLAGS = {
     pod: value('--pod <NAMESPACE/NAME>', read.text, 'only this pod; a final * matches any ending'),
     namespace: { ...value('--namespace <NS>', read.label, 'only the pods of this namespace'), short: '-n' },
     audit: toggle('--audit', 'show the audit log, in place of what went wrong'),
+    allowList: toggle('--allow-list', "print the filter's allow list that --namespace has needed, from the audit log"),
     limit: value('--limit <N>', read.whole(1, 100_000), 'rows in each list; --json has all (default: 20)'),
     stateDir,
     json,

@@ -22,6 +22,8 @@ const TITLES: Record<SumKind, string> = {
   failed: 'Failed lookups',
   denied: 'Denied, though the name had resolved before',
   slow: 'Slow lookups',
+  blocked: 'Blocked by a filter',
+  'would-block': 'Would be blocked, by a filter whose action is Audit',
   audit: 'Lookups of outside names',
 };
 const PERIODS = { 'upstream-down': 'upstream down', 'failing-open': 'failing open', refused: 'edit refused' } as const;
@@ -33,7 +35,8 @@ export function askerOf({ namespace, pod, client }: Lookup): string {
   return pod ? `${namespace}/${pod}` : (client ?? '(other clients)');
 }
 
-export function resultOf({ kind, rcodes, error, slowestMs = 0, addresses = [] }: Lookup): string {
+export function resultOf({ kind, rcodes, error, slowestMs = 0, addresses = [], filters }: Lookup): string {
+  if (filters) return `${filters.length > 1 ? 'filters' : 'filter'} ${filters.join(', ')}`;
   if (kind === 'slow') return `up to ${(slowestMs / 1000).toFixed(1)}s`;
   if (kind === 'denied') return rcodes.map((rcode) => (rcode === 'NOERROR' ? 'no such record' : rcode)).join(', ');
   if (addresses.length > 0) return listSome(addresses, MAX_ADDRESSES_SHOWN);
@@ -128,7 +131,7 @@ function tracksOf({ lookups, events }: HistoryReport, now: number): Track[] {
   ];
 }
 
-function noteLines({ nodes }: HistoryReport, { audit }: View): string[] {
+export function noteLines({ nodes }: HistoryReport, audit: boolean): string[] {
   const notes = nodes.flatMap(({ node = 'this agent', auditLog, loggedFrom, failure }) =>
     [
       ...(audit && !auditLog ? ['the audit log is off: give --audit-log, or set agent.auditLog.enabled'] : []),
@@ -146,7 +149,9 @@ export function historyLines(report: HistoryReport, view: View): string[] {
   const scope = nodes.some(({ node }) => !node) ? '' : `, on ${nodes.length} of ${plural(total, 'node')}`;
   const kinds = audit ? (['audit'] as const) : TROUBLE_KINDS;
   const reasons = failures.map(({ node, reason }) => [node, reason] as const);
-  const none = audit ? 'No lookup of an outside name was recorded.' : 'No failed, denied or slow lookup was recorded.';
+  const none = audit
+    ? 'No lookup of an outside name was recorded.'
+    : 'No failed, denied, filtered or slow lookup was recorded.';
   return [
     `The last ${describeSpan(now - since)}${scope}. Times are UTC, and it is ${clockTime(now)} now.`,
     ...readFromLogLines(nodes.map(({ node = '', loggedSecondsAgo }) => ({ name: node, loggedSecondsAgo }))),
@@ -162,7 +167,7 @@ export function historyLines(report: HistoryReport, view: View): string[] {
       ),
     ),
     ...section('Events', eventLines(events, view)),
-    ...section('Notes', noteLines(report, view)),
+    ...section('Notes', noteLines(report, audit)),
     ...section('No answer', nodeLines(reasons, 'red')),
   ];
 }

@@ -56,6 +56,12 @@ function recordingRows({ podNames, auditLog }: Status): string[][] {
 
 const MAX_NAMES_SHOWN = 12;
 
+function filterRow({ name, action, namespaces, failOpen, domains }: NonNullable<Status['filters']>[number]): string[] {
+  const clients = namespaces ? `for ${listSome(namespaces, MAX_NAMES_SHOWN)}` : 'for every client';
+  const waits = namespaces && action === 'Enforce' && !failOpen ? 'its pods wait while no agent answers' : '';
+  return [name, action, clients, plural(domains, 'domain'), waits];
+}
+
 type Route = { readonly [Key in keyof Status['routes'][number]]: Readonly<Status['routes'][number][Key]> };
 
 export function routeLines(routes: readonly Route[]): string[] {
@@ -89,6 +95,7 @@ export function statusLines(status: Status): string[] {
     ],
     ...(configuration.rejection?.split('\n').map((fault) => ['REFUSED', fault]) ?? []),
     ...(corefileError === undefined ? [] : [['INVALID', corefileError]]),
+    ...(status.listFaults ?? []).map((fault) => ['OLD LIST', fault]),
     ...status.objections.map((objection) => ['Corefile', objection]),
     [
       'Listeners',
@@ -121,6 +128,7 @@ export function statusLines(status: Status): string[] {
     `${paint(undefined, `neardns ${status.version} ${status.role}`)}, ${readiness}, up ${status.uptimeSeconds}s, ${mebibytes(status.residentBytes)}`,
     ...table(rows),
     ...section('Zones', table(status.zones.map(zoneRow), '  ')),
+    ...section('Filters', table((status.filters ?? []).map(filterRow), '  ')),
     ...routeLines(status.routes),
   ];
 }

@@ -19,7 +19,7 @@ export class FileSnapshot {
     this.append(text);
   }
 
-  static async ofPieces(path: string, pieces: AsyncIterable<string>): Promise<FileSnapshot> {
+  static async ofPieces(path: string, pieces: AsyncIterable<string> | Iterable<string>): Promise<FileSnapshot> {
     const snapshot = new FileSnapshot(path);
     for await (const piece of pieces) snapshot.append(piece);
     return snapshot;
@@ -27,6 +27,10 @@ export class FileSnapshot {
 
   get text(): string {
     return this.pieces.join('');
+  }
+
+  get length(): number {
+    return this.pieces.reduce((sum, { length }) => sum + length, 0);
   }
 
   /** The digest is the `fingerprint` of the text. */
@@ -61,7 +65,7 @@ export interface Seen {
  */
 export class Files implements Sources {
   private readonly snapshots = new Map<string, FileSnapshot>();
-  private readonly hostsFiles = new Map<string, FileSnapshot>();
+  private readonly largeFiles = new Map<string, FileSnapshot>();
   private readonly listings = new Map<string, string[]>();
   private readonly absent = new Set<string>();
   private readonly unwatched = new Set<string>();
@@ -91,7 +95,7 @@ export class Files implements Sources {
   }
 
   get seen(): Seen {
-    const read = [...this.snapshots.values(), ...this.hostsFiles.values()].filter(
+    const read = [...this.snapshots.values(), ...this.largeFiles.values()].filter(
       ({ path }) => !this.unwatched.has(path),
     );
     const missing = new Set([
@@ -112,7 +116,7 @@ export class Files implements Sources {
   }
 
   snapshot(path: string): FileSnapshot {
-    const known = this.hostsFiles.get(path) ?? this.snapshots.get(path);
+    const known = this.largeFiles.get(path) ?? this.snapshots.get(path);
     if (known) return known;
     this.beforeReading?.(path);
     try {
@@ -128,20 +132,28 @@ export class Files implements Sources {
     const known = this.lasting.get(path);
     if (known) return known;
     const present = this.snapshot(path);
-    const kept = present.fault === undefined ? present : this.earlier?.get(path);
-    if (kept) this.lasting.set(path, kept);
+    const kept = this.keep(path, present.fault === undefined);
     if (kept && kept !== present)
       this.notices.push(`cannot read ${path}: ${present.fault}. Its last content keeps serving`);
     return kept ?? present;
   }
 
-  /** A hosts file may be large, so it is read from the disk a piece at a time, before `snapshot` is asked for it. */
-  async readAhead(path: string, isWatched: boolean): Promise<void> {
+  /** Returns the content that is to last: the present one if it is good, and otherwise the one that is served. */
+  keep(path: string, isGood: boolean): FileSnapshot | undefined {
+    const kept = isGood ? this.snapshot(path) : this.earlier?.get(path);
+    if (kept) this.lasting.set(path, kept);
+    return kept;
+  }
+
+  /** A hosts file or a list may be large, so it is read a piece at a time, before `snapshot` is asked for it. */
+  async readAhead(path: string, isWatched: boolean, maxBytes = MAX_HOSTS_BYTES): Promise<void> {
     if (isWatched) this.beforeReading?.(path);
     else this.unwatched.add(path);
-    if (this.hostsFiles.has(path)) return;
-    const pieces = readPieces(path, MAX_HOSTS_BYTES);
-    this.hostsFiles.set(path, await FileSnapshot.ofPieces(path, pieces).catch(snapshotOfFault));
+    if (this.largeFiles.has(path)) return;
+    const present = await FileSnapshot.ofPieces(path, readPieces(path, maxBytes)).catch(snapshotOfFault);
+    // An unchanged file keeps its snapshot, and with it whatever has been parsed from that.
+    const earlier = this.earlier?.get(path);
+    this.largeFiles.set(path, present.fault === undefined && earlier?.digest === present.digest ? earlier : present);
   }
 
   readonly read = (path: string): string => {

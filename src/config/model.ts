@@ -2,6 +2,7 @@ import type { Endpoint, Network } from '../base/address.js';
 import type { Level } from '../base/log.js';
 import type { Name } from '../wire/name.js';
 import type { FlagEdit } from '../wire/protocol.js';
+import type { Filter } from './filters.js';
 
 // localdnsconfig.json and the Corefile both become this one model. It is plain data, without places in any file.
 
@@ -13,6 +14,7 @@ export interface Config {
   readonly format: 'json' | 'corefile' | 'built-in';
   readonly mode: Mode;
   readonly zones: readonly ZoneConfig[];
+  readonly filters?: readonly Filter[];
   /** Endpoints that a Corefile asks for, beside `--metrics-listen`. */
   readonly http: readonly HttpConfig[];
   /** How long to keep answering after a request to stop. */

@@ -2,7 +2,7 @@ import { formatEndpoint, isWildcard, parseEndpoint, parseServerEndpoint } from '
 import { parseName } from '../wire/name.js';
 import type { Server } from './model.js';
 
-const TLS_PORT = 853;
+export const TLS_PORT = 853;
 const HTTPS_PORT = 443;
 const HTTPS_PATH = '/dns-query';
 

@@ -25,6 +25,7 @@ import { zoneCaches } from '../stages/cache/descriptor.js';
 import type { SavedZone } from '../stages/cache/saved-cache.js';
 import { type CacheScope, CacheStore } from '../stages/cache/store.js';
 import type { StageEnv } from '../stages/descriptor.js';
+import { Filters } from '../stages/filter/filter.js';
 import { Activity } from '../telemetry/activity.js';
 import { NamespaceMetrics } from '../telemetry/namespace-metrics.js';
 import type { Runtime } from '../telemetry/runtime.js';
@@ -50,6 +51,7 @@ interface AppliedPlan {
   readonly plan: Plan;
   /** The services by address. Outside the mode Required they are relays. */
   readonly services: ReadonlyMap<string, PublishingService>;
+  readonly filters: Filters | undefined;
   readonly savedZones: () => SavedZone[];
   readonly fallbacks: Fallbacks;
   /** The present servers of each destination that a zone has. */
@@ -88,6 +90,7 @@ export class Applier {
         limit,
         sources.reduce((sum, { store }) => sum + store.estimatedBytes, 0),
         settings.audit,
+        this.serving?.filters?.bytes,
       );
     this.store = new CacheStore(budgetWith([]), () => budgetWith(this.sources));
     this.activity = new Activity(clock);
@@ -177,11 +180,12 @@ export class Applier {
         tx,
         skipHttp,
       );
-      const listening = plan.listeners.flatMap(({ endpoint }) => {
+      const { host } = this.platform;
+      // A placeholder's relay has no filters, so the pods that wait at the gate must not find it.
+      const listening = (plan.placeholder && host?.hasGate ? [] : plan.listeners).flatMap(({ endpoint }) => {
         const service = next.services.get(formatEndpoint(endpoint));
         return service ? [[endpoint, service] as const] : [];
       });
-      const { host } = this.platform;
       // A listener that leaves gives up its lease, is then drained, and only then loses its address.
       tx.onRetire(() => host?.holdLeaseFor(this.dnsSockets.all));
       // A relay is only a precaution, and `Preferred` must be able to run beside another program on the same port.
@@ -209,10 +213,12 @@ export class Applier {
     const services = new Map<string, PublishingService>();
     const scopes = new Map<ZonePlan, CacheScope>();
     const clusterDomain = plan.clusterDns?.domain ?? this.settings.clusterDomain;
+    const table = () => this.subscription ?? this.sources.at(0)?.store.digests;
+    const filters = plan.filters && (await Filters.of(plan.filters, table, tx));
     for (const listener of listenersToServe(plan)) {
       const key = formatEndpoint(listener.endpoint);
       const hooks = new ListenerHooks(this, listener.role, clusterDomain);
-      const built = await buildRouter(listener, hooks, tx);
+      const built = await buildRouter(listener, hooks, filters, tx);
       for (const [zone, scope] of built.scopes) scopes.set(zone, scope);
       const published = new Map<Name, PublishedDomain>();
       for (const { domain, records, policy } of listener.publications ?? [])
@@ -235,6 +241,7 @@ export class Applier {
     return {
       plan,
       services,
+      filters,
       lists,
       clusterDns: given?.kind === 'clusterDns' ? await tx.use(serverDiscoveries, given) : undefined,
       savedZones() {

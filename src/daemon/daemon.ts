@@ -10,6 +10,7 @@ import { messageOf } from '../base/errors.js';
 import { VERSION } from '../base/package.js';
 import type { Plan } from '../plan/plan.js';
 import { poolLabel, type Settings } from '../plan/settings.js';
+import { NoPodNames } from '../pods/pod-names.js';
 import type { SavedZone } from '../stages/cache/saved-cache.js';
 import { exportProcessMetrics } from '../telemetry/process-metrics.js';
 import type { Runtime } from '../telemetry/runtime.js';
@@ -86,8 +87,11 @@ export class Daemon implements Administered {
     void this.applier.pods?.refresh();
     try {
       // The kernel gets its fallbacks first, because the file may be refused, or slow to read.
-      if (host && settings.origin.file !== undefined)
-        await this.applier.applyUnconfigured(await placeholderPlan(settings));
+      if (host && settings.origin.file !== undefined) {
+        const plan = await placeholderPlan(settings);
+        if (plan.guard) await this.readPodNames();
+        await this.applier.applyUnconfigured(plan);
+      }
       await this.reloader.start();
     } catch (error) {
       await Promise.all([this.reloader.close(), host?.release()]);
@@ -119,7 +123,7 @@ export class Daemon implements Administered {
     await host?.release();
     await dnsSockets.drain();
     this.cacheFile.saver.close();
-    const saves = [this.save(), this.reloader.saver.flush(), this.trials.failed.saver.flush(), this.applier.save()];
+    const saves = [this.save(), this.reloader.save(), this.trials.failed.saver.flush(), this.applier.save()];
     if (!(await within(clock, SAVE_DEADLINE_MS, Promise.all(saves))))
       log.warn('the disk is slow, so the state directory keeps what was saved earlier');
     await httpSockets.drain();
@@ -148,7 +152,7 @@ export class Daemon implements Administered {
 
   /** Returns the listeners that this process must answer on. Queries to any other are meant to take the fallback path. */
   servingListeners(): Endpoint[] {
-    const isServing = this.plan?.config.mode === 'Required' && this.hasRecords();
+    const isServing = this.plan?.config.mode === 'Required' && this.canAnswer();
     return isServing ? this.applier.dnsSockets.all.map(({ endpoint }) => endpoint) : [];
   }
 
@@ -159,13 +163,24 @@ export class Daemon implements Administered {
 
   whyIdle(): string | undefined {
     if (this.phase === 'stopping') return 'the agent was stopped';
-    const { configuration, records, link, ipvs } = this.notReady();
+    const { configuration, records, pods, link, ipvs } = this.notReady();
     const mode = this.plan?.config.mode;
     const byMode = mode === 'Required' ? undefined : `the mode is ${mode}`;
-    return configuration ?? byMode ?? (records && 'the agent has no cluster records') ?? link ?? ipvs;
+    return configuration ?? byMode ?? (records && 'the agent has no cluster records') ?? pods ?? link ?? ipvs;
   }
 
-  hasRecords(): boolean {
+  canAnswer(): boolean {
+    return this.hasRecords() && this.podsFault() === undefined;
+  }
+
+  /** With no pod names, every pod would have to pass every filter. The kernel still knows which pods may fail open. */
+  private podsFault(): string | undefined {
+    const { pods } = this.applier;
+    const needsNames = (this.plan?.guard?.gated.length ?? 0) > 0;
+    return needsNames && pods?.directoryFault ? `the filters need pod names: ${pods.fault}` : undefined;
+  }
+
+  private hasRecords(): boolean {
     return this.applier.sources.every(({ state }) => state !== 'empty');
   }
 
@@ -177,8 +192,9 @@ export class Daemon implements Administered {
       configuration:
         plan?.placeholder === 'not ready' ? 'the configuration is refused, and there is no saved one' : undefined,
       records: this.hasRecords() ? undefined : 'kubernetes',
-      // An engine without records takes no lease, so the missing lease is not reported as well.
-      ...(host && { ...host, lease: this.hasRecords() ? host.lease : undefined }),
+      ...(plan?.guard && { pods: this.podsFault() }),
+      // An agent that cannot answer takes no lease, so the missing lease is not reported as well.
+      ...(host && { ...host, lease: this.canAnswer() ? host.lease : undefined }),
     };
   }
 
@@ -189,17 +205,30 @@ export class Daemon implements Administered {
       { stateDir, timeoutMs: HANDOVER_TIMEOUT_MS },
       { command: 'save' },
     ).catch(() => false);
-    await Promise.all([
-      this.cacheFile.restore(zones),
-      this.history?.restore(isOverlapping),
-      this.applier.pods && within(this.runtime.clock, POD_NAMES_DEADLINE_MS, this.applier.pods.refresh()),
-    ]);
+    await Promise.all([this.cacheFile.restore(zones), this.history?.restore(isOverlapping), this.readPodNames()]);
+  }
+
+  private async readPodNames(): Promise<void> {
+    const { pods } = this.applier;
+    if (pods) await within(this.runtime.clock, POD_NAMES_DEADLINE_MS, pods.refresh());
+  }
+
+  private async requirePodNames({ filters }: Plan): Promise<void> {
+    const filter = filters?.filters.find(({ action, namespaces }) => namespaces && action === 'Enforce');
+    if (!filter) return;
+    await this.readPodNames();
+    const { pods } = this.applier;
+    if (pods?.directoryFault)
+      throw new NoPodNames(
+        `the filter ${filter.name} is for namespaces, but pods have no names: ${pods.fault}. Fix: check --cni-cache`,
+      );
   }
 
   private async apply(plan: Plan): Promise<void> {
     const before = this.plan;
     // Without the link nothing fails open, so waiting for a better file would only hide the fault.
     if (plan.placeholder === 'not ready') this.platform.host?.requireReachable([]);
+    await this.requirePodNames(plan);
     await this.applier.apply(plan, before ? undefined : (next) => this.restore(next.savedZones()));
     if (!before) await this.openAdmin();
     this.announce(plan, before);

@@ -16,17 +16,26 @@ const YOUNG_GENERATION_BYTES = 15 * MIB;
 const RECORDS_WITH_COPIES = 1.4;
 /** The audit log's tables take this much when they are full, and the cache gives it up. */
 const AUDIT_BYTES = { fixed: 12 * MIB, perLine: KIB };
+/** While a filter's list is replaced, the old one is held too. */
+const LISTS_WITH_COPIES = 2;
 const TMPFS_MAGIC = 0x01021994;
 
 /**
  * The cache gets a third of the spare memory. The heap also holds garbage until it is collected, and the rest is for the
  * kernel's socket buffers, saved files in memory, and two commands.
  */
-export function defaultCacheBytes(limit: number | undefined, recordBytes = 0, audit?: AuditSpec): number {
+export function defaultCacheBytes(
+  limit: number | undefined,
+  recordBytes = 0,
+  audit?: AuditSpec,
+  listBytes = 0,
+): number {
   if (limit === undefined) return UNLIMITED_CACHE_BYTES;
   const spare = limit - BASE_BYTES - RECORDS_WITH_COPIES * recordBytes;
   const auditBytes = audit ? AUDIT_BYTES.fixed + AUDIT_BYTES.perLine * audit.limit : 0;
-  return Math.floor(Math.min(Math.max(spare / 3 - auditBytes, 2 * MIB), MAX_DEFAULT_CACHE_BYTES));
+  return Math.floor(
+    Math.min(Math.max(spare / 3 - auditBytes - LISTS_WITH_COPIES * listBytes, 2 * MIB), MAX_DEFAULT_CACHE_BYTES),
+  );
 }
 
 /** A file in memory counts against the limit, even after a restart, and must leave the saved records their room. */

@@ -4,7 +4,7 @@ import { FairShare } from '../base/fair-share.js';
 import { loadNativeSockets } from '../base/native.js';
 import { CLUSTER_DNS_FILE } from '../base/state-files.js';
 import type { HttpRoute } from '../config/model.js';
-import type { FailOpen, HostSocket } from '../host/fail-open.js';
+import type { Agent, FailOpen, HostSocket } from '../host/fail-open.js';
 import type { Settings } from '../plan/settings.js';
 import { tcpDial } from '../push/dial.js';
 import type { PushNetwork } from '../push/subscription.js';
@@ -34,15 +34,13 @@ export interface Platform extends UpstreamNetwork, PushNetwork {
   readonly host: Host | undefined;
 }
 
-interface Readiness {
+interface Server extends Agent {
   whyNotReady(): readonly string[];
-  /** Whether our answers would be of any use yet. */
-  canAnswer(): boolean;
 }
 
 const DISCOVERY_TIMEOUT_MS = 1000;
 
-export async function openPlatform(settings: Settings, readiness: Readiness, runtime: Runtime): Promise<Platform> {
+export async function openPlatform(settings: Settings, served: Server, runtime: Runtime): Promise<Platform> {
   const addon = settings.useAddon ? loadNativeSockets() : 'it is turned off';
   const native = typeof addon === 'string' ? undefined : addon;
   const { connections, subscribers, shortage } = clientLimits(settings.role);
@@ -50,7 +48,7 @@ export async function openPlatform(settings: Settings, readiness: Readiness, run
   const tcpClients = new TcpClients(connections, runtime);
   const host =
     settings.host &&
-    new (await import('../host/fail-open.js')).FailOpen(settings.host, settings, readiness.canAnswer, native, runtime);
+    new (await import('../host/fail-open.js')).FailOpen(settings.host, settings, served, native, runtime);
   const options = { native, share: settings.role === 'agent', tcpClients, watcher: host, runtime };
   return {
     io: typeof addon === 'string' ? { path: 'dgram', reason: addon } : { path: 'batched' },
@@ -64,7 +62,7 @@ export async function openPlatform(settings: Settings, readiness: Readiness, run
     },
     openDns: (endpoint, service) => Listener.open(endpoint, service, options),
     async openHttp(endpoint, routes) {
-      const server = new HttpEndpoint(endpoint, routes, readiness.whyNotReady, runtime);
+      const server = new HttpEndpoint(endpoint, routes, served.whyNotReady, runtime);
       await server.listen(options);
       return server;
     },

@@ -16,12 +16,14 @@ import { realSources, replayedSources, type SourceItem, type Sources, withCopies
 import { compile } from '../plan/compile.js';
 import { type Plan, requireServable } from '../plan/plan.js';
 import { type FollowSettings, poolLabel, type Settings, SUBSTITUTES } from '../plan/settings.js';
+import { NoPodNames } from '../pods/pod-names.js';
 import { PortTaken } from '../server/bind.js';
 import type { MetricValue } from '../telemetry/metrics.js';
 import { type Runtime, reportPanic } from '../telemetry/runtime.js';
 import { readFacts } from './facts.js';
 import { loadLastGood, saveLastGood } from './last-good.js';
-import { placeholderConfig } from './placeholder.js';
+import { placeholderConfig, salvageGuard } from './placeholder.js';
+import { SavedLists } from './saved-lists.js';
 import { baselineAtStart, baselineOf } from './trial/baseline.js';
 import { TrialFailed } from './trial/trial.js';
 import type { Trials } from './trial/trials.js';
@@ -64,7 +66,8 @@ export class Reloader {
   private started: Promise<void> | undefined;
   private readonly failures: MetricValue;
   private readonly savedPath: string;
-  readonly saver: Saver;
+  private readonly saver: Saver;
+  private readonly savedLists = new SavedLists(this.settings, this.runtime);
 
   /** @param apply Must throw, and leave the old plan serving, if it cannot serve the new one. */
   constructor(
@@ -120,12 +123,23 @@ export class Reloader {
     this.watch.close();
     this.retry.clear();
     this.saver.close();
+    this.savedLists.saver.close();
     this.trials.close();
     return this.reload();
   }
 
+  /** Writes what is unsaved, without waiting for its turn on the disk. */
+  async save(): Promise<void> {
+    await Promise.all([this.saver.flush(), this.savedLists.saver.flush()]);
+  }
+
   private async serveFirst(): Promise<void> {
-    const [savedAt] = await Promise.all([this.readSaved(), this.trials.failed.restore()]);
+    const [savedAt, lists] = await Promise.all([
+      this.readSaved(),
+      this.savedLists.restore(),
+      this.trials.failed.restore(),
+    ]);
+    this.lasting = new Map(lists.map((content) => [content.path, content]));
     const refusal = await this.serveFiles();
     if (!refusal) return;
     if (savedAt !== undefined && (await this.serveLastGood())) {
@@ -173,7 +187,7 @@ export class Reloader {
       await this.serve({ config, items: files.items }, files);
     } catch (error) {
       if (!(error instanceof OperatorError)) reportPanic(this.runtime, error);
-      const mayPass = error instanceof PortTaken || error instanceof TrialFailed;
+      const mayPass = error instanceof PortTaken || error instanceof TrialFailed || error instanceof NoPodNames;
       if (mayPass && !this.closed) this.retry.set(this.retryPauses.next(), () => void this.reload());
       return { faults: messageOf(error).split('\n') };
     }
@@ -234,7 +248,8 @@ export class Reloader {
   ): Promise<void> {
     const facts = { ...(await readFacts(config, this.settings, files)), earlierSurvey: this.survey };
     const settings = { ...this.settings, follow: { ...this.settings.follow, ...substitute } };
-    const plan = { ...requireServable(await compile(config, settings, facts)), placeholder };
+    const compiled = requireServable(await compile(config, settings, facts));
+    const plan = { ...compiled, placeholder, ...(placeholder && { guard: await salvageGuard(settings) }) };
     const { inputs, survey, ...served } = plan;
     const planDigest = await digestInSlices(served);
     const hash = await digestInSlices(config);
@@ -248,7 +263,9 @@ export class Reloader {
     this.plan = plan;
     this.planDigest = planDigest;
     this.hash = hash;
-    this.lasting = new Map(files.lasting);
+    // A stand-in reads fewer files, and must not lose the last good content of the others.
+    this.lasting = new Map([...(placeholder || substitute ? this.lasting : []), ...files.lasting]);
+    if (!placeholder && !substitute) this.savedLists.set(plan.filters?.lists ?? []);
     if (survey?.fault === undefined) this.survey = survey;
     if (placeholder || substitute || isLastGood) return;
     this.lastGood = items;

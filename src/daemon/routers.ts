@@ -1,6 +1,7 @@
 import { type Endpoint, formatEndpoint } from '../base/address.js';
 import { pauseIfDue } from '../base/slices.js';
 import { directivesOf } from '../config/corefile/directives.js';
+import { HEALTH_CHECK_NAME } from '../config/defaults.js';
 import type { ZoneConfig } from '../config/model.js';
 import type { ListenerPlan, ZonePlan } from '../plan/plan.js';
 import type { ResourceKind, Transaction } from '../resources/resources.js';
@@ -9,8 +10,9 @@ import { metadataReader } from '../server/metadata.js';
 import { type QueryHooks, Router } from '../server/router.js';
 import type { CacheScope } from '../stages/cache/store.js';
 import type { BuildContext, StageEnv, ZoneContext } from '../stages/descriptor.js';
+import type { Filters } from '../stages/filter/filter.js';
 import { stageNamed } from '../stages/order.js';
-import { nobodyAnswers, type Resolver, type Stage } from '../stages/stage.js';
+import { nobodyAnswers, passOn, type Resolver, type Stage } from '../stages/stage.js';
 import { ErrorLog } from '../telemetry/error-log.js';
 import type { Observer } from '../telemetry/observer.js';
 import { QueryLog } from '../telemetry/query-log.js';
@@ -55,6 +57,7 @@ export interface BuiltRouter {
 export async function buildRouter(
   { endpoint, role, zones }: ListenerPlan,
   hooks: QueryHooks,
+  filters: Filters | undefined,
   tx: Transaction<StageEnv>,
 ): Promise<BuiltRouter> {
   const server = serverLabel(endpoint);
@@ -71,7 +74,10 @@ export async function buildRouter(
     const firstServer = serverLabel(plan.firstEndpoint);
     const context = { tx, zone, endpoint, role, server, firstServer, lookUp };
     const built = await buildStages(plan, context);
-    uncached.set(plan, built.uncached);
+    // The health check is answered here, and must pass whatever `allow` says.
+    const isHealthCheck = config.name === HEALTH_CHECK_NAME && config.forwards.length === 0;
+    const filter = filters && !isHealthCheck ? filters.stage(zone.engine) : passOn;
+    uncached.set(plan, () => filter(built.uncached()));
     const route = {
       only: config.only,
       isFollowed: config.isFollowed,
@@ -79,7 +85,7 @@ export async function buildRouter(
       style: replyStyle(config, config.header?.response),
       observers: [...(await observersOf(config, context)), hooks],
     };
-    router.add(config.name, route, config.chaos && chaosResolver(config.chaos));
+    router.add(config.name, route, config.chaos && chaosResolver(config.chaos), filter);
     router.tcpTimeouts = { ...router.tcpTimeouts, ...config.timeouts };
     if (zone.scope) scopes.set(plan, zone.scope);
     const stages = plan.stages.map(({ name }) => name);

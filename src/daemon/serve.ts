@@ -32,8 +32,12 @@ export async function serve(settings: Settings): Promise<void> {
   const clock = systemClock;
   const log = new Log(process.stdout, clock, settings.logFormat);
   const runtime = { clock, log, metrics: new Metrics() };
-  const readiness = { whyNotReady: () => daemon.whyNotReady(), canAnswer: () => daemon.hasRecords() };
-  const daemon: Daemon = new Daemon(settings, await openPlatform(settings, readiness, runtime), runtime);
+  const served = {
+    whyNotReady: () => daemon.whyNotReady(),
+    canAnswer: () => daemon.canAnswer(),
+    pods: () => daemon.applier.pods,
+  };
+  const daemon: Daemon = new Daemon(settings, await openPlatform(settings, served, runtime), runtime);
 
   const stopRequest = deferred();
   const hurry = deferred();

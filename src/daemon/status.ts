@@ -2,6 +2,7 @@ import type { Status } from '../admin/status.js';
 import { formatEndpoint } from '../base/address.js';
 import { groupBy } from '../base/lists.js';
 import { VERSION } from '../base/package.js';
+import { formatDiagnostic } from '../config/diagnostics.js';
 import type { Target, ZoneConfig } from '../config/model.js';
 import { formatServer } from '../config/server-address.js';
 import type { HostStatus } from '../host/status.js';
@@ -88,6 +89,21 @@ function hostStatus(host: HostStatus): Status['host'] {
   };
 }
 
+function filterStatus({ serving }: Applier): Pick<Status, 'filters' | 'listFaults'> {
+  return {
+    filters: serving?.filters?.rules.map(
+      ({ filter: { name, action, namespaces, failOpen }, denied, allowed = [] }) => ({
+        name,
+        action,
+        namespaces: namespaces && [...namespaces],
+        failOpen,
+        domains: [...denied, ...allowed].reduce((sum, { domains }) => sum + domains.size, 0),
+      }),
+    ),
+    listFaults: serving?.plan.filters?.lists.flatMap(({ fault }) => (fault ? formatDiagnostic(fault) : [])),
+  };
+}
+
 type Parts = { readonly settings: Settings; readonly platform: Platform; readonly applier: Applier };
 
 export function statusOf({ settings, platform, applier }: Parts, reloader: Reloader, whyNotReady: string[]): Status {
@@ -141,6 +157,7 @@ export function statusOf({ settings, platform, applier }: Parts, reloader: Reloa
     takenPorts: applier.httpSockets.unopened.map(formatEndpoint),
     podNames: pods && { directory: pods.directory, pods: pods.count, fault: pods.fault },
     auditLog: settings.audit !== undefined,
+    ...filterStatus(applier),
     host: host && hostStatus(host),
   };
 }

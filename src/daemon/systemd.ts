@@ -1,7 +1,7 @@
 import { type Endpoint, formatEndpoint, isWildcard } from '../base/address.js';
 import type { Cancel } from '../base/clock.js';
 import { messageOf } from '../base/errors.js';
-import { HEALTH_CHECK_NAME } from '../config/json/localdns.js';
+import { HEALTH_CHECK_NAME } from '../config/defaults.js';
 import { runCommand } from '../host/run.js';
 import type { Runtime } from '../telemetry/runtime.js';
 import { askOnce } from '../transport/ask-once.js';

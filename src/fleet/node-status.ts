@@ -18,13 +18,22 @@ export interface Answered extends StatusReading {
 const SLOW_UPSTREAM_MS = 500;
 
 // The texts hold no figures, so that the nodes with one fault fall into one group.
-function faultsOf({ ready, whyNotReady, configuration, objections, upstreams, host }: Status): string[] {
+function faultsOf({
+  ready,
+  whyNotReady,
+  configuration,
+  objections,
+  listFaults = [],
+  upstreams,
+  host,
+}: Status): string[] {
   const { corefileError } = configuration;
   return [
     ...(ready ? [] : [`not ready: ${whyNotReady.join('; ')}`]),
     ...(configuration.rejection === undefined ? [] : [`refused the configuration, because ${configuration.rejection}`]),
     ...(corefileError === undefined ? [] : [`the cluster's Corefile is not valid: ${corefileError}`]),
     ...objections.filter((text) => corefileError === undefined || !text.startsWith(corefileError)),
+    ...listFaults.map((fault) => `a filter's list is not followed: ${fault}`),
     ...upstreams.flatMap(({ address, role, healthy, looping, latencyMs }) => {
       const upstream = `${address}, ${role},`;
       if (looping) return [`${upstream} sends queries back in a loop`];

@@ -4,7 +4,7 @@ import { isWithin, type Name } from '../wire/name.js';
 
 export const HISTORY_MS = 86_400_000;
 
-export const TROUBLE_KINDS = ['failed', 'denied', 'slow'] as const;
+export const TROUBLE_KINDS = ['failed', 'denied', 'slow', 'blocked', 'would-block'] as const;
 export const SUM_KINDS = [...TROUBLE_KINDS, 'audit'] as const;
 export type SumKind = (typeof SUM_KINDS)[number];
 
@@ -27,6 +27,8 @@ export interface Sum extends Asker {
   rcodes: readonly string[];
   /** Only the audit log has the addresses that were given. */
   addresses?: readonly string[] | undefined;
+  /** The filters that have blocked the queries, or would. */
+  filters?: readonly string[] | undefined;
   /** The agent's own reason for the last failure. */
   error?: string | undefined;
   slowestMs?: number | undefined;
@@ -79,7 +81,7 @@ export function isSum(value: unknown): value is Sum {
   return (
     SUM_KINDS.includes(sum.kind) &&
     [sum.from, sum.until, sum.count].every(isCount) &&
-    [sum.types, sum.rcodes, sum.addresses ?? []].every(isTexts) &&
+    [sum.types, sum.rcodes, sum.addresses ?? [], sum.filters ?? []].every(isTexts) &&
     [sum.name, sum.client, sum.namespace, sum.pod, sum.uid, sum.error].every(optional(isText)) &&
     optional(isCount)(sum.slowestMs)
   );

@@ -1,3 +1,4 @@
+import { groupBy } from '../base/lists.js';
 import { type Entries, HISTORY_MS, type HistoryFilter, matches, type NodeEvent, type Sum } from './entries.js';
 import { Sums } from './sums.js';
 
@@ -65,19 +66,26 @@ export class History {
     const slot = this.slots.get(key) ?? { endsAt, sums: new Sums(sum.kind) };
     this.slots.set(key, slot);
     this.change(slot.sums, () => slot.sums.add(sum));
-    if (this.size > maxSums) this.makeRoom();
+    while (this.size > maxSums && this.makeRoom());
   }
 
-  private makeRoom(): void {
+  /** Tells whether there was any room to make. */
+  private makeRoom(): boolean {
     const slots = [...this.slots];
     const [, { sums }] = slots.reduce((a, b) => (b[1].sums.size > a[1].sums.size ? b : a));
     if (sums.size > MIN_SLOT_SUMS) {
       this.change(sums, () => sums.trim(Math.max(Math.floor(sums.size * TRIM_FACTOR), MIN_SLOT_SUMS)));
-      return;
+      return true;
     }
-    const [key, oldest] = slots.reduce((a, b) => (b[1].endsAt < a[1].endsAt ? b : a));
+    // The oldest slot loses its names and askers, and its queries stay counted in the next one of its kind.
+    const oldestFirst = slots.sort(([, a], [, b]) => a.endsAt - b.endsAt);
+    const alike = groupBy(oldestFirst, ([, slot]) => slot.sums.kind).find(({ length }) => length > 1);
+    if (!alike) return false;
+    const [[key, oldest], [, next]] = alike;
     this.slots.delete(key);
     this.size -= oldest.sums.size;
+    this.change(next.sums, () => next.sums.addWithoutNames(oldest.sums.all()));
+    return true;
   }
 
   private change(sums: Sums, action: () => void): void {

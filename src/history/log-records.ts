@@ -28,7 +28,7 @@ async function writeInBursts<Line>(lines: readonly Line[], write: (line: Line) =
 
 function describe({ lookups, events }: Entries): string {
   const queries = lookups.reduce((total, { count }) => total + count, 0);
-  return `${plural(queries, 'failed, denied or slow query', 'failed, denied or slow queries')} and ${plural(events.length, 'event')}`;
+  return `${plural(queries, 'failed, denied, filtered or slow query', 'failed, denied, filtered or slow queries')} and ${plural(events.length, 'event')}`;
 }
 
 /**

@@ -2,7 +2,7 @@ import { appended, groupBy, NONE } from '../base/lists.js';
 import type { Name } from '../wire/name.js';
 import type { Asker, Sum, SumKind } from './entries.js';
 
-/** A sum lists no more types, rcodes or addresses than this. */
+/** A sum lists no more types, rcodes, addresses or filters than this. */
 export const MAX_LISTED = 16;
 /** A trim sorts every sum, so a table may grow by this factor between two trims. */
 const SLACK = 1.25;
@@ -29,6 +29,7 @@ function addTo(total: Sum, sum: Sum): void {
   if (sum.slowestMs !== undefined) total.slowestMs = Math.max(total.slowestMs ?? 0, sum.slowestMs);
   total.types = union(total.types, sum.types);
   total.rcodes = union(total.rcodes, sum.rcodes);
+  if (sum.filters) total.filters = union(total.filters ?? NONE, sum.filters);
   if (total.name !== undefined && sum.addresses) total.addresses = union(total.addresses ?? NONE, sum.addresses);
 }
 
@@ -86,6 +87,7 @@ export class Sums {
       types: NONE,
       rcodes: NONE,
       addresses: undefined,
+      filters: undefined,
       error: undefined,
       slowestMs: undefined,
     });
@@ -93,6 +95,10 @@ export class Sums {
 
   add(sum: Sum): void {
     addTo(this.open(sum, sum.name, sum.from), sum);
+  }
+
+  addWithoutNames(sums: readonly Sum[]): void {
+    for (const sum of sums) addTo(this.open({}, undefined, sum.from), sum);
   }
 
   all(): Sum[] {

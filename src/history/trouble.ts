@@ -1,13 +1,15 @@
 import type { Clock } from '../base/clock.js';
+import { NONE } from '../base/lists.js';
 import type { ListenerRole } from '../config/model.js';
 import type { SentReply } from '../telemetry/observer.js';
 import type { Answer } from '../wire/answer.js';
 import { Flag, RCODE_MASK, Rcode } from '../wire/protocol.js';
 import type { Query } from '../wire/query.js';
+import type { Verdict } from '../wire/verdict.js';
 import { countQuery } from './count.js';
 import type { Sum } from './entries.js';
 import { ResolvedNames } from './resolved-names.js';
-import { Sums } from './sums.js';
+import { Sums, withItem } from './sums.js';
 
 /** A lookup of this length is felt by whoever waits for it. */
 export const SLOW_LOOKUP_MS = 1000;
@@ -18,12 +20,15 @@ const HITS_NOTED_PER_SECOND = 2000;
 /** The node's listener may deny a name that the pods' listener resolves. */
 const viewOf = (role: ListenerRole): number => (role === 'cluster' ? 0 : 0x1bd1e995);
 
-/** Counts the lookups that fail, are slow, or are denied a name that has resolved before. */
+/** Counts the lookups that fail, are slow, are denied a name that has resolved before, or meet a filter. */
 export class Trouble {
   private readonly resolved = new ResolvedNames();
   private readonly failed = new Sums('failed', MAX_SUMS);
   private readonly denied = new Sums('denied', MAX_SUMS);
   private readonly slow = new Sums('slow', MAX_SUMS);
+  private readonly blocked = new Sums('blocked', MAX_SUMS);
+  private readonly wouldBlock = new Sums('would-block', MAX_SUMS);
+  private readonly all = [this.failed, this.denied, this.slow, this.blocked, this.wouldBlock];
   private nextHitAt = Number.NEGATIVE_INFINITY;
 
   constructor(
@@ -32,6 +37,8 @@ export class Trouble {
   ) {}
 
   count(query: Query, answer: Answer, reply: SentReply, role: ListenerRole): void {
+    if (query.verdicts) this.addVerdicts(query, answer, query.verdicts);
+    if (answer.source === 'filter') return;
     const sums = this.troubleIn(query, answer, role) ?? (reply.durationMs >= SLOW_LOOKUP_MS ? this.slow : undefined);
     if (sums) this.add(sums, query, answer, reply);
   }
@@ -42,11 +49,11 @@ export class Trouble {
 
   /** Returns what has been counted since the last `take`. */
   peek(): Sum[] {
-    return [this.failed, this.denied, this.slow].flatMap((sums) => sums.all());
+    return this.all.flatMap((sums) => sums.all());
   }
 
   take(): Sum[] {
-    return [this.failed, this.denied, this.slow].flatMap((sums) => sums.take());
+    return this.all.flatMap((sums) => sums.take());
   }
 
   private troubleIn(query: Query, answer: Answer, role: ListenerRole): Sums | undefined {
@@ -65,6 +72,16 @@ export class Trouble {
     if (now < this.nextHitAt) return false;
     this.nextHitAt = Math.max(this.nextHitAt, now - 1000) + 1000 / HITS_NOTED_PER_SECOND;
     return true;
+  }
+
+  /** A query that one filter blocks is counted once, whatever the others would do. */
+  private addVerdicts(query: Query, { rcode, source }: Answer, verdicts: readonly Verdict[]): void {
+    const isBlocked = source === 'filter';
+    const counted = verdicts.filter(({ isEnforced, isNeedless }) => isEnforced === isBlocked && !isNeedless);
+    if (counted.length === 0) return;
+    const sum = countQuery(isBlocked ? this.blocked : this.wouldBlock, query, rcode, this.clock.wallNow());
+    for (const { filter } of counted) sum.filters = withItem(sum.filters ?? NONE, filter);
+    this.onTrouble();
   }
 
   private add(sums: Sums, query: Query, { rcode, error }: Answer, { durationMs }: SentReply): void {

@@ -1,5 +1,5 @@
 import { type Endpoint, formatEndpoint } from '../base/address.js';
-import { type DesiredRule, sameListener, withoutRepeats } from './table/installed-rules.js';
+import { type DesiredRule, gatedBy, sameListener, withoutRepeats } from './table/installed-rules.js';
 
 export interface PlannedListener extends DesiredRule {
   /** The obstacle says why the listener has no fallback. */
@@ -69,7 +69,11 @@ function withOrder(rule: DesiredRule, { neverAnswered }: SelfTestResults): Desir
 export function decideHost({ planned, mode, installed, ipvs, selfTests }: HostFacts): DesiredHost {
   const isFree = ({ listener }: DesiredRule): boolean => !ipvs.includes(listener.address);
   const protectedOnes = planned.filter(({ fallbacks }) => fallbacks.length > 0);
-  const wanted = mode === 'unconfigured' ? withoutRepeats([...protectedOnes, ...installed, ...planned]) : planned;
+  const all = [...protectedOnes, ...installed, ...planned];
+  // Only a configuration that is served may lift the gate.
+  const gated = gatedBy(all);
+  const kept = withoutRepeats(all).map((rule) => (gated.length > 0 ? { ...rule, gated } : rule));
+  const wanted = mode === 'unconfigured' ? kept : planned;
   const needsAgent = (rule: DesiredRule): boolean =>
     mode === 'serve' || resultOf(installedFor(rule, installed), selfTests) !== 'ok';
   return {

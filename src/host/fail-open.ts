@@ -3,6 +3,7 @@ import { Timer, within } from '../base/clock.js';
 import { OperatorError } from '../base/errors.js';
 import type { NativeSockets } from '../base/native.js';
 import { serial } from '../base/serial.js';
+import type { PodNames } from '../pods/pod-names.js';
 import type { UdpListener, UdpWatcher } from '../server/udp-listener.js';
 import type { Runtime } from '../telemetry/runtime.js';
 import type { Name } from '../wire/name.js';
@@ -17,7 +18,7 @@ import { Lease, type LeaseTerm } from './lease.js';
 import { newAgentName } from './presence.js';
 import { runCommand } from './run.js';
 import { exportHostMetrics, factsOf, type HostFault, type HostStatus, statusOfHost } from './status.js';
-import { addressesOf, type DesiredRule, NO_FINDINGS, sameListener } from './table/installed-rules.js';
+import { addressesOf, type DesiredRule, gatedBy, NO_FINDINGS, sameListener } from './table/installed-rules.js';
 import { PROBE_PORT } from './table/rules/to-agent.js';
 
 export interface HostSocket {
@@ -32,7 +33,16 @@ interface FailOpenSettings {
   readonly iptables?: { readonly periodMs: number } | undefined;
 }
 
+/** What failing open needs to know of the agent. */
+export interface Agent {
+  /** Whether our answers would be of any use now. */
+  canAnswer(): boolean;
+  pods(): PodNames | undefined;
+}
+
 const CHECK_MS = 4000;
+/** While the table has a gate, a new pod is let through within this time. */
+const POD_WATCH_MS = 500;
 /** Pods can cause calls and refusals, and a check may start nft, so those get a check no more often than this. */
 const EARLY_CHECK_MS = 1000;
 /** A slow nft delays a scrape by no more than this. */
@@ -50,6 +60,9 @@ export class FailOpen implements UdpWatcher {
   private readonly iptablesTimer = new Timer(this.runtime.clock);
   private readonly checks = new Timer(this.runtime.clock);
   private readonly earlyCheck = new Timer(this.runtime.clock);
+  private readonly podWatch = new Timer(this.runtime.clock);
+  /** The gate was last given the pods after this many changes. */
+  private podChanges: number | undefined;
   private earlyCheckAt = Number.NEGATIVE_INFINITY;
   private planned: readonly PlannedListener[] = [];
   private mode: HostMode = 'unconfigured';
@@ -60,7 +73,7 @@ export class FailOpen implements UdpWatcher {
   constructor(
     private readonly options: HostOptions,
     { clusterDomain, nodeService = false, iptables }: FailOpenSettings,
-    canAnswer: () => boolean,
+    private readonly agent: Agent,
     native: NativeSockets | undefined,
     private readonly runtime: Runtime,
   ) {
@@ -77,9 +90,9 @@ export class FailOpen implements UdpWatcher {
         return socket?.udp.isRefused({ address, port: PROBE_PORT });
       },
     };
-    const agent = newAgentName(runtime.clock.wallNow(), nodeService);
-    this.keeper = new HostKeeper(agent, options, generation, runCommand, runtime);
-    this.lease = new Lease(canAnswer, () => void this.check(), runtime);
+    const name = newAgentName(runtime.clock.wallNow(), nodeService);
+    this.keeper = new HostKeeper(name, options, generation, runCommand, runtime);
+    this.lease = new Lease(agent.canAnswer, () => void this.check(), runtime);
     this.selfTest = new SelfTest(this.probes.ask, (hasRecovered) => this.onSelfTest(hasRecovered), runtime);
     this.syncIptables = iptables && iptablesKeeper(() => this.planned.map(({ listener }) => listener), runtime);
     if (iptables) this.iptablesTimer.repeat(iptables.periodMs, () => void this.syncIptables?.());
@@ -147,6 +160,11 @@ export class FailOpen implements UdpWatcher {
     });
   }
 
+  /** Some pods wait for an agent, and are never diverted. */
+  get hasGate(): boolean {
+    return gatedBy(this.decide().rules).length > 0;
+  }
+
   get leaseTerm(): LeaseTerm | undefined {
     return this.lease.term;
   }
@@ -171,7 +189,7 @@ export class FailOpen implements UdpWatcher {
   /** Stops renewing the lease, and resolves once the kernel has noticed. The link and the rules stay. */
   async release(): Promise<void> {
     this.isReleased = true;
-    for (const timer of [this.iptablesTimer, this.checks, this.earlyCheck]) timer.clear();
+    for (const timer of [this.iptablesTimer, this.checks, this.earlyCheck, this.podWatch]) timer.clear();
     await Promise.all([this.check(), this.holdLeaseFor([])]);
     this.judge?.close();
     this.keeper.close();
@@ -183,7 +201,7 @@ export class FailOpen implements UdpWatcher {
     await keeper.read(this.planned);
     if (!this.judge) await selfTest.lookFirst(keeper.table.installed);
     this.judge ??= new Judge(keeper.table, this.probes, () => void this.check(), runCommand, runtime);
-    if (await keeper.apply(this.decide().rules, this.judge.findings)) {
+    if (await keeper.apply(this.decide().rules, this.judge.findings, this.podsForGate())) {
       // The lease may have gone with the old table.
       this.lease.renew();
       selfTest.makeDue();
@@ -194,6 +212,18 @@ export class FailOpen implements UdpWatcher {
     if (this.sockets.length > 0) await this.judge.look(selfTest.results);
     if (options.manageRules && (this.mode !== 'unconfigured' || this.sockets.length > 0)) this.announce();
   });
+
+  /** No query may come to have the pods' files read, so they are watched for as long as there is a gate. */
+  private podsForGate(): PodNames['addresses'] {
+    const pods = this.agent.pods();
+    if (!pods || !this.hasGate || this.isReleased) return void this.podWatch.clear();
+    this.podWatch.repeat(POD_WATCH_MS, async () => {
+      await pods.refresh();
+      if (pods.changes !== this.podChanges) await this.check();
+    });
+    this.podChanges = pods.changes;
+    return pods.addresses;
+  }
 
   private decide(): DesiredHost {
     const { planned, mode, keeper, selfTest } = this;

@@ -1,5 +1,6 @@
 import type { Cancel } from '../base/clock.js';
 import { messageOf } from '../base/errors.js';
+import type { PodAddress } from '../pods/pod-names.js';
 import type { Runtime } from '../telemetry/runtime.js';
 import { IpvsWatch } from './ipvs.js';
 import { applyLinkPlan, areLocal, isUp, planLink, readLinks } from './link.js';
@@ -59,14 +60,14 @@ export class HostKeeper {
    * Call `read` first. Tells whether the table was written. It never rejects: its faults are logged, and kept in
    * `rulesFault` and `linkFault`.
    */
-  async apply(desired: readonly DesiredRule[], findings: Findings): Promise<boolean> {
+  async apply(desired: readonly DesiredRule[], findings: Findings, pods?: readonly PodAddress[]): Promise<boolean> {
     const { table, options } = this;
     this.ruled = [...new Set([...this.ruled, ...addressesOf(table.installed)])];
     let fault = this.unreadable;
     let change = 'none';
     // Rules come first, so that from the moment an address exists its queries have somewhere to go.
     try {
-      if (options.manageRules && !fault) change = await table.write(desired, findings);
+      if (options.manageRules && !fault) change = await table.write(desired, findings, pods);
     } catch (error) {
       fault = messageOf(error);
     }

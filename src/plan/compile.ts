@@ -16,6 +16,7 @@ import {
   namesClusterDns,
 } from './cluster-dns.js';
 import { planFallback } from './fallback.js';
+import { guardOf, planFilters } from './filters.js';
 import { followAsAgent } from './follow/agent.js';
 import { followAsResolver, surveyAsAgent, unaccepted } from './follow/follow.js';
 import { assignListeners, planHttp } from './listeners.js';
@@ -119,8 +120,11 @@ export async function compile(config: Config, settings: Settings, facts: Facts):
   const zonePlans = await planZones(await followAsAgent(listeners, followed.survey, context), context);
   const isOwnAddress = (server: Endpoint): boolean => isOwn(server, endpoints, facts.addresses);
   const served = listeners.flatMap((listener) => listener.zones.filter(({ only }) => !only));
+  const wanted = resolver?.filters ?? ((config.mode === 'Required' && config.filters) || []);
+  const filters = await planFilters(wanted, { zones, survey: followed.survey, listeners: endpoints }, settings, facts);
   const faults = [
     ...followed.faults,
+    ...(settings.follow.substitute ? [] : filters.faults),
     ...(listeners.length === 0 ? ['there is no address to listen on'] : []),
     ...clusterDnsFaults(served, isOwnAddress, settings),
   ];
@@ -133,6 +137,8 @@ export async function compile(config: Config, settings: Settings, facts: Facts):
       fallback: settings.host && (await planFallback(listener, settings, context)),
       publications: isResolver ? await planPublications(zonePlans[index], context) : undefined,
     })),
+    filters: filters.spec,
+    guard: guardOf(wanted, settings),
     http: planHttp(config, settings),
     routes: followed.routes,
     survey: followed.survey,
@@ -142,6 +148,7 @@ export async function compile(config: Config, settings: Settings, facts: Facts):
     notices: [
       ...(config.mode === 'Preferred' ? faults.map((fault) => `mode Required would fail: ${fault}`) : []),
       ...followed.notices,
+      ...filters.notices,
       ...facts.files.notices,
       ...unusedSettings(config.zones.concat(zones), endpoints, settings),
     ],

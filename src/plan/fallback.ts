@@ -8,7 +8,7 @@ import { sameListener } from '../host/table/installed-rules.js';
 import type { PlanContext } from '../stages/descriptor.js';
 import { findClusterDns, forwardFor } from './cluster-dns.js';
 import type { ListenerConfig } from './listeners.js';
-import type { FallbackPlan, Plan } from './plan.js';
+import type { FallbackPlan, Guard, Plan } from './plan.js';
 import type { Settings } from './settings.js';
 import { planZones } from './zones.js';
 
@@ -47,13 +47,14 @@ export async function planFallback(
   };
 }
 
-function usableFallbacks(listener: Endpoint, servers: readonly Server[]): Endpoint[] {
+function usableFallbacks(listener: Endpoint, servers: readonly Server[], guard: Guard | undefined): Endpoint[] {
   // A pod's packet can be neither translated to the other family nor routed to the node's loopback.
   const reachable = servers.filter(
     ({ address }) => familyOf(address) === familyOf(listener.address) && !isLoopback(address) && !address.includes('%'),
   );
   // Before we held the kube-dns address its queries went to kube-dns, so that is where they go.
-  if (reachable.some((server) => sameListener({ listener }, { listener: server }))) return [listener];
+  const place = reachable.findIndex((server) => sameListener({ listener }, { listener: server }));
+  if (place === 0 || (place > 0 && !guard?.prefersResolver)) return [listener];
   const port = reachable.at(0)?.port ?? listener.port;
   const addresses = new Set(reachable.filter((server) => server.port === port).map(({ address }) => address));
   return Array.from(addresses, (address) => ({ address, port })).slice(0, MAX_FALLBACKS);
@@ -73,7 +74,7 @@ export function chooseFallbacks(
     if (!fallback) return [];
     const aclNetworks = role === 'cluster' ? networks : [];
     const servers = serversOf(fallback.candidates).filter(({ tls }) => !tls);
-    const fallbacks = usableFallbacks(endpoint, servers);
+    const fallbacks = usableFallbacks(endpoint, servers, plan.guard);
     const wanted = role === 'node' ? 'plain node upstream' : 'cluster DNS';
     const obstacle =
       servers.length === 0
@@ -85,6 +86,7 @@ export function chooseFallbacks(
       fallbacks,
       differentViews,
       aclNetworks,
+      gated: plan.guard?.gated,
       obstacle: fallbacks.length > 0 ? undefined : obstacle,
     };
   });

@@ -6,6 +6,7 @@ import type { Config, HttpRoute, ListenerRole, ZoneConfig } from '../config/mode
 import type { SourceItem } from '../config/sources.js';
 import type { ClusterDns, Destination } from '../destinations/destinations.js';
 import type { DenialPolicy } from '../push/publisher.js';
+import type { FilterSpec } from '../stages/filter/filter.js';
 import type { Name } from '../wire/name.js';
 
 // A plan is plain data. Health, records and the node's nameservers change at run time, so they are not part of it.
@@ -70,11 +71,21 @@ export interface RouteOrigin {
   readonly servers?: readonly string[] | undefined;
 }
 
+/** What the filters ask of the kernel while no agent answers. */
+export interface Guard {
+  /** The pods of these namespaces, and those that the agent has not seen, are not diverted. */
+  readonly gated: readonly string[];
+  /** A held kube-dns address falls back to the resolver first, because that applies the filters for everyone. */
+  readonly prefersResolver: boolean;
+}
+
 /** Everything that a configuration, the command line and the facts decide. */
 export interface Plan {
   readonly config: Config;
   readonly clusterDns: ClusterDns | undefined;
   readonly listeners: readonly ListenerPlan[];
+  readonly filters: FilterSpec | undefined;
+  readonly guard: Guard | undefined;
   readonly http: readonly HttpPlan[];
   readonly routes: readonly RouteOrigin[];
   readonly survey: Survey | undefined;

@@ -5,6 +5,8 @@ import type { Pod } from '../wire/query.js';
 /** What one file of libcni's cache says. The file also holds the pod's annotations, of which nothing is kept. */
 export interface CniResult {
   readonly addresses: readonly string[];
+  /** The MAC address of the pod's interface, if it tells this pod from the next one with its addresses. */
+  readonly mac?: string | undefined;
   /** A container that Kubernetes has not started holds its addresses too, but is no pod. */
   readonly pod: Pod | undefined;
 }
@@ -33,11 +35,21 @@ function addressesIn(result: unknown): string[] {
     .flatMap((text) => (typeof text === 'string' && canonicalIp(text.split('/')[0])) || []);
 }
 
+export const isMacAddress = (text: string): boolean => /^[\da-f]{2}(:[\da-f]{2}){5}$/.test(text);
+
+/** OVN makes a MAC address that starts with 0a:58 from the IP address, and its router replaces it on the way. */
+function macIn(result: unknown, ifName: unknown): string | undefined {
+  const { interfaces } = Object(result);
+  const own = Array.isArray(interfaces) && interfaces.find((each) => each?.sandbox && each.name === ifName);
+  const mac = String(own?.mac).toLowerCase();
+  return isMacAddress(mac) && !/^(0a:58:|[0:]+$)/.test(mac) ? mac : undefined;
+}
+
 /** Returns undefined if the text is not JSON, as that of a half-written file is not. */
 export function parseCniResult(text: string): CniResult | undefined {
   const file = parseJson(text);
   if (file === undefined) return undefined;
   // containerd also keeps a file for each pod's own loopback interface.
   if (!isFields(file) || file.kind !== 'cniCacheV1' || file.ifName === 'lo') return { addresses: [], pod: undefined };
-  return { addresses: addressesIn(file.result), pod: podIn(file.cniArgs) };
+  return { addresses: addressesIn(file.result), mac: macIn(file.result, file.ifName), pod: podIn(file.cniArgs) };
 }

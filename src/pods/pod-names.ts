@@ -1,5 +1,6 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { OperatorError } from '../base/errors.js';
 import { MISSING_FILE, readText, reasonOf } from '../base/files.js';
 import { serial } from '../base/serial.js';
 import { pauseIfDue } from '../base/slices.js';
@@ -15,6 +16,12 @@ interface CacheFile {
   retryAt: number;
   result?: CniResult | undefined;
   fault?: string | undefined;
+}
+
+export interface PodAddress {
+  readonly address: string;
+  readonly mac: string | undefined;
+  readonly namespace: string;
 }
 
 /**
@@ -33,8 +40,15 @@ const MAX_FILE_BYTES = 2 * MIB;
 /** A query waits for no more files than this. The others are read between queries. */
 const FILES_AT_ONCE = 32;
 
+/** The directory may become readable without any watched file changing. */
+export class NoPodNames extends OperatorError {}
+
 /** Tells which pod has an address, from the files in which the container runtime keeps the results of CNI. */
 export class PodNames {
+  /** This number grows whenever an address changes hands. */
+  changes = 0;
+  /** Why no pod has a name. */
+  directoryFault: string | undefined;
   private readonly files = new Map<string, CacheFile>();
   private readonly holders = new Map<string, CacheFile>();
   private readonly unusable = new Set<CacheFile>();
@@ -44,7 +58,6 @@ export class PodNames {
   /** The directory had this time of change when it was listed. */
   private listedAsOf: number | undefined;
   private wasSettled = false;
-  private directoryFault: string | undefined;
   /** Queries come in runs from one pod, as a pair or as a flood, and the last answer spares them the map. */
   private readonly last: { address: string; until: number; pod: Pod | undefined } = {
     address: '',
@@ -76,6 +89,14 @@ export class PodNames {
   refresh(): Promise<void> {
     this.check(this.runtime.clock.now());
     return this.readRest();
+  }
+
+  /** Returns undefined while the list would not be whole. */
+  get addresses(): PodAddress[] | undefined {
+    if (this.listedAsOf === undefined || this.unread.some(({ modifiedAt }) => modifiedAt === 0)) return undefined;
+    return [...this.holders].flatMap(([address, { result }]) =>
+      result?.pod ? { address, mac: result.mac, namespace: result.pod.namespace } : [],
+    );
   }
 
   get count(): number {
@@ -148,6 +169,7 @@ export class PodNames {
   private release(file: CacheFile): void {
     for (const address of file.result?.addresses ?? [])
       if (this.holders.get(address) === file) this.holders.delete(address);
+    if (file.result) this.changes++;
     this.unusable.delete(file);
     file.result = undefined;
     file.fault = undefined;
@@ -177,7 +199,10 @@ export class PodNames {
     }
     for (const address of file.result?.addresses ?? [])
       if (file.modifiedAt >= (this.holders.get(address)?.modifiedAt ?? 0)) this.holders.set(address, file);
-    if (file.result) return;
+    if (file.result) {
+      this.changes++;
+      return;
+    }
     // libcni writes in place, so a new file may soon be whole. One that a crash has left empty is seldom tried.
     const { clock } = this.runtime;
     file.retryAt = clock.now() + Math.abs(clock.wallNow() - file.modifiedAt) / 10;

@@ -2,7 +2,7 @@ import type { MaybeAsync } from '../base/maybe-async.js';
 import { behindAlias, lookUpTarget } from '../stages/alias.js';
 import type { Resolver } from '../stages/stage.js';
 import { Answer, mapAnswer } from '../wire/answer.js';
-import { type Bytes, read16 } from '../wire/bytes.js';
+import { fieldsAt, read16 } from '../wire/bytes.js';
 import { followChain, isProof, recordsOf, signedType } from '../wire/chain.js';
 import { type Name, nameToBytes } from '../wire/name.js';
 import { Flag, HEADER_BYTES, QUESTION_TAIL_BYTES, Rcode, RECORD_FIELDS_BYTES, Type } from '../wire/protocol.js';
@@ -14,16 +14,6 @@ export interface Zones {
   readonly names: readonly Name[];
   route(query: Query): { readonly zone: Name | undefined; readonly isFollowed?: boolean | undefined };
   readonly lookUp: Resolver;
-}
-
-/** Where the fixed fields of the record at `at` start. The message is ours, so it is well formed. */
-function fieldsAt(wire: Bytes, at: number): number {
-  let position = at;
-  for (let length = wire.charCodeAt(at); length !== 0; length = wire.charCodeAt(position)) {
-    if (length >= 0xc0) return position + 2;
-    position += length + 1;
-  }
-  return position + 1;
 }
 
 /** Whether the upstream has followed the chain to an answer, or to a name that it knows to lack the type. */

@@ -1,6 +1,6 @@
 import type { MaybeAsync } from '../base/maybe-async.js';
 import type { FollowedNames, TcpTimeouts } from '../config/model.js';
-import type { Resolver } from '../stages/stage.js';
+import { passOn, type Resolver, type Stage } from '../stages/stage.js';
 import type { Observer } from '../telemetry/observer.js';
 import { type Answer, failure } from '../wire/answer.js';
 import { type Name, zoneBytes } from '../wire/name.js';
@@ -60,13 +60,14 @@ export class Router {
     this.rejecting = { zone: undefined, only: undefined, resolve, style: PLAIN_STYLE, observers: observersOfRejected };
   }
 
-  add(zone: Name, parts: Omit<Route, 'zone'>, answerChaos?: Resolver): void {
+  /** @param filter This stage must see a whole chain of aliases, so it stands in front of following them. */
+  add(zone: Name, parts: Omit<Route, 'zone'>, answerChaos?: Resolver, filter: Stage = passOn): void {
     this.names.push(zone);
     const route = {
       zone,
       only: parts.only,
       isFollowed: parts.isFollowed,
-      resolve: this.aliases.around(parts.resolve),
+      resolve: filter(this.aliases.around(parts.resolve)),
       style: parts.style,
       observers: parts.observers,
     };

@@ -17,6 +17,7 @@ export type Source =
   | 'chaos'
   | 'dns64'
   | 'file'
+  | 'filter'
   | 'forward'
   | 'hosts'
   | 'k8s_external'

@@ -14,6 +14,16 @@ export function read32(bytes: Bytes, at: number): number {
   return read16(bytes, at) * 0x10000 + read16(bytes, at + 2);
 }
 
+/** Where the fixed fields of the record at `at` start. The message is ours, so it is well formed. */
+export function fieldsAt(wire: Bytes, at: number): number {
+  let position = at;
+  for (let length = wire.charCodeAt(at); length !== 0; length = wire.charCodeAt(position)) {
+    if (length >= 0xc0) return position + 2;
+    position += length + 1;
+  }
+  return position + 1;
+}
+
 export function bytes16(value: number): Bytes {
   return String.fromCharCode((value >>> 8) & 0xff, value & 0xff);
 }

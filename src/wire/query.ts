@@ -19,6 +19,7 @@ import {
   RECORD_FIELDS_BYTES,
   Type,
 } from './protocol.js';
+import type { Verdict } from './verdict.js';
 
 export type Protocol = 'udp' | 'tcp';
 
@@ -78,6 +79,8 @@ export class Query {
   depth = 0;
   /** This pod had the client's address when the query arrived. */
   pod: Pod | undefined = undefined;
+  /** The filters that object to the query have left their reasons here. */
+  verdicts: readonly Verdict[] | undefined = undefined;
   private isRetained = false;
   private spelled: Name | undefined = undefined;
   private folded: Name | undefined = undefined;

@@ -1,11 +1,12 @@
+import { readFileSync } from 'node:fs';
 import { beforeAll, expect, test } from 'vitest';
 import { SECOND_NODE } from '../../scripts/lab/kubernetes.js';
 import { ADDRESS } from '../../scripts/lab/netns.js';
-import { externalName, service } from '../../scripts/lab/objects.js';
+import { externalName, namespace, service } from '../../scripts/lab/objects.js';
 import { OUTSIDE_ZONE } from '../support/fixtures.js';
 import { CHART } from '../support/helm.js';
 import { clusterWithCorefile, STUB } from '../support/installations.js';
-import { AGENTS, once, RESOLVERS, SYSTEM, withNameserver } from '../support/real-cluster.js';
+import { AGENTS, once, RESOLVERS, SYSTEM, TIMEOUT, withNameserver } from '../support/real-cluster.js';
 
 // A careful operator's steps on two nodes, whose pods all name kube-dns. The commands run on a third host.
 
@@ -49,10 +50,11 @@ const switchOver = once(async () => {
 
 beforeAll(async () => {
   await scene.apply([service('default/hello', '10.96.7.7'), externalName('default/registry', 'ghcr.io')]);
+  await kubectl(...SYSTEM, 'create', 'configmap', 'lists', '--from-literal=bad.txt=0.0.0.0 evil.shop.example');
   const on = (nodeName) => ({ ...withNameserver(ADDRESS.kubeDns), nodeName });
   await Promise.all([
     scene.startPods({ first: on(FIRST_NODE), second: on(SECOND_NODE) }),
-    helm('install', 'neardns', CHART, ...SYSTEM),
+    helm('install', 'neardns', CHART, ...SYSTEM, '--set', 'agent.filterLists.configMap.name=lists'),
   ]);
   await rolledOut('deployment/node-local-dns-resolver');
   await rolledOut('daemonset/node-local-dns');
@@ -149,4 +151,96 @@ test('a canary pool serves a new zone that the other node never does, and moving
       expect(await lookUp()).toContain('error:');
     }),
   );
+});
+
+/** Counts the queries that reach any outside server for names whose first label is `leak`, or `seen`. */
+const LEAK_COUNTERS = `table ip leaks {
+  chain input { type filter hook input priority 0; udp dport 53 @th,160,40 0x046c65616b counter; udp dport 53 @th,160,40 0x047365656e counter; }
+}`;
+const LEAKING = `while true; do
+  count=$((count + 1))
+  for name in leak.n$count.shop.example. leak.n$count.corp.example. hello.default ok.shop.example.; do
+    (echo "$name $(lookup-glibc $name)" >>/lab/$HOSTNAME) &
+  done
+  busybox usleep 300000
+done`;
+
+// This test comes last, because it ends with the uninstall.
+test('a sandboxed pod leaks no name through a kill, a freeze and a rollout, and an uninstall must lift its filter', async () => {
+  const filters = [
+    { name: 'malware', denyFiles: ['/etc/neardns/lists/bad.txt'] },
+    { name: 'sandboxes', namespaces: ['sandbox-*'], allow: ['ok.shop.example'], seeNamespaces: [] },
+  ];
+  await switchOver();
+  await Promise.all([scene.apply([namespace('sandbox-1')]), cluster.network.nft(LEAK_COUNTERS)]);
+  await helm(...UPGRADE, ...setJson('agent.filters', filters), '--force-conflicts');
+  await Promise.all([AGENTS, RESOLVERS].map((selector) => scene.refreshVolumes(selector)));
+  expect((await json('status', '-A', '--wait')).wait).toBe('served');
+
+  const { nodeName } = (await pods(AGENTS))[0].spec;
+  const [neighbour, { node }] = nodeName === FIRST_NODE ? ['first', cluster.nodes[0]] : ['second', cluster.nodes[1]];
+  const lookupsOf = (name) => readFileSync(`${lab.root}/${name}`, 'utf8');
+  async function startSandbox(name) {
+    lab.file(name, '');
+    const spec = scene.clientSpec({ ...withNameserver(ADDRESS.kubeDns), nodeName });
+    spec.containers[0].command = ['busybox', 'sh', '-c', LEAKING];
+    await scene.apply([{ apiVersion: 'v1', kind: 'Pod', metadata: { namespace: 'sandbox-1', name }, spec }]);
+    await kubectl('-n', 'sandbox-1', 'wait', '--for=condition=Ready', TIMEOUT, `pod/${name}`);
+  }
+  function resolvesAgain(name, line = 'ok.shop.example. 192.0.2.80') {
+    const { length } = lookupsOf(name);
+    return eventually(`${line} in ${name}`, () => lookupsOf(name).includes(line, length));
+  }
+  async function signalAgent(signal) {
+    const { status } = (await pods(AGENTS)).find(({ spec }) => spec.nodeName === nodeName);
+    await node.run([
+      'ctr',
+      '-n',
+      'k8s.io',
+      'tasks',
+      'kill',
+      '-s',
+      signal,
+      status.containerStatuses[0].containerID.split('/').pop(),
+    ]);
+  }
+
+  await keepAsking(
+    neighbour,
+    { 'seen.n$count.shop.example.': '192.0.2.80', 'seen.evil.shop.example.': 'error:' },
+    async (someMore) => {
+      await startSandbox('job');
+      await resolvesAgain('job');
+      await scene.killContainerOf(AGENTS);
+      await resolvesAgain('job');
+      await signalAgent('SIGSTOP');
+      await Promise.all([startSandbox('unseen'), someMore()]);
+      await signalAgent('SIGCONT');
+      await resolvesAgain('unseen');
+      await kubectl(...SYSTEM, 'rollout', 'restart', 'daemonset/node-local-dns');
+      await rolledOut('daemonset/node-local-dns');
+      await resolvesAgain('job');
+    },
+  );
+  const counts = (await cluster.network.run(['nft', 'list', 'table', 'ip', 'leaks'])).match(/packets \d+/g);
+  expect(counts).toEqual(['packets 0', expect.stringMatching(/packets [1-9]/)]);
+  expect(lookupsOf('job') + lookupsOf('unseen')).not.toMatch(/^(leak|hello)\S+ \d/m);
+
+  const [explained, history] = await Promise.all([
+    json('explain', 'hello.default', '--pod', 'sandbox-1/job'),
+    json('history', '-A', '--namespace', 'sandbox-1'),
+  ]);
+  expect(explained.findings[0].message).toMatch(
+    /hello\.default\.svc.* by the filter sandboxes: .*localdnsconfig\.json:\d+/,
+  );
+  expect(history.lookups).toContainEqual(
+    expect.objectContaining({ kind: 'blocked', pod: 'job', filters: ['sandboxes'] }),
+  );
+
+  const refused = await tryHelm('uninstall', 'neardns', ...SYSTEM);
+  expect([refused.status, refused.output]).toEqual([1, expect.stringContaining('Nothing was removed')]);
+  for (const [command] of refused.output.matchAll(/(?<=^ +helm ).*/gm))
+    await helm(...command.replace('CHART', CHART).split(' '));
+  await resolvesAgain('job', 'hello.default 10.96.7.7');
+  await helm('uninstall', 'neardns', ...SYSTEM);
 });

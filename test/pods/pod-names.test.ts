@@ -37,6 +37,7 @@ describe('a file', () => {
   test('that containerd has written gives its pod, and its loopback file gives nothing', () => {
     expect(parseCniResult(readFixture('cni/eth0.json'))).toEqual({
       addresses: [expect.stringMatching(/^10\.244\.1\.\d+$/)],
+      mac: '72:71:67:bd:81:09',
       pod: {
         namespace: 'shop',
         name: expect.stringMatching(/^crawler-/),

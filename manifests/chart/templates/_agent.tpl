@@ -28,7 +28,27 @@
 {{- end }}
 {{- $config := deepCopy (.Values.agent.config | default (dict "mode" "Required" "vnetDNSOverrides" $vnet "kubeDNSOverrides" $kube)) }}
 {{- with .Values.agent.mode }}{{ $_ := set $config "mode" . }}{{ end }}
+{{- with .Values.agent.filters }}
+{{- /* Azure's files may have all their keys under one of these two. */}}
+{{- $root := $config }}
+{{- range $key, $inner := $config }}{{ if has (lower $key) (list "localdnsprofile" "localdns") }}{{ $root = $inner }}{{ end }}{{ end }}
+{{- $_ := set $root "filters" (concat . ($root.filters | default list)) }}
+{{- end }}
 {{- toPrettyJson $config }}
+{{- end }}
+
+{{- define "neardns.listsMount" -}}
+{{- if .Values.agent.filterLists }}
+- {name: filter-lists, mountPath: /etc/neardns/lists, readOnly: true}
+{{- end }}
+{{- end }}
+
+{{/* A ConfigMap that has gone must not keep a pod from starting, which then serves the lists that it has saved. */}}
+{{- define "neardns.listsVolume" -}}
+{{- with deepCopy (.Values.agent.filterLists | default dict) }}
+{{- with or .configMap .secret }}{{ $_ := set . "optional" true }}{{ end }}
+- {{ set . "name" "filter-lists" | toJson }}
+{{- end }}
 {{- end }}
 
 {{/* Takes the shipped zone that has served a zone's names, and the zone. The agent accepts a key in several spellings, but only once. */}}

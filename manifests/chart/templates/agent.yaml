@@ -68,6 +68,7 @@ spec:
             {{- if .Values.clusterCorefile.follow }}
             {{- include "neardns.corefileMounts" . | trim | nindent 12 }}
             {{- end }}
+            {{- include "neardns.listsMount" . | nindent 12 }}
             {{- with $agent.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
         - name: config
@@ -81,6 +82,7 @@ spec:
         {{- if .Values.clusterCorefile.follow }}
         {{- include "neardns.corefileVolumes" $facts.corefile.mounts | trim | nindent 8 }}
         {{- end }}
+        {{- include "neardns.listsVolume" . | nindent 8 }}
         {{- with $agent.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
 {{- end }}
 {{- end }}

@@ -179,6 +179,7 @@ spec:
             {{- if $facts.ownCorefile }}
             - {name: config, mountPath: /etc/neardns, readOnly: true}
             {{- end }}
+            {{- include "neardns.listsMount" . | nindent 12 }}
       volumes:
         - name: agent-config
           configMap: {name: {{ $facts.name }}-config, optional: true}
@@ -189,4 +190,5 @@ spec:
         - name: config
           configMap: {name: {{ $facts.resolver }}}
         {{- end }}
+        {{- include "neardns.listsVolume" . | nindent 8 }}
 {{- end }}

@@ -19,8 +19,9 @@ const MAX_ANSWERS_SHOWN = 6;
 const MAX_FAILURES_SHOWN = 5;
 const ORIGINS: Record<string, string> = { push: 'denied on the node', kubernetes: 'from the cluster records' };
 
-function describeRoute({ cache, ageSeconds, via, source }: Step): string {
+function describeRoute({ cache, ageSeconds, via, source, verdicts }: Step): string {
   if (cache === undefined) return '';
+  if (source === 'filter') return `blocked by the filter ${verdicts?.find(({ isEnforced }) => isEnforced)?.filter}`;
   if (cache === 'hit' || cache === 'stale')
     return cache === 'hit' ? `cache hit, ${ageSeconds}s old` : 'stale, from the cache';
   const origin = via ? `forwarded to ${via}` : (ORIGINS[source ?? ''] ?? `answered by ${source || 'the server'}`);
@@ -54,7 +55,7 @@ function recentLines({ recentFailures }: Explanation): string[] {
     .slice(0, MAX_FAILURES_SHOWN)
     .map((sum) => [
       `${describeSpan(Date.now() - sum.until)} ago`,
-      `${plural(sum.count, 'query', 'queries')} ${sum.kind}`,
+      `${plural(sum.count, 'query', 'queries')} ${sum.kind === 'would-block' ? 'would be blocked' : sum.kind}`,
       sum.name ?? '',
       askerOf(sum),
       resultOf(sum),

@@ -7,6 +7,7 @@ import { DEFAULT_LINK } from '../../host/link.js';
 import { runCommand } from '../../host/run.js';
 import { refuseBesideNodeService } from '../../host/sole-owner.js';
 import {
+  liftGate,
   obstaclesTo,
   planRemoval,
   type Removal,
@@ -23,6 +24,8 @@ const RECHECK_MS = 1000;
 async function waitUntilUnused(plan: () => Promise<Removal>): Promise<Removal> {
   for (let said = ''; ; await sleep(systemClock, RECHECK_MS)) {
     const removal = await plan();
+    if (!removal.agentIsRunning && (await liftGate(runCommand)))
+      process.stderr.write('The filters are lifted: every pod fails open now.\n');
     const obstacles = obstaclesTo(removal).join(' ');
     if (obstacles === '') return removal;
     if (obstacles !== said) process.stderr.write(`${paint(undefined, `Waiting. ${obstacles}`)}\n`);

@@ -52,6 +52,10 @@ export class Value {
     return this.document.positionOf(this.keyOffset);
   }
 
+  reportingTo(diagnostics: Diagnostics): Value {
+    return new Value(this.node, { ...this.document, diagnostics }, this.path, this.keyOffset);
+  }
+
   fail(fault: string, fix: string): undefined {
     return this.document.diagnostics.error(this.position, this.located(fault), fix);
   }
@@ -67,11 +71,12 @@ export class Value {
   /** An object's members as written, repeated keys included. */
   entries(): [key: string, value: Value][] | undefined {
     if (this.type !== 'object') return this.fail(`${this.shown()} is not an object`, 'write { "key": value, ... }');
-    return (this.node.children ?? []).map((property) => {
+    return (this.node.children ?? []).flatMap((property) => {
       const [keyNode, valueNode] = property.children ?? [];
+      if (!valueNode) return [];
       const key: string = keyNode.value;
       const step = /^[a-z_]\w{0,63}$/i.test(key) ? `${this.path && '.'}${key}` : `[${quote(key)}]`;
-      return [key, new Value(valueNode, this.document, this.path + step, keyNode.offset)];
+      return [[key, new Value(valueNode, this.document, this.path + step, keyNode.offset)]];
     });
   }
 
@@ -177,8 +182,13 @@ function lineFinder(text: string): (offset: number) => number {
   };
 }
 
-/** Parses JSON with comments and trailing commas. Returns undefined after a syntax error. */
-export function* parseDocument(source: string, file: string, diagnostics: Diagnostics): Steps<Value | undefined> {
+/** Parses JSON with comments and trailing commas. After a syntax error, only a tolerant caller gets what could be read. */
+export function* parseDocument(
+  source: string,
+  file: string,
+  diagnostics: Diagnostics,
+  { isTolerant = false } = {},
+): Steps<Value | undefined> {
   const text = withoutExtras(source);
   const lineOf = lineFinder(text);
   const positionOf = (offset: number): SourcePosition => ({
@@ -196,7 +206,6 @@ export function* parseDocument(source: string, file: string, diagnostics: Diagno
   } catch {
     // Mismatched brackets can nest deeper than they look. The errors found so far say where.
   }
-  if (root && errors.length === 0) return new Value(root, { diagnostics, positionOf }, '');
   let lastLine = 0;
   for (const { error, offset, length } of errors.slice(0, 100)) {
     const position = positionOf(offset);
@@ -210,5 +219,5 @@ export function* parseDocument(source: string, file: string, diagnostics: Diagno
       fix,
     );
   }
-  return undefined;
+  return root && (errors.length === 0 || isTolerant) ? new Value(root, { diagnostics, positionOf }, '') : undefined;
 }

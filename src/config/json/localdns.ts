@@ -2,14 +2,15 @@ import { inSlices, mapInSlices, pauseIfDue } from '../../base/slices.js';
 import { quote } from '../../base/text.js';
 import { isWithin, longestZone, type Name, withoutDot } from '../../wire/name.js';
 import { Class, Rcode, Type } from '../../wire/protocol.js';
-import { bareZone } from '../defaults.js';
-import type { Diagnostics } from '../diagnostics.js';
+import { bareZone, HEALTH_CHECK_NAME } from '../defaults.js';
+import { Diagnostics } from '../diagnostics.js';
+import type { Filter } from '../filters.js';
 import { type Config, type ListenerRole, MODES, type Mode, type TemplateConfig, type ZoneConfig } from '../model.js';
 import { parseZones, slipInZone } from '../zone-names.js';
 import { looseForm, parseDocument, SCHEMA_KEY, type Value } from './document.js';
+import { readFilter, readFilters } from './filters.js';
 import { NAME_FIX, readZone, ZONE_KEYS, type ZoneFields } from './zone.js';
 
-export const HEALTH_CHECK_NAME: Name = 'health-check.localdns.local.';
 const MAX_ZONES = 1000;
 
 const WRAPPERS = ['localdnsprofile', 'localdns'];
@@ -156,12 +157,36 @@ export async function readLocalDns(
 ): Promise<Config | undefined> {
   const document = await inSlices(parseDocument(text, file, diagnostics));
   const root = document && unwrap(document);
-  const fields = root?.fields(['mode', SECTIONS.node, SECTIONS.cluster, ...KEYS_WITHOUT_EFFECT]);
+  const fields = root?.fields(['mode', SECTIONS.node, SECTIONS.cluster, 'filters', ...KEYS_WITHOUT_EFFECT]);
   if (!root || !fields) return undefined;
   for (const key of KEYS_WITHOUT_EFFECT) fields[key]?.notice(`this has no effect here: ${WITHOUT_EFFECT[key]}`);
   const mode = readMode(root, fields.mode, fields.enableLocalDNS);
   const zones = await mapInSlices(['node', 'cluster'] as const, (role) =>
     readSection(root, fields[SECTIONS[role]], role, clusterDomain),
   );
-  return mode && { format: 'json', mode, zones: zones.flat(), http: [] };
+  const filters = fields.filters ? await readFilters(fields.filters) : [];
+  if (filters.length > 0 && mode && mode !== 'Required')
+    fields.filters?.warn(`in mode ${mode} the agent applies no filter`, 'use mode Required');
+  return mode && { format: 'json', mode, zones: zones.flat(), http: [], ...(filters.length > 0 && { filters }) };
+}
+
+/**
+ * Reads what can be trusted of the filters in a file that may be refused, for a server that has no good copy of it.
+ * A slip must not make a filter wider. So a faulty one is kept only if it names its namespaces, and beside a syntax
+ * error, which may have cut those off, one for every client only keeps `deny`.
+ */
+export async function salvageFilters(text: string, file: string): Promise<{ filters: Filter[]; mode?: Mode }> {
+  const found = new Diagnostics();
+  const document = await inSlices(parseDocument(text, file, found, { isTolerant: true }));
+  const isWellFormed = found.errorCount === 0;
+  const fields = document && unwrap(document).fields(['mode', 'filters']);
+  const read = await mapInSlices(fields?.filters?.items() ?? [], async (item) => {
+    const own = new Diagnostics();
+    const parts = await readFilter(item.reportingTo(own));
+    const isSound = own.errorCount === 0;
+    if (isSound && isWellFormed) return parts;
+    if (item.fields(['namespaces'])?.namespaces) return parts.filter(({ namespaces }) => namespaces);
+    return parts.flatMap((part) => (isSound && part.deny ? { ...part, allow: undefined } : []));
+  });
+  return { filters: read.flat(), mode: fields?.mode?.choice(MODES) };
 }

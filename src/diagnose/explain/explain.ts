@@ -11,6 +11,7 @@ import { readPodDns } from '../pod-dns.js';
 import { Report, type Results } from '../report.js';
 import { checkEndpoints, explainFromCluster, isServiceName } from './cluster-reasons.js';
 import { explainDnsPolicy } from './dns-policy.js';
+import { explainFilters } from './filter-reasons.js';
 import { explainBlock, explainCapture, explainFailures, explainSlowness } from './lookup-reasons.js';
 import { recentFailures } from './recent-failures.js';
 import { candidatesFor, muslIgnoresSearch, ndotsOf, type StubResolver, walkSearchList } from './search.js';
@@ -76,7 +77,13 @@ async function clientResolvConf(
   return parseResolvConf(kubeletResolvConf(pod, kubelet).text);
 }
 
-function chooseAsker(options: ExplainOptions, conf: ResolvConf, site: Site, report: Report): Asker | undefined {
+function chooseAsker(
+  options: ExplainOptions,
+  conf: ResolvConf,
+  site: Site,
+  pod: PodDns | undefined,
+  report: Report,
+): Asker | undefined {
   const servers = options.server ? [options.server] : conf.nameservers.slice(0, MAX_NAMESERVERS);
   if (servers.length === 0) {
     report.skip('the lookup itself', 'the client has no nameserver; give --server');
@@ -84,7 +91,8 @@ function chooseAsker(options: ExplainOptions, conf: ResolvConf, site: Site, repo
   }
   const isGuess =
     !options.server && options.resolvConf === undefined && servers[0].address === DEFAULT_LISTENERS.cluster.address;
-  return site.asker(servers, isGuess, report);
+  const isPod = options.resolvConf === undefined && !pod?.hostNetwork;
+  return site.asker(servers, isGuess, isPod ? (pod?.namespace ?? options.namespace ?? 'default') : undefined, report);
 }
 
 function waste(name: string, conf: ResolvConf, steps: readonly Step[]): Pick<Explanation, 'wastedQueries' | 'cure'> {
@@ -125,7 +133,7 @@ export async function explain(name: string, options: ExplainOptions, site: Site)
   const addressTypes = resolver === 'glibc' && conf.options.includes('no-aaaa') ? [Type.A] : [Type.A, Type.AAAA];
   const types = options.type === undefined ? (name.startsWith('_') ? [Type.SRV] : addressTypes) : [options.type];
   const steps: Step[] = [];
-  const ask = chooseAsker(options, conf, site, report);
+  const ask = chooseAsker(options, conf, site, pod, report);
   const walk =
     ask &&
     (await report.attempt('the lookup itself', () =>
@@ -145,7 +153,9 @@ export async function explain(name: string, options: ExplainOptions, site: Site)
   const found = walk?.resolved ? steps.at(-1)?.name : undefined;
   const test = async (check: string, run: (asker: Asker) => Promise<boolean>) =>
     Boolean(walk && ask && (await report.attempt(check, () => run(ask))));
-  const isBlocked = await test('whether the name is blocked', (asker) => explainBlock(steps, asker, domain, report));
+  const isBlocked =
+    explainFilters(steps, report) ||
+    (await test('whether the name is blocked', (asker) => explainBlock(steps, asker, domain, report)));
   const isCaptured = await test("the search domain's wildcard", (asker) =>
     explainCapture(name, steps, asker, domain, report));
   if (found === undefined) {

@@ -54,7 +54,8 @@ export async function explainBlock(steps: readonly Step[], ask: Asker, domain: N
   for (const step of found ? [found] : steps.toReversed()) {
     const isCached = (step.cache === 'hit' || step.cache === 'stale') && isSuspect(step);
     const [fresh] = isCached ? await ask(step.name, [types.parse(step.type) ?? 0], true) : [step];
-    const block = blockOf(fresh);
+    // filter-reasons.ts explains our own filters, and knows which of their denials mean nothing.
+    const block = fresh.source === 'filter' ? undefined : blockOf(fresh);
     // A template may deny a search domain on purpose, to spare its servers. That blocks no name that was meant.
     const isMeant =
       step.name === steps.at(-1)?.name || step.name === steps[0].name || fresh.rule?.directive !== 'template';

@@ -13,7 +13,7 @@ import { types } from '../../wire/protocol.js';
 import { podDnsOf } from '../pod-dns.js';
 import type { RunningAgent } from '../running-agent.js';
 import type { Site } from './site.js';
-import { type Asker, endsTheAsking, type Step, throughAgent } from './step.js';
+import { type Asker, endsTheAsking, type Step, throughAgent, type Who } from './step.js';
 
 /** Returns undefined if the container lacks the program, or may not be entered. */
 async function outputOf(fleet: Fleet, container: Container, command: readonly string[]): Promise<string | undefined> {
@@ -30,13 +30,13 @@ function byCommand(fleet: Fleet, agent: Agent, server: string): Asker {
   };
 }
 
-function onNode(fleet: Fleet, agent: Agent, status: Status, servers: readonly Endpoint[], client?: string): Asker {
+function onNode(fleet: Fleet, agent: Agent, status: Status, servers: readonly Endpoint[], who: Who): Asker {
   const served = status.configuration.mode === 'Required' ? status.listeners.map(({ address }) => address) : [];
   const askers = servers
     .map(formatEndpoint)
     .map((server) =>
       served.includes(server)
-        ? throughAgent((request) => fleet.request(agent, request), server, client)
+        ? throughAgent((request) => fleet.request(agent, request), server, who)
         : byCommand(fleet, agent, server),
     );
   return async (name, asked, uncached) => {
@@ -69,8 +69,8 @@ export async function nodeSite(fleet: Fleet, node: string | undefined, client?: 
     cluster: async () => fleet.reader,
     nodeResolvConf: async () =>
       found && agent.status && fleet.request<string>(found, { command: 'resolv-conf' }).catch(() => undefined),
-    asker(servers, _, report) {
-      if (found && agent.status) return onNode(fleet, found, agent.status, servers, client);
+    asker(servers, _, namespace, report) {
+      if (found && agent.status) return onNode(fleet, found, agent.status, servers, { client, namespace });
       if (agent.failure) report.skip('the lookup itself', agent.failure.reason);
       return undefined;
     },

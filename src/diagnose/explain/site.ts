@@ -24,8 +24,14 @@ export interface Site {
   /**
    * Returns undefined, and reports why, if no lookup can be made.
    * @param isGuess Nobody named these servers: they are the agent's default address.
+   * @param namespace The lookup is that of a pod in this namespace.
    */
-  asker(servers: readonly Endpoint[], isGuess: boolean, report: Report): Asker | undefined;
+  asker(
+    servers: readonly Endpoint[],
+    isGuess: boolean,
+    namespace: string | undefined,
+    report: Report,
+  ): Asker | undefined;
 }
 
 function isListener({ status }: RunningAgent, { address, port }: Endpoint): boolean {
@@ -51,10 +57,12 @@ export async function thisMachine(stateDir: string, access: { kubeconfig?: strin
       kubeconfig ? ClusterReader.connect(kubeconfig, access.context) : Promise.reject(new Error(NO_KUBECONFIG)),
     // The local resolv.conf counts as the node's only if a running agent has set this machine up.
     nodeResolvConf: async () => (agent.status?.host ? realSources.read(agent.status.flags.resolvConf) : undefined),
-    asker(servers, isGuess, report) {
+    asker(servers, isGuess, namespace, report) {
       const [first] = servers;
       if (isListener(agent, first))
-        return throughAgent((request, timeoutMs) => askAgent({ stateDir, timeoutMs }, request), formatEndpoint(first));
+        return throughAgent((request, timeoutMs) => askAgent({ stateDir, timeoutMs }, request), formatEndpoint(first), {
+          namespace,
+        });
       const reason = agent.failure?.reason ?? 'the running agent does not serve that address';
       // On a machine that is not a node, nothing listens on the agent's default address, so it is not asked.
       if (isGuess && !localAddresses().includes(DEFAULT_LISTENERS.cluster.address)) {

@@ -1,5 +1,5 @@
 import type { AdminRequest } from '../../admin/commands.js';
-import type { Trace } from '../../admin/trace.js';
+import type { Trace, TraceRequest } from '../../admin/trace.js';
 import { type Endpoint, formatEndpoint } from '../../base/address.js';
 import { systemClock } from '../../base/clock.js';
 import { askOnce } from '../../transport/ask-once.js';
@@ -49,15 +49,17 @@ function outcomeOf(message: Message, type: number): Pick<Step, 'result' | 'answe
   return { result: resultOf(message, type), answers, extendedError: option ? read16(option, 0) : undefined };
 }
 
-/** @param client The address of the pod whose lookup this is. */
+/** Whose lookup this is: a live pod's, or that of any pod in a namespace. */
+export type Who = Pick<TraceRequest, 'client' | 'namespace'>;
+
 export function throughAgent(
   ask: (request: AdminRequest, timeoutMs: number) => Promise<Trace>,
   server: string,
-  client?: string,
+  who: Who,
 ): Asker {
   return forEachType(async (name, type, uncached) => {
     const { reply, ...inside } = await ask(
-      { command: 'trace', name, type, server, client, uncached },
+      { command: 'trace', name, type, server, ...who, uncached },
       TRACE_TIMEOUT_MS,
     );
     return { name, type: types.name(type), ...outcomeOf(decodeMessage(atob(reply)), type), ...inside };

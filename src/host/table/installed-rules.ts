@@ -8,6 +8,7 @@ import {
   parseEndpoint,
 } from '../../base/address.js';
 import { groupBy } from '../../base/lists.js';
+import { isNamespacePattern } from '../../config/filters.js';
 
 /** What the kernel is to do for one listener. */
 export interface DesiredRule {
@@ -23,6 +24,8 @@ export interface DesiredRule {
   readonly demoted?: readonly string[];
   /** An `acl` names these networks, so the fallback must see their clients' own addresses. */
   readonly aclNetworks?: readonly Network[];
+  /** The pods of these namespaces must not be diverted. What one rule asks for holds on every listener. */
+  readonly gated?: readonly string[] | undefined;
 }
 
 /** A rule in the table, with the agent that asked for it. */
@@ -58,6 +61,14 @@ export function formatRuleComments({ agent, listener, fallbacks, differentViews 
   return [...targets.map((target) => `${agent} ${name} > ${target}`), ...(differentViews ? [`views ${name}`] : [])];
 }
 
+export const gatedBy = (rules: readonly DesiredRule[]): string[] => [
+  ...new Set(rules.flatMap(({ gated = [] }) => gated)),
+];
+
+export function formatGate(rules: readonly DesiredRule[]): string[] {
+  return gatedBy(rules).flatMap((pattern) => (isNamespacePattern(pattern) ? `gated ${pattern}` : []));
+}
+
 export function formatFindings({ sources, trackedFor }: Findings): string[] {
   const found = [
     ...sources.flatMap(({ pods, result }) => pods.map((pod) => [result, pod])),
@@ -79,6 +90,8 @@ export function parseFindings(listing: string): Findings {
 /** The tables that earlier releases leave have `>>` and `+` in place of `>`. */
 export function parseInstalledRules(listing: string): InstalledRule[] {
   const rules = new Map<string, InstalledRule>();
+  const patterns = Array.from(listing.matchAll(/comment "gated (\S+)"/g), ([, pattern]) => pattern);
+  const gated = patterns.length > 0 ? patterns : undefined;
   for (const [, agent, listenerText, fallbackText] of listing.matchAll(
     /comment "(\w{1,20}) (\S+) (?:>>?|\+) (\S+)"/g,
   )) {
@@ -87,13 +100,18 @@ export function parseInstalledRules(listing: string): InstalledRule[] {
     const earlier = rules.get(listenerText)?.fallbacks ?? [];
     const fallbacks = fallback?.address ? [...earlier, fallback] : earlier;
     const differentViews = listing.includes(`comment "views ${listenerText}"`);
-    if (listener?.address) rules.set(listenerText, { agent, listener, fallbacks, differentViews });
+    if (listener?.address) rules.set(listenerText, { agent, listener, fallbacks, differentViews, gated });
   }
   return [...rules.values()];
 }
 
 export function sameListener(left: Pick<DesiredRule, 'listener'>, right: Pick<DesiredRule, 'listener'>): boolean {
   return left.listener.address === right.listener.address && left.listener.port === right.listener.port;
+}
+
+/** The listener's address is also a member of cluster DNS. */
+export function isOwnFallback({ listener, fallbacks }: DesiredRule): boolean {
+  return fallbacks.some((fallback) => sameListener({ listener }, { listener: fallback }));
 }
 
 /** Such a listener holds a Service's address, so a packet that is left alone goes where it went before we came. */

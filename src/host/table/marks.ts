@@ -1,8 +1,7 @@
 import { canonicalIp, type Family, familyOf } from '../../base/address.js';
 import type { Protocol } from '../../wire/query.js';
 import type { Run } from '../run.js';
-import { TABLE } from './rules/ruleset.js';
-import { RECENT_MS, type SetName, SILENT_MS } from './rules/state.js';
+import { RECENT_MS, type SetName, SILENT_MS, TABLE } from './rules/state.js';
 
 // The rules note in their sets whose packets have gone unanswered. The agent reads those marks, and lengthens some.
 

@@ -1,14 +1,19 @@
+import { familyOf } from '../../base/address.js';
+import type { PodAddress } from '../../pods/pod-names.js';
 import type { Runtime } from '../../telemetry/runtime.js';
 import { livingAmong } from '../presence.js';
 import { type Run, rethrowUnlessRefused } from '../run.js';
 import {
+  addressesOf,
   type DesiredRule,
   type Findings,
+  gatedBy,
   type InstalledRule,
   parseInstalledRules,
   withoutRepeats,
 } from './installed-rules.js';
 import type { Feature } from './rules/features.js';
+import { openingScript } from './rules/gate.js';
 import { type Clearing, renderRuleset } from './rules/ruleset.js';
 import type { RuleOptions } from './rules/vocabulary.js';
 import { applyScript, findMissingFeatures, listTable, type TableListing } from './table.js';
@@ -30,6 +35,8 @@ export class TableKeeper {
   /** The rules of older agents that still run. They are remembered, so that they survive the table's deletion. */
   private adopted: readonly InstalledRule[] = [];
   private applied: { script: string; rules: string | undefined; at: number } | undefined;
+  /** The script that has last filled the gate's sets. */
+  private opened = '';
   /** The generation that the tables would have if only we had changed them. */
   private accountedFor: number | undefined;
   private listed: { generation: number | undefined; at: number } | undefined;
@@ -85,8 +92,8 @@ export class TableKeeper {
     if (this.accountedFor !== undefined) this.accountedFor++;
   }
 
-  /** Call `read` first. */
-  async write(desired: readonly DesiredRule[], findings: Findings): Promise<Change> {
+  /** Call `read` first. While the pods are not known, the gate's sets stay as they are. */
+  async write(desired: readonly DesiredRule[], findings: Findings, pods?: readonly PodAddress[]): Promise<Change> {
     const { applied, listing, agent, runtime } = this;
     const foreign = this.installed.filter((rule) => rule.agent !== agent);
     const living = livingAmong([...foreign, ...this.adopted].map((rule) => rule.agent));
@@ -102,18 +109,26 @@ export class TableKeeper {
     const script = renderRuleset(rules, options);
     const intact = listing !== undefined && listing.rules === applied?.rules;
     const mayRetry = this.missing.length > 0 && runtime.clock.now() - (applied?.at ?? 0) >= RETRY_MISSING_MS;
-    if (intact && script === applied?.script && !mayRetry) return 'none';
+    const gated = gatedBy(rules);
+    const families = new Set(addressesOf(rules).map(familyOf));
+    const opening = pods && gated.length > 0 ? openingScript(pods, gated, families) : '';
+    if (intact && script === applied?.script && !mayRetry) {
+      if (opening !== this.opened) await this.edit(opening);
+      this.opened = opening;
+      return 'none';
+    }
     if (mayRetry) this.missing = await findMissingFeatures(this.run);
-    await this.apply(rules, options);
+    await this.apply(rules, options, opening);
+    this.opened = opening;
     await this.read();
     const isOurs = this.installed.some((rule) => rule.agent === agent) || desired.length === 0;
     this.applied = { script, rules: isOurs ? this.listing?.rules : undefined, at: runtime.clock.now() };
     return applied?.rules !== undefined && !intact && foreign.length === 0 ? 'repaired' : 'written';
   }
 
-  private async apply(rules: readonly InstalledRule[], options: RuleOptions): Promise<void> {
+  private async apply(rules: readonly InstalledRule[], options: RuleOptions, opening: string): Promise<void> {
     const applyWithout = (missing: readonly Feature[], clearing: Clearing) =>
-      this.edit(renderRuleset(rules, { ...options, missing }, clearing));
+      this.edit(renderRuleset(rules, { ...options, missing }, clearing) + opening);
     // Emptying the table keeps its sets, and with them the lease and the open connections.
     const emptying = { listing: this.listing?.rules ?? '' };
     try {

@@ -1,7 +1,6 @@
 import { CommandFailed, type Run, rethrowUnlessRefused } from '../run.js';
 import { FEATURES, type Feature, probeScript } from './rules/features.js';
-import { TABLE } from './rules/ruleset.js';
-import { COUNTERS, type Counter } from './rules/state.js';
+import { COUNTERS, type Counter, TABLE } from './rules/state.js';
 
 export type PacketCounts = Readonly<Record<Counter, number>>;
 

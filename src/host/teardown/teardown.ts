@@ -7,9 +7,10 @@ import { removeIptablesRules } from '../iptables/iptables.js';
 import { readLinks } from '../link.js';
 import { livingAmong } from '../presence.js';
 import type { Run } from '../run.js';
-import { addressesOf, holdsService, parseInstalledRules } from '../table/installed-rules.js';
-import { TABLE } from '../table/rules/ruleset.js';
-import { listTable } from '../table/table.js';
+import { addressesOf, isOwnFallback, parseInstalledRules } from '../table/installed-rules.js';
+import { liftingScript } from '../table/rules/gate.js';
+import { TABLE } from '../table/rules/state.js';
+import { applyScript, listTable } from '../table/table.js';
 import { findDependents } from './dependents.js';
 
 /** What a teardown would remove. */
@@ -41,7 +42,7 @@ export async function planRemoval(run: Run, name: string, kubeDns: string | unde
   const addresses = onLink
     .filter((address) => !listing || addressesOf(installed).includes(address))
     .filter((address) => agentIsRunning || !isServed({ address, port: DNS_PORT }));
-  const services = [kubeDns, ...addressesOf(installed.filter(holdsService))];
+  const services = [kubeDns, ...addressesOf(installed.filter(isOwnFallback))];
   return {
     hasTable: listing !== undefined,
     link: name,
@@ -51,6 +52,13 @@ export async function planRemoval(run: Run, name: string, kubeDns: string | unde
     ending: addresses.filter((address) => !services.includes(address)),
     agentIsRunning,
   };
+}
+
+/** Lets every pod fail open, because no agent is to come back for those that wait. Tells whether any had to wait. */
+export async function liftGate(run: Run): Promise<boolean> {
+  const script = liftingScript((await listTable(run))?.rules ?? '');
+  if (script !== '') await applyScript(run, script);
+  return script !== '';
 }
 
 /** Says whom the removal would harm now, a sentence for each kind. */

@@ -3,14 +3,15 @@ import { mapInSlices, pauseIfDue } from '../../base/slices.js';
 import { bareZone, defaultForward } from '../../config/defaults.js';
 import { Diagnostics, formatDiagnostic } from '../../config/diagnostics.js';
 import type { Files } from '../../config/files.js';
-import { readLocalDns } from '../../config/json/localdns.js';
+import type { Filter } from '../../config/filters.js';
+import { readLocalDns, salvageFilters } from '../../config/json/localdns.js';
 import type { ZoneConfig } from '../../config/model.js';
 import { isWithin, type Name } from '../../wire/name.js';
 import { zoneFor } from '../cluster-dns.js';
 import type { RouteOrigin } from '../plan.js';
 
 // The resolver answers for a node whose agent has failed open, and follows the targets of ExternalNames. So it must
-// know the agents' zones and hosts.
+// know the agents' zones, hosts and filters.
 
 /** The zone's names go neither to cluster DNS nor, as the root zone's do by default, to the node's upstreams. */
 export const goesElsewhere = ({ name, forwards }: ZoneConfig): boolean =>
@@ -19,25 +20,31 @@ export const goesElsewhere = ({ name, forwards }: ZoneConfig): boolean =>
 export const withDefaultRoot = (zone: ZoneConfig): ZoneConfig =>
   zone.name === '.' ? { ...zone, forwards: [defaultForward([{ kind: 'node' }])] } : zone;
 
-/** The zones that the agents serve to pods. */
+/** The zones that the agents serve to pods, and their filters. */
 export async function readAgentZones(
   file: string,
   clusterDomain: Name,
   files: Files,
-): Promise<{ zones: ZoneConfig[]; faults: string[]; notices: string[] }> {
+): Promise<{ zones: ZoneConfig[]; filters: readonly Filter[]; faults: string[]; notices: string[] }> {
   const { text, fault } = files.snapshot(file);
   // The ConfigMap is mounted as optional.
   if (fault === MISSING_FILE)
-    return { zones: [], faults: [], notices: [`there is no ${file} to follow; it is read as soon as it appears`] };
-  if (fault !== undefined) return { zones: [], faults: [`cannot read ${file}: ${fault}`], notices: [] };
+    return {
+      zones: [],
+      filters: [],
+      faults: [],
+      notices: [`there is no ${file} to follow; it is read as soon as it appears`],
+    };
+  if (fault !== undefined) return { zones: [], filters: [], faults: [`cannot read ${file}: ${fault}`], notices: [] };
   const diagnostics = new Diagnostics();
   const config = await readLocalDns(text, file, clusterDomain, diagnostics);
   const faults = diagnostics
     .list()
     .filter(({ severity }) => severity === 'error')
     .map(formatDiagnostic);
+  if (faults.length > 0) return { zones: [], filters: (await salvageFilters(text, file)).filters, faults, notices: [] };
   const zones = config?.zones.filter(({ listener, forwards }) => listener === 'cluster' && forwards.length > 0);
-  return { zones: faults.length === 0 ? (zones ?? []) : [], faults, notices: [] };
+  return { zones: zones ?? [], filters: config?.filters ?? [], faults, notices: [] };
 }
 
 /** One listener's zones, with those of the agents laid over them. As on the node, the agents' zones win. */

@@ -1,6 +1,7 @@
 import { readRetiredCorefile } from '../../config/corefile/retired.js';
 import { type Objection, type Survey, surveyCorefile, withClaims } from '../../config/corefile/survey.js';
 import { Files } from '../../config/files.js';
+import type { Filter } from '../../config/filters.js';
 import type { ZoneConfig } from '../../config/model.js';
 import type { SourceItem } from '../../config/sources.js';
 import type { ClusterDns } from '../../destinations/destinations.js';
@@ -87,13 +88,13 @@ export async function followAsResolver(
   builtIn: readonly ZoneConfig[],
   settings: Settings,
   facts: Facts,
-): Promise<Following & { zones: readonly ZoneConfig[] }> {
+): Promise<Following & { zones: readonly ZoneConfig[]; filters: readonly Filter[] }> {
   const { follow, clusterDomain } = settings;
   const { corefile: file, agentConfig, kubeDns, privatePaths, substitute } = follow;
   const kept = new Files(facts.files);
   const agent =
     agentConfig === undefined
-      ? { zones: [], faults: [], notices: [] }
+      ? { zones: [], filters: [], faults: [], notices: [] }
       : await readAgentZones(agentConfig, clusterDomain, kept);
   if (follow.withoutAgentRoot) agent.zones = agent.zones.map(withDefaultRoot);
 
@@ -122,6 +123,7 @@ export async function followAsResolver(
   return {
     ...found,
     zones,
+    filters: agent.filters,
     routes: [...found.routes, ...agentZoneRoutes(agent.zones, agentConfig ?? '')],
     // A substitute serves what it can. The faults have been reported by the attempt before it.
     faults: substitute ? [] : [...found.faults, ...agent.faults],

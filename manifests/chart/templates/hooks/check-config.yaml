@@ -81,6 +81,7 @@ spec:
           volumeMounts:
             - {name: config, mountPath: {{ $pool.directory }}, readOnly: true}
             {{- if $follows }}{{ include "neardns.corefileMounts" . | trim | nindent 12 }}{{ end }}
+            {{- include "neardns.listsMount" . | nindent 12 }}
             {{- with .Values.agent.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
         {{- if and $checksResolver $facts.ownCorefile }}
         - name: resolver
@@ -110,6 +111,7 @@ spec:
         {{- if $follows }}{{ include "neardns.corefileVolumes" $check.mounts | trim | nindent 8 }}{{ end }}
         - name: config
           configMap: {name: {{ $object.name }}}
+        {{- include "neardns.listsVolume" . | nindent 8 }}
         {{- range deepCopy (.Values.agent.extraVolumes | default list) }}
         {{- /* A parent chart creates its ConfigMaps and Secrets only after this hook. */}}
         {{- with or .configMap .secret }}{{ $_ := set . "optional" true }}{{ end }}

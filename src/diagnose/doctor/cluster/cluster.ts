@@ -15,6 +15,7 @@ import { Kubectl } from '../kubectl.js';
 import { checkPolicies } from '../policies/check.js';
 import { checkBudgets } from './budgets.js';
 import { checkCorefile } from './corefile.js';
+import { checkFilterFallbacks } from './filter-fallbacks.js';
 import { checkReplicas } from './replicas.js';
 
 function checkCoverage({ metadata, status }: V1DaemonSet, kubectl: Kubectl, report: Report): void {
@@ -62,6 +63,7 @@ export async function checkCluster(fleet: Fleet, assumed: Assumed, report: Repor
     await report.attempt("cluster DNS's replicas and disruption budget", () =>
       checkClusterDns(cluster, agent.fallback, report),
     );
+    checkFilterFallbacks(agent, agents, report);
     if (agent.isNodeCache)
       report.skip(
         "NodeLocal DNSCache's own routes",

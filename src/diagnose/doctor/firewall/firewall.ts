@@ -2,7 +2,7 @@ import { type Endpoint, type Family, familyOf, formatEndpoint } from '../../../b
 import { groupBy } from '../../../base/lists.js';
 import { readIptables } from '../../../host/iptables/iptables.js';
 import type { Run } from '../../../host/run.js';
-import { TABLE } from '../../../host/table/rules/ruleset.js';
+import { TABLE } from '../../../host/table/rules/state.js';
 import type { Report } from '../../report.js';
 import { commandLine } from '../shell.js';
 import { type Chain, type Drop, type Packet, tracePacket } from './firewall-model.js';

@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import type { Status } from '../../../admin/status.js';
 import { type Endpoint, familyOf, formatEndpoint } from '../../../base/address.js';
-import { HEALTH_CHECK_NAME } from '../../../config/json/localdns.js';
+import { HEALTH_CHECK_NAME } from '../../../config/defaults.js';
 import type { LinkState } from '../../../host/link.js';
 import { CommandFailed, type Run } from '../../../host/run.js';
 import { parseInstalledRules, sameListener } from '../../../host/table/installed-rules.js';
-import { TABLE } from '../../../host/table/rules/ruleset.js';
+import { TABLE } from '../../../host/table/rules/state.js';
 import type { TableListing } from '../../../host/table/table.js';
 import type { Report } from '../../report.js';
 import { tryQuery } from './servers.js';

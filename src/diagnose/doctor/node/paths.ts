@@ -3,7 +3,7 @@ import { describeSilentServer, findSilentServers, podListenerOf } from '../../..
 import type { Status } from '../../../admin/status.js';
 import { formatEndpoint, isWildcard } from '../../../base/address.js';
 import { systemClock } from '../../../base/clock.js';
-import { HEALTH_CHECK_NAME } from '../../../config/json/localdns.js';
+import { HEALTH_CHECK_NAME } from '../../../config/defaults.js';
 import type { Server } from '../../../config/model.js';
 import type { Plan } from '../../../plan/plan.js';
 import type { Settings } from '../../../plan/settings.js';

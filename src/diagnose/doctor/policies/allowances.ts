@@ -1,4 +1,5 @@
-import { type Endpoint, withPrefix } from '../../../base/address.js';
+import { DNS_PORT, type Endpoint, withPrefix } from '../../../base/address.js';
+import { TLS_PORT } from '../../../config/server-address.js';
 import type { DnsService } from '../dns-services.js';
 import { type DnsRule, NAMESPACE_KEY, type Policy, type Port } from './model.js';
 import { NAMESPACE_NAME_LABEL, type Replica } from './pods.js';
@@ -12,6 +13,7 @@ export interface Destination {
 
 const SUFFIX = '-neardns';
 const MAX_STEM_LENGTH = 230;
+const MAX_PORT = 65_535;
 
 export const portsOf = ({ port }: Endpoint): Port[] => [
   { protocol: 'UDP', number: port },
@@ -38,11 +40,7 @@ function nameFor({ name, part, kind }: Policy, onCilium: boolean): string {
   return `${name.slice(0, MAX_STEM_LENGTH)}${origin}${part === undefined ? '' : `-${part}`}${SUFFIX}`;
 }
 
-export function egressAllowance(
-  policy: Policy,
-  listeners: readonly Endpoint[],
-  servers: readonly Destination[],
-): object {
+function egressRules(listeners: readonly Endpoint[], servers: readonly Destination[]): object[] {
   const toServers = servers.map(({ service, replicas }) => ({
     to: [
       {
@@ -56,8 +54,36 @@ export function egressAllowance(
     to: listeners.map((listener) => ({ ipBlock: { cidr: cidrOf(listener) } })),
     ports: kubernetesPorts(listeners.flatMap(portsOf)),
   };
-  const spec = { podSelector: policy.selector, policyTypes: ['Egress'], egress: [toAgent, ...toServers] };
+  return [toAgent, ...toServers];
+}
+
+export function egressAllowance(
+  policy: Policy,
+  listeners: readonly Endpoint[],
+  servers: readonly Destination[],
+): object {
+  const spec = { podSelector: policy.selector, policyTypes: ['Egress'], egress: egressRules(listeners, servers) };
   return networkPolicy(policy.namespace, nameFor(policy, false), spec);
+}
+
+/**
+ * Lets a namespace's pods ask the agent and no other name server, as manifests/policies/filtered-namespace.yaml does.
+ * `opensRest` leaves the other ports open, which would undo any other egress policy of those pods.
+ */
+export function dnsConfinement(
+  namespace: string,
+  listeners: readonly Endpoint[],
+  servers: readonly Destination[],
+  { opensRest, failsOpen }: { opensRest: boolean; failsOpen: boolean },
+): object {
+  const served = servers.flatMap(({ replicas }) => replicas.flatMap(({ ports }) => ports.map(({ number }) => number)));
+  const closed = [...new Set([0, DNS_PORT, TLS_PORT, ...served, MAX_PORT + 1])].sort((a, b) => a - b);
+  const ranges = closed.slice(1).map((next, index) => ({ port: closed[index] + 1, endPort: next - 1 }));
+  const ports = ['UDP', 'TCP'].flatMap((protocol) =>
+    ranges.filter(({ port, endPort }) => port <= endPort).map((range) => ({ ...range, protocol })),
+  );
+  const egress = [...egressRules(listeners, failsOpen ? servers : []), ...(opensRest ? [{ ports }] : [])];
+  return networkPolicy(namespace, 'dns-only-through-neardns', { podSelector: {}, policyTypes: ['Egress'], egress });
 }
 
 /** Only Cilium's own kinds can name the entity `host`. `dns` keeps the limits on names that the pods have now. */

@@ -1,11 +1,13 @@
 import { type Endpoint, formatEndpoint, isLoopback, isWildcard } from '../../../base/address.js';
 import { pushTo } from '../../../base/lists.js';
+import { gatedNamespaces, namespaceMatcher } from '../../../config/filters.js';
 import type { Labels } from '../../../kube/cluster-reader.js';
 import type { Report } from '../../report.js';
 import type { DnsService } from '../dns-services.js';
 import type { AgentInCluster, Cluster } from '../installed-agents.js';
 import type { Kubectl } from '../kubectl.js';
 import { ciliumEgressAllowance, type Destination, egressAllowance, ingressAllowance, portsOf } from './allowances.js';
+import { checkFilteredNamespaces } from './filtered-namespaces.js';
 import {
   type Direction,
   type DnsRule,
@@ -18,7 +20,7 @@ import {
   titleOf,
   type Verdict,
 } from './model.js';
-import { imaginedClient, type Namespaces, readClients, readNamespaces, replicasOf } from './pods.js';
+import { imaginedClient, type Namespaces, plainClient, readClients, readNamespaces, replicasOf } from './pods.js';
 import { readPolicies } from './read.js';
 
 interface Scene {
@@ -168,7 +170,8 @@ export async function checkPolicies(
   if (listeners.length === 0) throw new Error('the agent holds no address of its own on the node');
   const { policies, onCilium } = await readPolicies(reader, report);
   const restricting = policies.filter(({ isolates, deny }) => isolates || deny.length > 0);
-  const namespaces = restricting.length > 0 ? await readNamespaces(reader) : new Map();
+  const filters = agents.flatMap(({ config }) => config?.filters?.filter(({ namespaces }) => namespaces) ?? []);
+  const namespaces = restricting.length + filters.length > 0 ? await readNamespaces(reader) : new Map();
   const known = agents.map(({ fallback }) => fallback);
   const fallbacks = destinationsOf(known, namespaces);
   const kubeDns = await report.attempt('policies for kube-dns', () => services.kubeDns());
@@ -180,14 +183,18 @@ export async function checkPolicies(
   const outbound = restricting.filter(({ direction }) => direction === 'egress');
   const addresses = listeners.map(({ address }) => address);
   const clients = await report.attempt('the pods that policies select, so each policy is judged by its selector', () =>
-    outbound.length > 0 ? readClients(reader, policies, { namespaces, addresses }) : [],
+    outbound.length + filters.length > 0 ? readClients(reader, policies, { namespaces, addresses }) : [],
   );
   const egressOf = indexPolicies(policies, 'egress');
   const inUse = new Set(clients?.flatMap(({ labels }) => egressOf(labels)));
   const imagined = outbound.filter((policy) => !inUse.has(policy)).map((policy) => imaginedClient(policy, namespaces));
+  const isGated = namespaceMatcher(gatedNamespaces(filters));
   for (const { labels, usesClusterDns } of [...(clients ?? []), ...imagined]) {
     const applied = egressOf(labels);
-    if (usesClusterDns && applied.length > 0) checkEgress(applied, scene);
+    // The pods at the gate are never diverted, and a way to cluster DNS would be a way round their filter.
+    const isWaiting = isGated(labels[NAMESPACE_KEY] ?? '');
+    if (usesClusterDns && applied.length > 0)
+      checkEgress(applied, isWaiting ? { ...scene, fallbacks: [], servers: [] } : scene);
   }
   const ingressOf = indexPolicies(policies, 'ingress');
   for (const destination of fallbacks) checkIngress(ingressOf, destination, scene);
@@ -195,4 +202,6 @@ export async function checkPolicies(
   const kinds = onCilium ? 'NetworkPolicy or Cilium policy' : 'NetworkPolicy';
   if (report.findings.length === before && scene.undecided.size === 0)
     report.pass(`no ${kinds} blocks ${addressesOf(listeners)}${fallbacks.length > 0 ? ' or the fallback' : ''}`);
+  const plain = Array.from(namespaces.keys(), (namespace) => plainClient(namespace, namespaces));
+  checkFilteredNamespaces(filters, [...(clients ?? []), ...plain], egressOf, scene);
 }

@@ -30,6 +30,7 @@ export interface Client {
   readonly labels: Labels;
   /** Other pods use the node's servers or their own, so no policy can keep them from the agent. */
   readonly usesClusterDns: boolean;
+  readonly isOnHost?: boolean | undefined;
 }
 
 export async function readClients(
@@ -47,6 +48,7 @@ export async function readClients(
       labels: Object.fromEntries(Object.entries(policyLabels(pod, namespaces)).filter(([key]) => keys.has(key))),
       // No policy applies to a pod on the host network.
       usesClusterDns: !hostNetwork && (dnsPolicy.startsWith('ClusterFirst') || namesUs),
+      isOnHost: hostNetwork,
     };
     clients.set(JSON.stringify(client), client);
   }
@@ -60,6 +62,11 @@ export function imaginedClient({ requirements }: Policy, namespaces: Namespaces)
   );
   const namespace = labels[NAMESPACE_KEY] ?? labels[NAMESPACE_LABEL_PREFIX + NAMESPACE_NAME_LABEL];
   return { labels: policyLabels({ metadata: { namespace, labels } }, namespaces), usesClusterDns: true };
+}
+
+/** Makes up a pod without labels, which stands for those that a namespace has yet to get. */
+export function plainClient(namespace: string, namespaces: Namespaces): Client {
+  return { labels: policyLabels({ metadata: { namespace } }, namespaces), usesClusterDns: true };
 }
 
 export interface Replica {

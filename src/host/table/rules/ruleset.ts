@@ -1,15 +1,21 @@
 import { familyOf, formatEndpoint } from '../../../base/address.js';
 import { quickHash } from '../../../base/digest.js';
-import { formatFindings, formatRuleComments, type InstalledRule, NO_FINDINGS } from '../installed-rules.js';
+import {
+  formatFindings,
+  formatGate,
+  formatRuleComments,
+  gatedBy,
+  type InstalledRule,
+  NO_FINDINGS,
+} from '../installed-rules.js';
+import { declareGateSets } from './gate.js';
 import { sourceChains } from './sources.js';
-import { COUNTERS, declareSets } from './state.js';
+import { COUNTERS, declareSets, TABLE } from './state.js';
 import { agentChains, entryChains } from './to-agent.js';
 import { fallbackChains } from './to-fallback.js';
 import { type Chains, type RuleOptions, vocabulary } from './vocabulary.js';
 
 // The table is a pure function of what is desired. docs/internals/rules.md traces a packet through it.
-
-export const TABLE = 'inet neardns';
 
 /** This priority comes just before the raw table, so that leftover NOTRACK rules see a diverted packet's new address. */
 const EARLY = -310;
@@ -55,7 +61,11 @@ function mergeChains(parts: readonly Chains[]): Map<string, string[]> {
 function chainsFor(rules: readonly InstalledRule[], options: RuleOptions): Map<string, string[]> {
   const zones = assignZones(rules);
   const listeners = rules.map((_, index) => vocabulary(rules, index, zones[index], options));
-  const comments = [...rules.flatMap(formatRuleComments), ...formatFindings(options.findings ?? NO_FINDINGS)];
+  const comments = [
+    ...rules.flatMap(formatRuleComments),
+    ...formatGate(rules),
+    ...formatFindings(options.findings ?? NO_FINDINGS),
+  ];
   return mergeChains([
     { listeners: comments.map((comment) => `return comment "${comment}"`) },
     ...listeners.map(entryChains),
@@ -87,6 +97,7 @@ export function renderRuleset(
   const families = new Set(rules.map(({ listener }) => familyOf(listener.address)));
   const body = [
     ...[...families].flatMap(declareSets),
+    ...(gatedBy(rules).length > 0 ? [...families].flatMap(declareGateSets) : []),
     ...(options.missing?.includes('counters') ? [] : COUNTERS.map((name) => `counter ${name} {}`)),
     ...[...chainsFor(rules, options)].flatMap(([name, lines]) => [
       `chain ${name} {`,

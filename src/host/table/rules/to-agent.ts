@@ -1,3 +1,5 @@
+import { familyOf } from '../../../base/address.js';
+import { gateChain, passingRules } from './gate.js';
 import { type Chains, holdRules, isSilent, leaveRules, MID_CONNECTION, type Vocabulary } from './vocabulary.js';
 
 // These rules give a query to the agent. Whatever they do not accept goes to the chain `divert`.
@@ -74,15 +76,17 @@ function admissionChains(words: Vocabulary): Chains {
 function resumeRules(words: Vocabulary): (string | false)[] {
   const { address, destination, connection, holdsService, chain, shared, set } = words;
   const deliver = `goto ${shared('deliver')}`;
+  const leased = `${destination} . th dport ${set('lease')}`;
   return [
-    `${connection} ${set('held')} ${deliver}`,
+    // Where kube-dns is a later fallback of its own address, only the lease tells its connections from the agent's.
+    `${connection} ${set('held')} ${words.isOwnFallback && !holdsService ? leased : ''} ${deliver}`,
     // On a Service's address every other connection is kube-proxy's, even one that is older than our rules.
     ...(holdsService ? [] : words.choices).map(
       (fallback) =>
         `${destination} set ${fallback.address} ${connection} ${set('held')} ${leaveRules(words, ['tcp']).join(' ')} goto ${shared('send')}`,
     ),
     // A connection that is not remembered is decided again.
-    !holdsService && `${destination} set ${address} ${destination} . th dport ${set('lease')} ${deliver}`,
+    !holdsService && `${destination} set ${address} ${leased} ${deliver}`,
     `goto ${chain('divert')}`,
   ];
 }
@@ -91,6 +95,26 @@ function resumeRules(words: Vocabulary): (string | false)[] {
 function trackingChains({ ip, destination, untracked, has }: Vocabulary): Chains {
   const keep = !untracked && has('zones') && has('nat') && `ct zone ${AGENT_ZONE} dnat ${ip} to ${destination}`;
   return { destination_nat: [keep], local_destination_nat: [keep] };
+}
+
+/** A pod that may not pass goes to the agent's socket, whatever the lease and the marks say, or else nowhere. */
+function gateChains(words: Vocabulary): Chains {
+  const { address, destination, hasGate, shared, set, has } = words;
+  if (!hasGate) return {};
+  const accept = acceptForAgent(words);
+  const toAgent = `goto ${shared('deliver_gated')}`;
+  return {
+    [gateChain(familyOf(address))]: [
+      ...passingRules(words),
+      `${MID_CONNECTION} ${toAgent}`,
+      throttle(words),
+      `${has('socket') ? 'socket wildcard 0' : `${destination} . th dport ${set('lease')}`} ${toAgent}`,
+      // A refusal would end the lookup at once. After silence the client asks again, when an agent may be back.
+      'drop',
+    ],
+    // Unlike `deliver`, this chain leaves nothing to kube-proxy when the set is full.
+    [shared('deliver_gated')]: [`meta l4proto != tcp ${accept}`, ...holdRules(words, accept), accept],
+  };
 }
 
 export function agentChains(words: Vocabulary): Chains[] {
@@ -105,6 +129,7 @@ export function agentChains(words: Vocabulary): Chains[] {
     ],
     output: [`${destination} ${address} th dport ${port} goto ${chain('from_host')}`],
     [chain('from_pod')]: [
+      words.hasGate && `jump ${gateChain(familyOf(address))}`,
       `${MID_CONNECTION} ${resume}`,
       throttle(words),
       `${leased} ${has('socket') ? 'socket wildcard 0' : ''} jump ${shared('admit')}`,
@@ -128,5 +153,5 @@ export function agentChains(words: Vocabulary): Chains[] {
       accept,
     ],
   };
-  return [decisions, admissionChains(words), trackingChains(words)];
+  return [decisions, gateChains(words), admissionChains(words), trackingChains(words)];
 }

@@ -2,7 +2,9 @@ import { canonicalIp, type Endpoint, familyOf, type Network } from '../../../bas
 import {
   type DesiredRule,
   type Findings,
+  gatedBy,
   holdsService,
+  isOwnFallback,
   NO_FINDINGS,
   sameListener,
   sourcesIn,
@@ -61,6 +63,8 @@ export function vocabulary(rules: readonly DesiredRule[], index: number, zone: n
     lastResort: answering[answering.length - 1],
     differentViews: rule.differentViews ?? false,
     holdsService: holdsService(rule),
+    isOwnFallback: isOwnFallback(rule),
+    hasGate: gatedBy(rules).length > 0,
     heldServices: rules.flatMap((it) =>
       holdsService(it) && familyOf(it.listener.address) === family ? it.listener : [],
     ),

@@ -1,0 +1,73 @@
+import { isLoopback, localAddresses } from '../../base/address.js';
+import type { Log } from '../../base/log.js';
+import { memoizeWeakly } from '../../base/memoize.js';
+import { failsClosed } from '../../config/filters.js';
+import type { Pod, Query } from '../../wire/query.js';
+import type { Rules } from './rules.js';
+
+/** The filters that apply to one client. */
+export interface View {
+  readonly rules: readonly Rules[];
+  /** Those of the rules that have `seeNamespaces`. */
+  readonly hiding: readonly Rules[];
+  readonly namespace: string | undefined;
+}
+
+/** An unknown address has the node's own addresses read again no more often than this. */
+const ADDRESSES_MAX_AGE_MS = 1000;
+
+const viewOf = (rules: readonly Rules[], namespace?: string): View => ({
+  rules,
+  hiding: rules.filter(({ sees }) => sees),
+  namespace,
+});
+
+/** Tells which filters apply to a query. */
+export class Clients {
+  readonly everyone: View;
+  /** A client without a pod name may be in any namespace, so it must pass the filters of them all. */
+  private readonly unnamed: View;
+  private readonly viewOfPod: (pod: Pod) => View;
+  /** Queries come in runs from one pod, which need the map only once. */
+  private last: { readonly pod: Pod; readonly view: View } | undefined;
+  private nodeAddresses = new Set<string>();
+  private addressesReadAt = Number.NEGATIVE_INFINITY;
+
+  /** @param listeners The system does not list the addresses of a link that has no carrier, as ours may be. */
+  constructor(
+    all: readonly Rules[],
+    private readonly listeners: readonly string[],
+    private readonly log: Log,
+  ) {
+    this.everyone = viewOf(all.filter(({ filter }) => !filter.namespaces));
+    this.unnamed = viewOf(all.filter(({ filter }) => !filter.namespaces || failsClosed(filter)));
+    this.viewOfPod = memoizeWeakly(({ namespace }: Pod) =>
+      viewOf(
+        all.filter(({ appliesTo }) => appliesTo(namespace)),
+        namespace,
+      ),
+    );
+  }
+
+  viewOf(query: Query): View {
+    const { pod } = query;
+    if (!pod) return this.viewOfAddress(query);
+    if (pod !== this.last?.pod) this.last = { pod, view: this.viewOfPod(pod) };
+    return this.last.view;
+  }
+
+  private viewOfAddress({ client, receivedAt }: Query): View {
+    const { everyone, unnamed } = this;
+    if (unnamed.rules.length === everyone.rules.length) return everyone;
+    const { address } = client;
+    if (!this.nodeAddresses.has(address) && receivedAt - this.addressesReadAt >= ADDRESSES_MAX_AGE_MS) {
+      this.nodeAddresses = new Set([...this.listeners, ...localAddresses()]);
+      this.addressesReadAt = receivedAt;
+    }
+    if (this.nodeAddresses.has(address) || isLoopback(address)) return everyone;
+    const warning = () =>
+      `${address} is neither the node nor a known pod, so the filters of all namespaces apply to it`;
+    this.log.limited('WARNING', 'unnamed clients', warning);
+    return unnamed;
+  }
+}
