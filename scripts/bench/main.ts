@@ -18,6 +18,7 @@ const PARTS = [
   'cache',
   'conditions',
   'recording',
+  'filters',
   'pod',
   'footprint',
   'resolver',

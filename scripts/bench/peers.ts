@@ -29,10 +29,14 @@ export type Start = (node: Host, group: Cgroup) => Promise<Process>;
  * The agent as installed: Node 24, the memory limit, host set-up, failing open, pod names and metrics. The limit for each
  * client is checked for every packet, but is set too high to be reached.
  */
-export function agent(bin: string, ...extra: string[]): Start {
+export const agent = (bin: string, ...extra: string[]): Start => agentWith({}, bin, ...extra);
+
+/** @param keys More keys for its configuration. */
+export function agentWith(keys: object, bin: string, ...extra: string[]): Start {
   return (node, group) => {
     const { lab } = node;
-    const config = lab.file('localdnsconfig.json', {
+    const config = lab.file(`${lab.directory()}/localdnsconfig.json`, {
+      ...keys,
       mode: 'Required',
       kubeDNSOverrides: {
         '.': { forwardDestination: 'VnetDNS' },

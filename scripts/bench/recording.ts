@@ -9,23 +9,13 @@ import { AUDIT_SHAPE, TROUBLE_SHAPE } from '../../src/history/history.js';
 import { Cgroup } from '../lab/cgroups.js';
 import { ask, freeAddress } from '../lab/client.js';
 import { writeCniResult } from '../lab/cni-cache.js';
-import { Lab, listeningOnlyOn, sleep } from '../lab/lab.js';
-import { queryFile, runLoad, startLoad, startUpstream, usageOf } from '../lab/load.js';
+import { type Lab, listeningOnlyOn, sleep } from '../lab/lab.js';
+import { queryFile, startLoad, startUpstream, usageOf } from '../lab/load.js';
 import { BIN } from '../setup.mjs';
 import { pathOfTool } from '../tools.js';
-import { agent, BASELINE, inTurns, LISTENER, type Servers, type Start, startEach } from './peers.js';
-import {
-  type Figures,
-  LOAD_CPU,
-  markdownTable,
-  median,
-  type Options,
-  pairedRatios,
-  progress,
-  type Rounds,
-  SERVER_CPU,
-  withQuartiles,
-} from './report.js';
+import { hitCostTable } from './hit-cost.js';
+import { agent, type Start } from './peers.js';
+import { type Figures, LOAD_CPU, markdownTable, type Options, progress, SERVER_CPU } from './report.js';
 import { SHIPPED } from './shipped.js';
 import { hits } from './workloads.js';
 
@@ -33,8 +23,6 @@ export const TOOLS = ['ip', 'nft', 'dig', 'cc', 'taskset', 'node24'];
 
 /** Every name is an outside one, so the audit log counts each hit. The default limit holds 4,000 names, but not 10,000. */
 const NAME_COUNTS = [4000, 10_000];
-const SECONDS = { warmUp: 2.5, turn: 0.15 };
-const TURNS = 15;
 const SERVERS: Record<string, Start> = {
   'Without pod names': agent(BIN, '--cni-cache', 'none'),
   'Without pod names, again': agent(BIN, '--cni-cache', 'none'),
@@ -42,48 +30,12 @@ const SERVERS: Record<string, Start> = {
   'With pod names and the audit log': agent(BIN, '--audit-log'),
 };
 
-/** Gives each server's cost of a hit, as a multiple of the first server's. */
-async function ratiosOf(lab: Lab, servers: Servers, names: string[], nameCount: number): Promise<number[]> {
-  const file = queryFile(
-    lab,
-    hits(nameCount).map((line) => line.replace('svc.cluster.local', 'example')),
-  );
-  const load = (name: string, seconds: number) => runLoad(servers[name].pod, LISTENER, file, { seconds, ...LOAD_CPU });
-  for (const name of names) await load(name, SECONDS.warmUp);
-  const costs: Rounds = Object.fromEntries(names.map((name) => [name, []]));
-  for (const { name } of inTurns(names, TURNS)) {
-    const { seconds, answered } = await load(name, SECONDS.turn);
-    costs[name].push(seconds / answered);
-  }
-  return names.map((name) => median(pairedRatios(costs[name], costs[names[0]])));
-}
-
-/** One start of a process can be several percent faster than the next, so every round starts the servers anew. */
-async function costTable({ rounds, baseline }: Options): Promise<string> {
-  const starts: Record<string, Start> = baseline ? { ...SERVERS, [BASELINE]: agent(baseline) } : SERVERS;
-  const names = Object.keys(starts);
-  const ratios: number[][][] = NAME_COUNTS.map(() => []);
-  for (let round = 1; round <= rounds; round++) {
-    const lab = new Lab();
-    const servers = await startEach(lab, starts);
-    for (const [column, nameCount] of NAME_COUNTS.entries()) {
-      const measured = await ratiosOf(lab, servers, names, nameCount);
-      ratios[column].push(measured);
-      progress(`recording, round ${round}/${rounds}, ${nameCount} names: ${measured.map((it) => it.toFixed(3))}`);
-    }
-    lab.close();
-  }
-  const cellsOf = (index: number) =>
-    ratios.map((column) =>
-      withQuartiles(
-        column.map((each) => each[index]),
-        3,
-      ),
-    );
-  return markdownTable(
-    ['Time for a hit, ÷ that without pod names', ...NAME_COUNTS.map((count) => `${count.toLocaleString('en')} names`)],
-    names.map((name, index) => [name, ...cellsOf(index)]).slice(1),
-  );
+function costTable(options: Options): Promise<string> {
+  const workloads = NAME_COUNTS.map((count) => [
+    `${count.toLocaleString('en')} names`,
+    hits(count).map((line) => line.replace('svc.cluster.local', 'example')),
+  ]);
+  return hitCostTable('Time for a hit, ÷ that without pod names', SERVERS, Object.fromEntries(workloads), options);
 }
 
 const PODS = 250;

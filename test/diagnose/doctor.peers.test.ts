@@ -214,6 +214,68 @@ describe('an installation under another name, in another namespace', () => {
     });
   });
 
+  const SANDBOXES = ['name=sandboxes', 'namespaces={sandbox-*}', 'allow={a.example}'].map(
+    (it) => `agent.filters[0].${it}`,
+  );
+  const MALWARE = ['name=malware', 'deny={evil.example}'].map((it) => `agent.filters[1].${it}`);
+
+  test('a filtered namespace needs a policy that keeps its pods from other servers', async () => {
+    const [shipped, forOthers] = ['filtered-namespace', 'network-policy'].map((file) => ({
+      ...load(readFileSync(repoPath(`manifests/policies/${file}.yaml`), 'utf8')),
+      metadata: { namespace: 'sandbox-1', name: file },
+    }));
+    await install(...SANDBOXES);
+    await plant([namespace('sandbox-1'), shipped]);
+    const remove = (name) => kubectl(['-n', 'sandbox-1', 'delete', 'networkpolicy', name]);
+    await breakAndMend('confinement', doctor, {
+      code: 'filter-lacks-policy',
+      damage: () => remove('filtered-namespace'),
+      mend: (findings) => paste(lab, findings),
+    });
+    const { spec } = await api.send(
+      'GET',
+      pathOf({ ...shipped, metadata: { namespace: 'sandbox-1', name: 'dns-only-through-neardns' } }),
+    );
+    expect(spec).toEqual(shipped.spec);
+
+    await plant([forOthers, pod('sandbox-1/debug', '10.0.0.5', { spec: { hostNetwork: true } })]);
+    expect((await doctor()).findings.map(({ message }) => message).sort()).toEqual([
+      'the NetworkPolicy sandbox-1/network-policy lets the filtered pods of sandbox-1 ask kube-system/kube-dns, in spec.egress[0]',
+      'the filtered namespace sandbox-1 has pods on the host network, which count as their node',
+    ]);
+
+    // The policy that is offered beside another one must not open what that has closed.
+    await kubectl(['-n', 'sandbox-1', 'delete', 'networkpolicy', '--all']);
+    await plant([
+      networkPolicy('sandbox-1/db', { podSelector: { matchLabels: { app: 'db' } } }),
+      pod('sandbox-1/db', '10.244.0.6', { labels: { app: 'db' } }),
+    ]);
+    const { fix } = (await doctor()).findings.find(({ code }) => code === 'filter-lacks-policy');
+    expect(fix).not.toContain('endPort');
+  });
+
+  test('each fallback that would not apply a filter for everyone is reported', async () => {
+    const objects = await install(...SANDBOXES, ...MALWARE, 'agent.filters[0].action=Audit');
+    const lapses = async () =>
+      (await doctor()).findings.flatMap(({ code, message }) => (code === 'fallback-does-not-filter' ? message : []));
+    expect(await lapses()).toEqual([
+      'while no agent answers, the fallback dns/edge-resolver does not apply the filter malware',
+      expect.stringContaining("the node listener's fallback"),
+    ]);
+
+    const { spec } = objects.find(({ kind }) => kind === 'Deployment').spec.template;
+    const containers = [{ name: 'resolver', image: 'pause', env: spec.containers[0].env }];
+    await kubectl(['-n', 'dns', 'delete', 'pods', '--all', '--force']);
+    await plant([pod('dns/following', '10.244.1.9', { labels: RESOLVER, spec: { containers } })]);
+    const setEnv = (variable) => () => kubectl(['-n', 'dns', 'set', 'env', 'daemonset/edge', variable]);
+    await setEnv('NEARDNS_NODE_LISTEN=none')();
+    await breakAndMend('fallbackFilters', doctor, {
+      code: 'fallback-does-not-filter',
+      damage: setEnv('NEARDNS_CLUSTER_DNS=$(COREDNS_SERVICE_HOST)'),
+      mend: setEnv('NEARDNS_CLUSTER_DNS=$(EDGE_RESOLVER_SERVICE_HOST)'),
+    });
+  });
+
   test('what the user may not read is named, and never called ok', async () => {
     await install();
     const rules = [{ apiGroups: ['', 'apps'], resources: ['pods', 'services', 'daemonsets'], verbs: ['get', 'list'] }];

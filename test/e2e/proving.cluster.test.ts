@@ -239,7 +239,7 @@ test('a sandboxed pod leaks no name through a kill, a freeze and a rollout, and 
 
   const refused = await tryHelm('uninstall', 'neardns', ...SYSTEM);
   expect([refused.status, refused.output]).toEqual([1, expect.stringContaining('Nothing was removed')]);
-  for (const [command] of refused.output.matchAll(/(?<=^ +helm ).*/gm))
+  for (const [, command] of refused.output.matchAll(/'helm ([^']+)'/g))
     await helm(...command.replace('CHART', CHART).split(' '));
   await resolvesAgain('job', 'hello.default 10.96.7.7');
   await helm('uninstall', 'neardns', ...SYSTEM);

@@ -171,3 +171,37 @@ describe('beside an installed release', () => {
     }
   });
 });
+
+describe('agent.filters', () => {
+  const MALWARE = { name: 'malware', denyFiles: ['/etc/neardns/lists/bad.txt'] };
+  const SANDBOXES = { name: 'sandboxes', namespaces: ['sandbox-*'], allow: [] };
+  const withPool = (config) => ({ pools: { aks: { nodeSelector: { a: 'x' }, config } } });
+
+  test('reach every pool, and their lists every pod that reads them', async () => {
+    const config = { localDNSProfile: { mode: 'Required', filters: [SANDBOXES] } };
+    const filterLists = { configMap: { name: 'lists' } };
+    const objects = await render({ agent: { filters: [MALWARE], filterLists, ...withPool(config) } });
+    const configOf = (name) => objects[`ConfigMap ${name}-config`].data['localdnsconfig.json'];
+    expect(configOf('node-local-dns').filters).toEqual([MALWARE]);
+    expect(configOf('node-local-dns-pool-aks').localDNSProfile.filters).toEqual([MALWARE, SANDBOXES]);
+    for (const id of [
+      'DaemonSet node-local-dns',
+      'Deployment node-local-dns-resolver',
+      'Job node-local-dns-pool-aks-check',
+    ]) {
+      const { containers, volumes } = podOf(objects[id]);
+      const { name } = containers[0].volumeMounts.find(({ mountPath }) => mountPath === '/etc/neardns/lists');
+      expect(volumes).toContainEqual({ name, configMap: { name: 'lists', optional: true } });
+    }
+  });
+
+  test.each([
+    [{ agent: { filters: [SANDBOXES] } }, true],
+    [{ agent: { filters: [{ name: 'all', see_namespaces: [] }] } }, true],
+    [{ agent: withPool({ localDNS: { mode: 'Required', Filters: SANDBOXES } }) }, true],
+    [{ agent: { filters: [MALWARE, { ...SANDBOXES, action: 'audit' }, { ...SANDBOXES, failOpen: true }] } }, false],
+    [{ agent: { filters: [SANDBOXES] }, teardown: true }, false],
+  ])('of %j refuse a bare uninstall: %s', async (values, isRefused) => {
+    expect('Job node-local-dns-teardown-first' in (await render(values))).toBe(isRefused);
+  });
+});

@@ -30,6 +30,8 @@ export const OK_LINES = {
   replicas: /^the .* of .* are on .* nodes/,
   budget: / has a disruption budget/,
   policies: /^no .* blocks /,
+  confinement: /^policies keep the filtered pods/,
+  fallbackFilters: / applies .*; kube-dns, which answers/,
   bypass: /^the agent bypasses nothing/,
   coreDnsKnows: /^CoreDNS, which is the fallback, knows/,
   nodeCacheZones: /^the zones of NodeLocal DNSCache's own/,

@@ -12,11 +12,9 @@
 {{- if and .Values.enabled (not .Values.teardown) (include "neardns.eachPool" (list . "neardns.gatingFilters") | trim) }}
 {{- $facts := include "neardns.facts" . | fromJson }}
 {{- /* Helm upgrades no release whose uninstall has failed, until it is rolled back. */}}
-{{- $where := print " -n " .Release.Namespace }}
-{{- $refusal := list
-  "Nothing was removed, because a filter for namespaces would leave new pods without DNS. Clean the nodes first:"
-  (print "  helm rollback " .Release.Name " " .Release.Revision $where)
-  (print "  helm upgrade " .Release.Name " CHART" $where " --reuse-values --set teardown=true") | join "\n" }}
+{{- $rollback := printf "helm rollback %s %d -n %s" .Release.Name .Release.Revision .Release.Namespace }}
+{{- $teardown := printf "helm upgrade %s CHART -n %s --reuse-values --set teardown=true" .Release.Name .Release.Namespace }}
+{{- $refusal := printf "Nothing was removed, because a filter for namespaces would leave new pods without DNS. Run '%s', and then clean the nodes with '%s'" $rollback $teardown }}
 apiVersion: batch/v1
 kind: Job
 {{ include "neardns.metadata" (dict "root" . "name" (print $facts.name "-teardown-first") "namespace" $facts.namespace) }}

@@ -44,7 +44,7 @@ export function checkFilterFallbacks(agent: AgentInCluster, all: readonly AgentI
   if (!pod || settingOf(pod.spec, 'node-listen') !== 'none')
     lapse(
       filters,
-      "the node listener passes queries to the node's servers, and",
+      "the node listener's fallback, which is the node's own servers,",
       'if no node names that listener, remove it with agent.nodeListen=[] or --node-listen none',
     );
 }
