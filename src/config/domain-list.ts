@@ -8,7 +8,7 @@ import type { Diagnostic } from './diagnostics.js';
 import type { FileSnapshot } from './files.js';
 import { parseZones } from './zone-names.js';
 
-/** All lists together may have this size, which is about 300,000 lines of a hosts file. */
+/** All lists together may have this size, which is about 250,000 lines of a hosts file. */
 export const MAX_LIST_BYTES = 8 * MIB;
 
 /** The last label is no number, so that an address is not taken for a domain. */

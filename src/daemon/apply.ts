@@ -217,7 +217,7 @@ export class Applier {
     const filters = plan.filters && (await Filters.of(plan.filters, table, tx));
     for (const listener of listenersToServe(plan)) {
       const key = formatEndpoint(listener.endpoint);
-      const hooks = new ListenerHooks(this, listener.role, clusterDomain);
+      const hooks = new ListenerHooks(this, listener.role, clusterDomain, filters);
       const built = await buildRouter(listener, hooks, filters, tx);
       for (const [zone, scope] of built.scopes) scopes.set(zone, scope);
       const published = new Map<Name, PublishedDomain>();

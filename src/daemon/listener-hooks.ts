@@ -3,6 +3,7 @@ import type { Recorder } from '../history/recorder.js';
 import type { PodNames } from '../pods/pod-names.js';
 import type { QueryHooks } from '../server/router.js';
 import type { CacheStore } from '../stages/cache/store.js';
+import type { Filters } from '../stages/filter/filter.js';
 import type { Activity } from '../telemetry/activity.js';
 import type { NamespaceMetrics } from '../telemetry/namespace-metrics.js';
 import type { SentReply } from '../telemetry/observer.js';
@@ -29,6 +30,7 @@ export class ListenerHooks implements QueryHooks {
     private readonly parts: Parts,
     private readonly role: ListenerRole,
     clusterDomain: Name,
+    private readonly filters: Filters | undefined,
   ) {
     this.clusterDomain = zoneBytes(clusterDomain);
   }
@@ -39,6 +41,7 @@ export class ListenerHooks implements QueryHooks {
 
   prefetch(queries: readonly Query[]): void {
     this.parts.store.prefetch(queries);
+    this.filters?.prefetch(queries);
     this.parts.recorder?.audit?.prefetch(queries);
   }
 

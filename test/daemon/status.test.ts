@@ -7,6 +7,7 @@ import { statusLines } from '../../src/cli/status-lines.js';
 import { builtInAgentFile } from '../../src/config/defaults.js';
 import { toAgents } from '../../src/fleet/agents.js';
 import { waitForConfiguration } from '../../src/fleet/wait.js';
+import { filtering } from '../support/filters.js';
 import { CLUSTER_FILE, repoPath } from '../support/fixtures.js';
 import { startDaemon } from '../support/running.js';
 import { testLab } from '../support/servers.js';
@@ -134,7 +135,8 @@ describe('docs/json-output.md', () => {
     Object.defineProperty(following.applier, 'clusterDns', { value: [{ address: '10.96.0.10', port: 53, ...leak }] });
     await following.ask('www.example', 'A', { listener: '169.254.10.11:53' });
     const embedded = await start({ flags: { records: CLUSTER_FILE, cniCache: '/nonexistent' } });
-    return [following.daemon.status(), embedded.daemon.status()];
+    const filtered = await filtering([{ name: 'sandboxes', namespaces: ['sandbox-*'], allow: [] }]);
+    return [following.daemon.status(), embedded.daemon.status(), filtered.status()];
   }
 
   /** The command adds this field to what the agents tell it. */

@@ -222,6 +222,8 @@ test('a sandboxed pod leaks no name through a kill, a freeze and a rollout, and 
       await resolvesAgain('job');
     },
   );
+  // The node's nft is older than the image's.
+  expect(await node.run(['nft', 'list', 'table', 'inet', 'neardns'])).toMatch(/open_pods4 \{[^}]*elements/);
   const counts = (await cluster.network.run(['nft', 'list', 'table', 'ip', 'leaks'])).match(/packets \d+/g);
   expect(counts).toEqual(['packets 0', expect.stringMatching(/packets [1-9]/)]);
   expect(lookupsOf('job') + lookupsOf('unseen')).not.toMatch(/^(leak|hello)\S+ \d/m);
@@ -237,6 +239,7 @@ test('a sandboxed pod leaks no name through a kill, a freeze and a rollout, and 
     expect.objectContaining({ kind: 'blocked', pod: 'job', filters: ['sandboxes'] }),
   );
 
+  expect((await tryHelm(...UPGRADE, '--set', 'enabled=false')).output).toContain('first upgrade with teardown=true');
   const refused = await tryHelm('uninstall', 'neardns', ...SYSTEM);
   expect([refused.status, refused.output]).toEqual([1, expect.stringContaining('Nothing was removed')]);
   for (const [, command] of refused.output.matchAll(/'helm ([^']+)'/g))

@@ -95,7 +95,11 @@ test('the stage agrees with a plain model, over names, aliases, letter case, typ
         })),
       );
       expect(server.status().configuration.rejection).toBeUndefined();
-      for (const { who, prefix, name, capitals, type } of queries) {
+      // A question that comes again is a hit, and then a repeated hit, also for another pod.
+      const repeats = queries
+        .slice(0, 8)
+        .flatMap((each, index) => [each, each, { ...each, who: queries[index + 1].who }]);
+      for (const { who, prefix, name, capitals, type } of [...queries, ...repeats]) {
         const spelled = (prefix + name).replace(/[a-z]/g, (it, at) => ((capitals >> at) & 1 ? it.toUpperCase() : it));
         const real = await twin.ask(who, spelled, type);
         const expected = model(filters, who, prefix + name, type, real);

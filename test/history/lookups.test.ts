@@ -141,6 +141,15 @@ describe('a bound', () => {
     expect([history.expire(3 * HISTORY_MS), history.select().lookups]).toEqual([true, []]);
   });
 
+  test("that is too small for a day's slots gives up the oldest names, and no count", () => {
+    const history = new History({ ...TROUBLE_SHAPE, maxSums: 100 });
+    for (let time = 0; time < HISTORY_MS; time += TROUBLE_SHAPE.slotMs)
+      history.add({ lookups: [sum('bank', 'report-1', 'ledger.', 2, time)] });
+    const { lookups } = history.select();
+    expect([total(lookups), lookups.length, lookups.filter(({ name }) => name).length]).toEqual([288, 100, 99]);
+    expect(lookups.find(({ name }) => !name).from).toBe(0);
+  });
+
   test('on events keeps the newest of each kind', () => {
     const history = new History(TROUBLE_SHAPE);
     const event = (kind, from) => ({ kind, detail: '', from, until: from });

@@ -134,12 +134,14 @@ test('a filter for everyone holds while the node fails open, also on the held ku
   const agent = await start();
   await always('blocked', 'pod', 'evil.example');
   await agent.stop();
+  // A busy pod is in the middle of a round with the agent, whose address is also that of kube-dns.
+  await net.node.nft(`add element inet neardns grace4 { ${ADDRESS.pod} . udp . ${ADDRESS.kubeDns} timeout 2m }`);
   const forPods = LISTENERS.slice(0, 3);
   await Promise.all([always('blocked', 'pod', 'evil.example', forPods), always('resolves', 'pod')]);
 
   // kube-dns is still the last resort of its own address, as it must be after an uninstall.
   const gone = `table ip gone { chain c { type filter hook forward priority 0; ip daddr ${ADDRESS.resolver} drop; }; }`;
-  await net.node.nft(gone);
+  await net.node.nft(`flush set inet neardns grace4\n${gone}`);
   await always('resolves', 'pod', 'other.example', [ADDRESS.kubeDns]).finally(() =>
     net.node.nft('delete table ip gone'),
   );

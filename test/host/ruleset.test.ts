@@ -19,7 +19,7 @@ const PLANS = {
 };
 
 /** Returns what the built-in configuration asks of the host, with cluster DNS at 10.96.0.53 and kube-dns beside it. */
-async function rulesOf(flags) {
+async function rulesOf(flags, config) {
   const world = new World({
     flags: {
       noHostSetup: false,
@@ -33,7 +33,7 @@ async function rulesOf(flags) {
   world.settings = { ...world.settings, kubeDns: ['10.96.0.10'] };
   // The imitated network finds nothing, so cluster DNS is the addresses that were given.
   world.clusterDnsLookup = { ask: async () => new Error('no reply'), savedPath: '/nonexistent/cluster-dns.jsonl' };
-  await world.configure();
+  await world.configure(config);
   const rules = world.host.history.at(-1).map((rule) => ({ ...rule, agent: 'agent' }));
   return { rules, script: renderRuleset(rules, world.settings.host) };
 }
@@ -58,6 +58,21 @@ describe.each(Object.entries(PLANS))('the %s plan', (name, flags) => {
       if (fallbacks[0].address === listener.address) expect(divert).toMatch(/^[^\n]* ct zone set 0 accept$/);
       else for (const { address } of fallbacks) expect(divert).toContain(`daddr set ${address} jump try_`);
     }
+  });
+});
+
+describe('filters', () => {
+  const FLAGS = { ...PLANS.takeover, cniCache: '/nonexistent' };
+  const SANDBOXES = { name: 'sandboxes', namespaces: ['sandbox-*'], allow: [] };
+  const MALWARE = { name: 'malware', deny: ['evil.example'] };
+  const scriptOf = async (filters) => (await rulesOf(FLAGS, { mode: 'Required', filters })).script;
+
+  test('that are enforced have the ruleset that is checked in', async () => {
+    await expect(await scriptOf([MALWARE, SANDBOXES])).toMatchFileSnapshot(fixture('rulesets/filters.nft'));
+  });
+
+  test.each([{ action: 'Audit' }, { failOpen: true }])('with %j change no rule', async (lenient) => {
+    expect(await scriptOf([MALWARE, SANDBOXES].map((filter) => ({ ...filter, ...lenient })))).toBe(await scriptOf([]));
   });
 });
 

@@ -76,7 +76,7 @@ export async function readFilter(value: Value): Promise<Filter[]> {
     value.fail('the filter denies nothing', 'give it deny, denyFiles, allow, allowFiles or seeNamespaces');
   if (namespaces || !seeNamespaces) return [filter];
   fields.seeNamespaces?.warn(
-    "without namespaces this hides Services from every pod, kube-system's included",
+    "without namespaces this is for every pod, kube-system's included, and none fails open unless failOpen says so",
     'add "namespaces", as ["*"] if that is meant',
   );
   const forPods = { ...filter, namespaces: ['*'], deny: undefined, allow: undefined };

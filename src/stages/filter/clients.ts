@@ -1,12 +1,15 @@
+import { LRUCache } from 'lru-cache';
 import { isLoopback, localAddresses } from '../../base/address.js';
 import type { Log } from '../../base/log.js';
-import { memoizeWeakly } from '../../base/memoize.js';
+import { memoize } from '../../base/memoize.js';
 import { failsClosed } from '../../config/filters.js';
 import type { Pod, Query } from '../../wire/query.js';
 import type { Rules } from './rules.js';
 
 /** The filters that apply to one client. */
 export interface View {
+  /** No other view has this number, which is above 0. */
+  readonly number: number;
   readonly rules: readonly Rules[];
   /** Those of the rules that have `seeNamespaces`. */
   readonly hiding: readonly Rules[];
@@ -16,7 +19,13 @@ export interface View {
 /** An unknown address has the node's own addresses read again no more often than this. */
 const ADDRESSES_MAX_AGE_MS = 1000;
 
+/** The pods of a namespace share a view, and a node has fewer pods than this. */
+const MAX_VIEWS = 1024;
+
+let viewCount = 0;
+
 const viewOf = (rules: readonly Rules[], namespace?: string): View => ({
+  number: ++viewCount,
   rules,
   hiding: rules.filter(({ sees }) => sees),
   namespace,
@@ -27,9 +36,10 @@ export class Clients {
   readonly everyone: View;
   /** A client without a pod name may be in any namespace, so it must pass the filters of them all. */
   private readonly unnamed: View;
-  private readonly viewOfPod: (pod: Pod) => View;
+  private readonly viewOfNamespace: (namespace: string) => View;
   /** Queries come in runs from one pod, which need the map only once. */
-  private last: { readonly pod: Pod; readonly view: View } | undefined;
+  private lastPod: Pod | undefined = undefined;
+  lastView: View;
   private nodeAddresses = new Set<string>();
   private addressesReadAt = Number.NEGATIVE_INFINITY;
 
@@ -41,19 +51,20 @@ export class Clients {
   ) {
     this.everyone = viewOf(all.filter(({ filter }) => !filter.namespaces));
     this.unnamed = viewOf(all.filter(({ filter }) => !filter.namespaces || failsClosed(filter)));
-    this.viewOfPod = memoizeWeakly(({ namespace }: Pod) =>
-      viewOf(
-        all.filter(({ appliesTo }) => appliesTo(namespace)),
-        namespace,
-      ),
-    );
+    this.lastView = this.everyone;
+    const compute = (namespace: string): View => {
+      const rules = all.filter(({ appliesTo }) => appliesTo(namespace));
+      return rules.length === this.everyone.rules.length ? this.everyone : viewOf(rules, namespace);
+    };
+    this.viewOfNamespace = memoize<string, View>(compute, new LRUCache({ max: MAX_VIEWS }));
   }
 
   viewOf(query: Query): View {
     const { pod } = query;
     if (!pod) return this.viewOfAddress(query);
-    if (pod !== this.last?.pod) this.last = { pod, view: this.viewOfPod(pod) };
-    return this.last.view;
+    if (pod !== this.lastPod) this.lastView = this.viewOfNamespace(pod.namespace);
+    this.lastPod = pod;
+    return this.lastView;
   }
 
   private viewOfAddress({ client, receivedAt }: Query): View {

@@ -16,6 +16,7 @@ import { Clients, type View } from './clients.js';
 import { ClusterNames, isReverse } from './cluster-names.js';
 import { Labels } from './labels.js';
 import type { List } from './lists.js';
+import { Passes } from './passes.js';
 import { Rules } from './rules.js';
 
 export interface FilterSpec {
@@ -54,6 +55,7 @@ function record(query: Query, rules: Rules, verdict: Verdict): boolean {
 export class Filters {
   private readonly name = new Labels();
   private readonly searched = new Labels();
+  private readonly passes = new Passes();
   /** The memory that the lists take, as text and as tables. */
   readonly bytes: number;
 
@@ -92,22 +94,35 @@ export class Filters {
     return (next) => (query) => (query.depth > 0 ? this.follow(query, next) : this.resolve(query, next, engine));
   }
 
+  /** A batch is large only in a flood, which mostly comes from the pod that has asked last. */
+  prefetch(queries: readonly Query[]): void {
+    this.passes.prefetch(queries, this.clients.lastView);
+  }
+
   private resolve(query: Query, next: Resolver, engine: RecordEngine | undefined): MaybeAsync<Answer> {
     const view = this.clients.viewOf(query);
-    const { rules } = view;
-    if (rules.length === 0) return next(query);
+    if (view.rules.length === 0) return next(query);
+    const passed = this.passes.find(query, view);
+    if (passed === undefined && this.deniesQuestion(query, view, engine)) return blocked();
+    const asksReverse = passed === undefined && isReverse(this.name);
+    const result = next(query);
+    if (!(result instanceof Answer)) return this.checkLater(query, view, asksReverse, result);
+    if (result.wire === passed) return result;
+    const answer = this.check(query, view, asksReverse, result);
+    // Whether a reverse name is an outside one changes with the records.
+    if (answer === result && result.source === 'cache' && !query.verdicts && !asksReverse)
+      this.passes.add(query, view, result.wire);
+    return answer;
+  }
+
+  private deniesQuestion(query: Query, view: View, engine: RecordEngine | undefined): boolean {
     const name = this.name.read(query.packet, query.start + HEADER_BYTES);
     let isDenied = false;
-    for (let index = 0; index < rules.length; index++) {
-      const verdict = this.judge(name, rules[index], view) ?? this.judgeOutside(query, rules[index], engine);
-      if (verdict && record(query, rules[index], verdict)) isDenied = true;
+    for (const rules of view.rules) {
+      const verdict = this.judge(name, rules, view) ?? this.judgeOutside(query, rules, engine);
+      if (verdict && record(query, rules, verdict)) isDenied = true;
     }
-    if (isDenied) return blocked();
-    const isGuarded = view.hiding.length > 0 && isReverse(name);
-    const result = next(query);
-    return result instanceof Answer
-      ? this.check(query, view, isGuarded, result)
-      : this.checkLater(query, view, isGuarded, result);
+    return isDenied;
   }
 
   /** The target of an alias may be looked up behind the shared cache, so only the filters for everyone can stop that. */
@@ -138,17 +153,14 @@ export class Filters {
   }
 
   /** The closure has a method of its own, so that a hit allocates nothing for it. */
-  private checkLater(query: Query, view: View, isGuarded: boolean, result: Promise<Answer>): Promise<Answer> {
-    return result.then((answer) => this.check(query, view, isGuarded, answer));
+  private checkLater(query: Query, view: View, asksReverse: boolean, result: Promise<Answer>): Promise<Answer> {
+    return result.then((answer) => this.check(query, view, asksReverse, answer));
   }
 
-  /**
-   * Judges the names that an answer leads to. Every cache hit passes here, so it decodes nothing.
-   * @param isGuarded The question is a reverse one, and some Services are hidden from the client.
-   */
-  private check(query: Query, view: View, isGuarded: boolean, answer: Answer): Answer {
+  /** Judges the names that an answer leads to. Every miss passes here, so it decodes nothing. */
+  private check(query: Query, view: View, asksReverse: boolean, answer: Answer): Answer {
     const { wire, answerCount } = answer;
-    let endsInReverse = isGuarded;
+    let endsInReverse = asksReverse && view.hiding.length > 0;
     for (let index = 0, at = HEADER_BYTES + query.nameBytes + QUESTION_TAIL_BYTES; index < answerCount; index++) {
       const fields = fieldsAt(wire, at);
       const type = read16(wire, fields);
@@ -166,11 +178,10 @@ export class Filters {
 
   private deniesTarget(query: Query, view: View, isAlias: boolean, wire: string, start: number): boolean {
     const name = this.name.readIn(wire, start);
-    const { rules } = view;
     let isDenied = false;
-    for (let index = 0; index < rules.length; index++) {
-      const verdict = isAlias ? this.judge(name, rules[index], view) : this.judgeHidden(name, rules[index], view);
-      if (verdict && record(query, rules[index], { ...verdict, target: readName(wire, start).name })) isDenied = true;
+    for (const rules of view.rules) {
+      const verdict = isAlias ? this.judge(name, rules, view) : this.judgeHidden(name, rules, view);
+      if (verdict && record(query, rules, { ...verdict, target: readName(wire, start).name })) isDenied = true;
     }
     return isDenied;
   }

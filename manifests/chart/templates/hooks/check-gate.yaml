@@ -9,8 +9,12 @@
 {{- end }}
 {{- end }}
 
-{{- if and .Values.enabled (not .Values.teardown) (include "neardns.eachPool" (list . "neardns.gatingFilters") | trim) }}
+{{- $hasGate := and (not .Values.teardown) (include "neardns.eachPool" (list . "neardns.gatingFilters") | trim) }}
 {{- $facts := include "neardns.facts" . | fromJson }}
+{{- if and $hasGate (not .Values.enabled) (lookup "apps/v1" "DaemonSet" $facts.namespace $facts.name) }}
+{{- fail "with a filter for namespaces, enabled=false would leave new pods without DNS: first upgrade with teardown=true" }}
+{{- end }}
+{{- if and $hasGate .Values.enabled }}
 {{- /* Helm upgrades no release whose uninstall has failed, until it is rolled back. */}}
 {{- $rollback := printf "helm rollback %s %d -n %s" .Release.Name .Release.Revision .Release.Namespace }}
 {{- $teardown := printf "helm upgrade %s CHART -n %s --reuse-values --set teardown=true" .Release.Name .Release.Namespace }}

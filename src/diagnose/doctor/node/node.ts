@@ -76,7 +76,10 @@ async function checkHost(host: HostOptions, plan: Plan, agent: RunningAgent, rep
   };
 }
 
-function checkAgent({ configuration, upstreams, host, records, routes, objections }: Status, report: Report): void {
+function checkAgent(
+  { configuration, upstreams, host, records, routes, objections, listFaults = [] }: Status,
+  report: Report,
+): void {
   const { corefileError } = configuration;
   if (corefileError === undefined) reportFollowing(routes, objections, report);
   else reportInvalidCorefile(corefileError, report);
@@ -87,6 +90,8 @@ function checkAgent({ configuration, upstreams, host, records, routes, objection
       `the agent has refused its configuration: ${fault}`,
       `${fix}; "neardns status" lists every fault`,
     );
+  for (const [listFault, listFix] of listFaults.map((each) => each.split('. Fix: ')))
+    report.find('list-faulty', `a filter's list is served as it last was: ${listFault}`, listFix);
   for (const { address } of upstreams.filter(({ looping }) => looping)) {
     report.find(
       'loop',
