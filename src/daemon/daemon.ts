@@ -10,7 +10,6 @@ import { messageOf } from '../base/errors.js';
 import { VERSION } from '../base/package.js';
 import type { Plan } from '../plan/plan.js';
 import { poolLabel, type Settings } from '../plan/settings.js';
-import { NoPodNames } from '../pods/pod-names.js';
 import type { SavedZone } from '../stages/cache/saved-cache.js';
 import { exportProcessMetrics } from '../telemetry/process-metrics.js';
 import type { Runtime } from '../telemetry/runtime.js';
@@ -21,6 +20,7 @@ import type { Platform } from './platform.js';
 import { exportReadiness, type NotReady } from './readiness.js';
 import { Reloader } from './reloader.js';
 import { Reporter } from './reporter.js';
+import { requirePodNames } from './require-pod-names.js';
 import { statusOf } from './status.js';
 import { Trials } from './trial/trials.js';
 
@@ -213,22 +213,14 @@ export class Daemon implements Administered {
     if (pods) await within(this.runtime.clock, POD_NAMES_DEADLINE_MS, pods.refresh());
   }
 
-  private async requirePodNames({ filters }: Plan): Promise<void> {
-    const filter = filters?.filters.find(({ action, namespaces }) => namespaces && action === 'Enforce');
-    if (!filter) return;
-    await this.readPodNames();
-    const { pods } = this.applier;
-    if (pods?.directoryFault)
-      throw new NoPodNames(
-        `the filter ${filter.name} is for namespaces, but pods have no names: ${pods.fault}. Fix: check --cni-cache`,
-      );
-  }
-
   private async apply(plan: Plan): Promise<void> {
     const before = this.plan;
     // Without the link nothing fails open, so waiting for a better file would only hide the fault.
     if (plan.placeholder === 'not ready') this.platform.host?.requireReachable([]);
-    await this.requirePodNames(plan);
+    if (plan.filters) {
+      await this.readPodNames();
+      requirePodNames(plan.filters, this.applier);
+    }
     await this.applier.apply(plan, before ? undefined : (next) => this.restore(next.savedZones()));
     if (!before) await this.openAdmin();
     this.announce(plan, before);

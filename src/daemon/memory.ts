@@ -16,8 +16,6 @@ const YOUNG_GENERATION_BYTES = 15 * MIB;
 const RECORDS_WITH_COPIES = 1.4;
 /** The audit log's tables take this much when they are full, and the cache gives it up. */
 const AUDIT_BYTES = { fixed: 12 * MIB, perLine: KIB };
-/** While a filter's list is replaced, the old one is held too. */
-const LISTS_WITH_COPIES = 2;
 const TMPFS_MAGIC = 0x01021994;
 
 /**
@@ -33,9 +31,7 @@ export function defaultCacheBytes(
   if (limit === undefined) return UNLIMITED_CACHE_BYTES;
   const spare = limit - BASE_BYTES - RECORDS_WITH_COPIES * recordBytes;
   const auditBytes = audit ? AUDIT_BYTES.fixed + AUDIT_BYTES.perLine * audit.limit : 0;
-  return Math.floor(
-    Math.min(Math.max(spare / 3 - auditBytes - LISTS_WITH_COPIES * listBytes, 2 * MIB), MAX_DEFAULT_CACHE_BYTES),
-  );
+  return Math.floor(Math.min(Math.max(spare / 3 - auditBytes - listBytes, 2 * MIB), MAX_DEFAULT_CACHE_BYTES));
 }
 
 /** A file in memory counts against the limit, even after a restart, and must leave the saved records their room. */

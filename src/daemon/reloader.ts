@@ -16,13 +16,13 @@ import { realSources, replayedSources, type SourceItem, type Sources, withCopies
 import { compile } from '../plan/compile.js';
 import { type Plan, requireServable } from '../plan/plan.js';
 import { type FollowSettings, poolLabel, type Settings, SUBSTITUTES } from '../plan/settings.js';
-import { NoPodNames } from '../pods/pod-names.js';
 import { PortTaken } from '../server/bind.js';
 import type { MetricValue } from '../telemetry/metrics.js';
 import { type Runtime, reportPanic } from '../telemetry/runtime.js';
 import { readFacts } from './facts.js';
 import { loadLastGood, saveLastGood } from './last-good.js';
 import { placeholderConfig, salvageGuard } from './placeholder.js';
+import { NoPodNames } from './require-pod-names.js';
 import { SavedLists } from './saved-lists.js';
 import { baselineAtStart, baselineOf } from './trial/baseline.js';
 import { TrialFailed } from './trial/trial.js';
@@ -59,7 +59,7 @@ export class Reloader {
   private planDigest = '';
   private lastGood: readonly SourceItem[] = [];
   private readonly watch: FileWatch;
-  /** A port may be freed, and a server may come up, without any file changing. So such a refusal is tried again. */
+  /** A port may be freed, a server may come up, and pods may get names, without any file changing. So such a refusal is tried again. */
   private readonly retry = new Timer(this.runtime.clock);
   private readonly retryPauses = new Backoff(1000, 30_000);
   private closed = false;

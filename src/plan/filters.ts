@@ -52,9 +52,11 @@ export async function planFilters(
   return {
     spec: {
       // Only the resolver's substitute is served with a list missing. A part of `allow` would deny what is needed.
-      filters: wanted.map((filter) =>
-        missing.some(({ path }) => filter.allow?.files.includes(path)) ? { ...filter, allow: undefined } : filter,
-      ),
+      filters: wanted
+        .filter((filter) => !nameless.includes(filter))
+        .map((filter) =>
+          missing.some(({ path }) => filter.allow?.files.includes(path)) ? { ...filter, allow: undefined } : filter,
+        ),
       lists,
       clusterDomains: [...new Set([settings.clusterDomain, ...domains])],
       nodeSearch: search.filter((domain) => domain !== '.'),

@@ -1,6 +1,5 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { OperatorError } from '../base/errors.js';
 import { MISSING_FILE, readText, reasonOf } from '../base/files.js';
 import { serial } from '../base/serial.js';
 import { pauseIfDue } from '../base/slices.js';
@@ -39,9 +38,6 @@ const MAX_FILES = 20_000;
 const MAX_FILE_BYTES = 2 * MIB;
 /** A query waits for no more files than this. The others are read between queries. */
 const FILES_AT_ONCE = 32;
-
-/** The directory may become readable without any watched file changing. */
-export class NoPodNames extends OperatorError {}
 
 /** Tells which pod has an address, from the files in which the container runtime keeps the results of CNI. */
 export class PodNames {

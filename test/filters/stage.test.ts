@@ -5,6 +5,7 @@ import { writeCniResult } from '../../scripts/lab/cni-cache.js';
 import { trace } from '../../src/admin/trace.js';
 import { CONFIG, filtering, isBlocked, NODE, PODS, STRANGER } from '../support/filters.js';
 import { cname } from '../support/replies.js';
+import { testLab } from '../support/servers.js';
 import { at } from '../support/world.js';
 
 const MALWARE = { name: 'malware', deny: ['evil.example'] };
@@ -137,6 +138,14 @@ describe('a client', () => {
       false,
       [expect.stringContaining('the filters need pod names')],
     ]);
+  });
+
+  test('that has asked without a name, where no pod has one, keeps a filter for namespaces from being enforced', async () => {
+    const server = await filtering([], { flags: { cniCache: testLab().root } });
+    await server.ask(STRANGER, 'cdn.example');
+    await server.edit([SANDBOXES]);
+    expect(server.status().configuration.rejection).toContain(`names none, though ${STRANGER} has asked`);
+    expect(await server.outcome(STRANGER, 'cdn.example')).toBe('NOERROR');
   });
 
   test('passes the health check under an empty allow list', async () => {

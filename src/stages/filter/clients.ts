@@ -2,7 +2,6 @@ import { LRUCache } from 'lru-cache';
 import { isLoopback, localAddresses } from '../../base/address.js';
 import type { Log } from '../../base/log.js';
 import { memoize } from '../../base/memoize.js';
-import { failsClosed } from '../../config/filters.js';
 import type { Pod, Query } from '../../wire/query.js';
 import type { Rules } from './rules.js';
 
@@ -50,7 +49,7 @@ export class Clients {
     private readonly log: Log,
   ) {
     this.everyone = viewOf(all.filter(({ filter }) => !filter.namespaces));
-    this.unnamed = viewOf(all.filter(({ filter }) => !filter.namespaces || failsClosed(filter)));
+    this.unnamed = viewOf(all.filter(({ filter }) => !filter.namespaces || !filter.failOpen));
     this.lastView = this.everyone;
     const compute = (namespace: string): View => {
       const rules = all.filter(({ appliesTo }) => appliesTo(namespace));

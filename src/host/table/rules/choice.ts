@@ -45,7 +45,8 @@ function memberChains(words: Vocabulary): Chains {
     `${to({ address })} ${isRetry} ${to(choices[0])} ${path} ${set('missed')} ${tryLast}`,
     `${to({ address })} meta l4proto udp update ${set('asked')} { ${query} }`,
     // The queries that come with a retry, such as AAAA with A, stay in its round. At our own address it may be the agent's round.
-    lastResort.address !== address && `${to(lastResort)} meta l4proto udp ${path} ${set('grace')} ${send}`,
+    !words.divertedServices.includes(lastResort.address) &&
+      `${to(lastResort)} meta l4proto udp ${path} ${set('grace')} ${send}`,
   ];
   const skip = `delete ${set('held')} { ${connection} } ${isSilent(words)} return`;
   // A packet in mid-connection may get no reply, so it must not begin a round.

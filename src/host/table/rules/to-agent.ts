@@ -79,7 +79,7 @@ function resumeRules(words: Vocabulary): (string | false)[] {
   const leased = `${destination} . th dport ${set('lease')}`;
   return [
     // Where kube-dns is a later fallback of its own address, only the lease tells its connections from the agent's.
-    `${connection} ${set('held')} ${words.isOwnFallback && !holdsService ? leased : ''} ${deliver}`,
+    `${connection} ${set('held')} ${words.divertedServices.includes(address) ? leased : ''} ${deliver}`,
     // On a Service's address every other connection is kube-proxy's, even one that is older than our rules.
     ...(holdsService ? [] : words.choices).map(
       (fallback) =>

@@ -63,7 +63,8 @@ export function vocabulary(rules: readonly DesiredRule[], index: number, zone: n
     lastResort: answering[answering.length - 1],
     differentViews: rule.differentViews ?? false,
     holdsService: holdsService(rule),
-    isOwnFallback: isOwnFallback(rule),
+    /** These held addresses divert like any other listener, and have kube-dns itself as a later fallback. */
+    divertedServices: rules.flatMap((it) => (isOwnFallback(it) && !holdsService(it) ? it.listener.address : [])),
     hasGate: gatedBy(rules).length > 0,
     heldServices: rules.flatMap((it) =>
       holdsService(it) && familyOf(it.listener.address) === family ? it.listener : [],
