@@ -45,7 +45,7 @@ test('an operator goes from the audit log to an allow list, audits it, enforces 
   expect([blocked.status, blocked.stdout]).toEqual([
     1,
     expect.stringMatching(
-      /other\.example\. is blocked by the filter sandboxes: it is not in its allow list, at \S+config\.json:\d+/,
+      /other\.example\. is blocked by the filter sandboxes: it is not in the allow list, at \S+config\.json:\d+/,
     ),
   ]);
   expect((await explain('www.packages.example', 'sandbox-1')).status).toBe(0);

@@ -3,9 +3,9 @@ import type { Report } from '../report.js';
 import type { Step } from './step.js';
 
 const REASONS = {
-  deny: { why: 'is in its deny list', fix: 'remove the domain from that list' },
-  allow: { why: 'is not in its allow list', fix: 'add it to that list' },
-  seeNamespaces: { why: 'is in a namespace that it hides', fix: 'add the namespace to seeNamespaces' },
+  deny: { why: 'is in the deny list', fix: 'remove the domain from that list' },
+  allow: { why: 'is not in the allow list', fix: 'add it to that list' },
+  seeNamespaces: { why: 'is in a hidden namespace', fix: 'add the namespace to seeNamespaces' },
 } as const;
 
 function reportVerdict(name: string, { filter, isEnforced, key, target, place }: TracedVerdict, report: Report): void {
