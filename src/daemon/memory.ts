@@ -16,6 +16,8 @@ const YOUNG_GENERATION_BYTES = 15 * MIB;
 const RECORDS_WITH_COPIES = 1.4;
 /** The audit log's tables take this much when they are full, and the cache gives it up. */
 const AUDIT_BYTES = { fixed: 12 * MIB, perLine: KIB };
+/** A filter's list that has been replaced stays in memory until the next full collection. */
+const LISTS_WITH_GARBAGE = 1.5;
 const TMPFS_MAGIC = 0x01021994;
 
 /**
@@ -31,7 +33,9 @@ export function defaultCacheBytes(
   if (limit === undefined) return UNLIMITED_CACHE_BYTES;
   const spare = limit - BASE_BYTES - RECORDS_WITH_COPIES * recordBytes;
   const auditBytes = audit ? AUDIT_BYTES.fixed + AUDIT_BYTES.perLine * audit.limit : 0;
-  return Math.floor(Math.min(Math.max(spare / 3 - auditBytes - listBytes, 2 * MIB), MAX_DEFAULT_CACHE_BYTES));
+  return Math.floor(
+    Math.min(Math.max(spare / 3 - auditBytes - LISTS_WITH_GARBAGE * listBytes, 2 * MIB), MAX_DEFAULT_CACHE_BYTES),
+  );
 }
 
 /** A file in memory counts against the limit, even after a restart, and must leave the saved records their room. */

@@ -4,6 +4,8 @@ import { MAX_NAME_BYTES } from '../../wire/protocol.js';
 import { Labels } from './labels.js';
 
 const NUMBER_BYTES = 4;
+/** A list of bare domains needs this much. The pages that a hosts file leaves unused are never touched. */
+const BYTES_PER_CHARACTER = 1.4;
 const DOMAINS_PER_STEP = 64;
 
 /** A tag is never 0, which marks a free slot. */
@@ -27,9 +29,12 @@ export class DomainSet {
     this.offsets = new Uint32Array(slots);
   }
 
-  /** @param domains Each comes with a number above 0, such as its line. */
-  static *of(domains: Iterable<readonly [Name, number] | undefined>): Steps<DomainSet> {
-    let entries = Buffer.alloc(0);
+  /**
+   * @param domains Each comes with a number above 0, such as its line.
+   * @param textLength The buffer is sized for a text of this length, because each one that it outgrows lingers as garbage.
+   */
+  static *of(domains: Iterable<readonly [Name, number] | undefined>, textLength = 0): Steps<DomainSet> {
+    let entries = Buffer.alloc(Math.ceil(BYTES_PER_CHARACTER * textLength));
     let [end, size, steps] = [0, 0, 0];
     for (const entry of domains) {
       if (++steps % DOMAINS_PER_STEP === 0) yield;
@@ -39,7 +44,7 @@ export class DomainSet {
       end = putName(entries, entries.writeUInt32LE(entry[1], end), entry[0]);
       size++;
     }
-    const set = new DomainSet(entries, size);
+    const set = new DomainSet(entries.subarray(0, end), size);
     const name = new Labels();
     for (let at = NUMBER_BYTES; at < end; at += name.starts[name.count] + 1 + NUMBER_BYTES) {
       if (++steps % DOMAINS_PER_STEP === 0) yield;

@@ -17,7 +17,9 @@ export interface List {
 }
 
 /** A list is parsed once, to find its faults and to serve it. */
-export const domainsIn = memoizeWeakly((content: FileSnapshot) => inSlices(DomainSet.of(listedDomains(content))));
+export const domainsIn = memoizeWeakly((content: FileSnapshot) =>
+  inSlices(DomainSet.of(listedDomains(content), content.length)),
+);
 
 const TOO_LARGE = `with this list, the lists are larger than the limit of ${MAX_LIST_BYTES / MIB} MiB`;
 
