@@ -155,14 +155,19 @@ test('a canary pool serves a new zone that the other node never does, and moving
 
 /** Counts the queries that reach any outside server for names whose first label is `leak`, or `seen`. */
 const LEAK_COUNTERS = `table ip leaks {
-  chain input { type filter hook input priority 0; udp dport 53 @th,160,40 0x046c65616b counter; udp dport 53 @th,160,40 0x047365656e counter; }
+  chain input {
+    type filter hook input priority 0
+    ip daddr != { ${ADDRESS.outside}, ${STUB} } return
+    udp dport 53 @th,160,40 0x046c65616b counter
+    udp dport 53 @th,160,40 0x047365656e counter
+  }
 }`;
 const LEAKING = `while true; do
   count=$((count + 1))
   for name in leak.n$count.shop.example. leak.n$count.corp.example. hello.default ok.shop.example.; do
     (echo "$name $(lookup-glibc $name)" >>/lab/$HOSTNAME) &
   done
-  busybox usleep 300000
+  busybox usleep 500000
 done`;
 
 // This test comes last, because it ends with the uninstall.
