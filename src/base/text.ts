@@ -101,3 +101,10 @@ export function describeSpan(ms: number): string {
 export function listSome(names: readonly string[], limit: number): string {
   return `${names.slice(0, limit).join(', ')}${names.length > limit ? ` and ${names.length - limit} more` : ''}`;
 }
+
+/** Yields the lines of a text that was read in pieces, each with its number. */
+export function* numberedLines(pieces: readonly string[]): Generator<[line: string, number: number]> {
+  const reader = new LineReader();
+  let number = 0;
+  for (const piece of [...pieces, '\n']) for (const line of reader.push(piece)) yield [line, ++number];
+}

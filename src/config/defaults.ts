@@ -20,8 +20,8 @@ export const DEFAULT_PREFETCH = { hits: 3, percent: 10 } as const;
 /** The stock Corefiles of CoreDNS and NodeLocal DNSCache hold an answer for this long at most. */
 const STOCK_CACHE_SECONDS = 30;
 export const MAX_TTL = 0x7fffffff;
-/** The addresses of AKS LocalDNS. */
 export const HEALTH_CHECK_NAME: Name = 'health-check.localdns.local.';
+/** The addresses of AKS LocalDNS. */
 export const DEFAULT_LISTENERS = {
   node: { address: '169.254.10.10', port: 53 },
   cluster: { address: '169.254.10.11', port: 53 },

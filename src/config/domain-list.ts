@@ -1,6 +1,6 @@
 import { domainToASCII } from 'node:url';
 import { canonicalIp } from '../base/address.js';
-import { FENCE_LEFT, LineReader, quote } from '../base/text.js';
+import { FENCE_LEFT, numberedLines, quote } from '../base/text.js';
 import { MIB } from '../base/units.js';
 import type { Name } from '../wire/name.js';
 import { MAX_NAME_BYTES } from '../wire/protocol.js';
@@ -69,25 +69,20 @@ export function* listedDomains({ path, pieces, fault: unread }: FileSnapshot): G
       'the list is empty, as after a failed download',
       'if that is meant, write a # comment into it',
     );
-  const reader = new LineReader();
-  let line = 0;
-  for (const piece of [...pieces, '\n']) {
-    for (const text of reader.push(piece)) {
-      line++;
-      const content = text.replace(IGNORED, '').trim();
-      if (content === '') yield;
-      for (const domain of content === '' ? [] : domainsOn(content)) {
-        if (domain) yield [domain, line];
-        else {
-          const [, fault, fix] = OTHER_FORMS.find(([pattern]) => pattern.test(content)) ?? [];
-          const message = `${quote(content)} is not a domain${fault ? `: ${fault}` : ''}`;
-          throw new FaultyList(
-            path,
-            line,
-            message,
-            fix ?? 'write one domain on each line, or an address and then its names',
-          );
-        }
+  for (const [text, line] of numberedLines(pieces)) {
+    const content = text.replace(IGNORED, '').trim();
+    if (content === '') yield;
+    for (const domain of content === '' ? [] : domainsOn(content)) {
+      if (domain) yield [domain, line];
+      else {
+        const [, fault, fix] = OTHER_FORMS.find(([pattern]) => pattern.test(content)) ?? [];
+        const message = `${quote(content)} is not a domain${fault ? `: ${fault}` : ''}`;
+        throw new FaultyList(
+          path,
+          line,
+          message,
+          fix ?? 'write one domain on each line, or an address and then its names',
+        );
       }
     }
   }

@@ -1,6 +1,6 @@
 import { canonicalIp, unmapped } from '../base/address.js';
 import { memoryLimit } from '../base/limits.js';
-import { LineReader, quote } from '../base/text.js';
+import { numberedLines, quote } from '../base/text.js';
 import { MIB } from '../base/units.js';
 import { parseName } from '../wire/name.js';
 import type { HostEntry } from './model.js';
@@ -31,13 +31,8 @@ export function* hostsLines(
   pieces: readonly string[],
   onFault: (line: number, fault: string) => void,
 ): Generator<HostEntry[]> {
-  const reader = new LineReader();
-  let number = 0;
-  for (const piece of [...pieces, '\n']) {
-    for (const line of reader.push(piece)) {
-      number++;
-      const content = line.replace(/#.*/, '').trim();
-      yield content === '' ? [] : parseHostsLine(content.split(/\s+/), (fault) => onFault(number, fault));
-    }
+  for (const [line, number] of numberedLines(pieces)) {
+    const content = line.replace(/#.*/, '').trim();
+    yield content === '' ? [] : parseHostsLine(content.split(/\s+/), (fault) => onFault(number, fault));
   }
 }

@@ -65,15 +65,18 @@ function withOrder(rule: DesiredRule, { neverAnswered }: SelfTestResults): Desir
   return isTelling && !rule.differentViews ? { ...rule, demoted } : rule;
 }
 
+/** Keeps an earlier agent's rules, and its gate, because only a configuration that is served may lift the gate. */
+function withInstalled(planned: readonly DesiredRule[], installed: readonly DesiredRule[]): DesiredRule[] {
+  const protectedOnes = planned.filter(({ fallbacks }) => fallbacks.length > 0);
+  const all = [...protectedOnes, ...installed, ...planned];
+  const gated = gatedBy(all);
+  return withoutRepeats(all).map((rule) => (gated.length > 0 ? { ...rule, gated } : rule));
+}
+
 /** Decides what the host should be. It is called again whenever any of the facts may have changed. */
 export function decideHost({ planned, mode, installed, ipvs, selfTests }: HostFacts): DesiredHost {
   const isFree = ({ listener }: DesiredRule): boolean => !ipvs.includes(listener.address);
-  const protectedOnes = planned.filter(({ fallbacks }) => fallbacks.length > 0);
-  const all = [...protectedOnes, ...installed, ...planned];
-  // Only a configuration that is served may lift the gate.
-  const gated = gatedBy(all);
-  const kept = withoutRepeats(all).map((rule) => (gated.length > 0 ? { ...rule, gated } : rule));
-  const wanted = mode === 'unconfigured' ? kept : planned;
+  const wanted = mode === 'unconfigured' ? withInstalled(planned, installed) : planned;
   const needsAgent = (rule: DesiredRule): boolean =>
     mode === 'serve' || resultOf(installedFor(rule, installed), selfTests) !== 'ok';
   return {

@@ -1,7 +1,7 @@
 import { DNS_PORT, type Endpoint, withPrefix } from '../../../base/address.js';
 import { TLS_PORT } from '../../../config/server-address.js';
 import type { DnsService } from '../dns-services.js';
-import { type DnsRule, NAMESPACE_KEY, type Policy, type Port } from './model.js';
+import { type DnsRule, NAMESPACE_KEY, type Peer, type Policy, type Port } from './model.js';
 import { NAMESPACE_NAME_LABEL, type Replica } from './pods.js';
 
 // An allowance is a new policy that mends a finding, so whatever manages the faulty policy does not undo the fix.
@@ -19,6 +19,11 @@ export const portsOf = ({ port }: Endpoint): Port[] => [
   { protocol: 'UDP', number: port },
   { protocol: 'TCP', number: port },
 ];
+
+/** Under Cilium no address range matches a pod, so the replica goes without its address there. */
+export function replicaPeer({ labels, address }: Replica, service: DnsService, onCilium: boolean): Peer {
+  return { kind: 'pod', labels, address: onCilium ? undefined : address, service: service.object };
+}
 
 const cidrOf = ({ address }: Endpoint): string => withPrefix(address);
 

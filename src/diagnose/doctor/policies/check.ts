@@ -6,7 +6,14 @@ import type { Report } from '../../report.js';
 import type { DnsService } from '../dns-services.js';
 import type { AgentInCluster, Cluster } from '../installed-agents.js';
 import type { Kubectl } from '../kubectl.js';
-import { ciliumEgressAllowance, type Destination, egressAllowance, ingressAllowance, portsOf } from './allowances.js';
+import {
+  ciliumEgressAllowance,
+  type Destination,
+  egressAllowance,
+  ingressAllowance,
+  portsOf,
+  replicaPeer,
+} from './allowances.js';
 import { checkFilteredNamespaces } from './filtered-namespaces.js';
 import {
   type Direction,
@@ -52,10 +59,7 @@ function indexPolicies(policies: readonly Policy[], direction: Direction): (labe
 }
 
 function judgeReplicas(policies: readonly Policy[], { service, replicas }: Destination, onCilium: boolean): Verdict[] {
-  return replicas.map(({ labels, address, ports }) =>
-    // Under Cilium no address range matches a pod.
-    judge(policies, { kind: 'pod', labels, address: onCilium ? undefined : address, service: service.object }, ports),
-  );
+  return replicas.map((replica) => judge(policies, replicaPeer(replica, service, onCilium), replica.ports));
 }
 
 /** No allowance overrides a denial, and only its author knows what else it must go on denying. */

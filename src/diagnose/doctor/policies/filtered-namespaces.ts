@@ -4,7 +4,7 @@ import { type Filter, gatedNamespaces, namespaceMatcher } from '../../../config/
 import type { Labels } from '../../../kube/cluster-reader.js';
 import type { Report } from '../../report.js';
 import type { Kubectl } from '../kubectl.js';
-import { type Destination, dnsConfinement } from './allowances.js';
+import { type Destination, dnsConfinement, portsOf, replicaPeer } from './allowances.js';
 import { judge, NAMESPACE_KEY, type Peer, type Policy, type Port, ruleMatches, titleOf } from './model.js';
 import type { Client } from './pods.js';
 
@@ -23,23 +23,22 @@ interface OtherServer {
   readonly port: Port;
 }
 
-const DNS_PORTS = (['UDP', 'TCP'] as const).map((protocol) => ({ protocol, number: DNS_PORT }));
 /** These addresses stand for public, private and cloud name servers. They are only held against the policies. */
 const SAMPLE_ADDRESSES = ['198.51.100.53', '10.0.0.2', '172.16.0.2', '192.168.0.1', '169.254.169.253', '2001:db8::53'];
 const MAX_NAMESPACES_SHOWN = 10;
 
 const OUTSIDE_SERVERS = SAMPLE_ADDRESSES.flatMap((address) =>
-  DNS_PORTS.map((port): OtherServer => ({ title: 'outside name servers', peer: { kind: 'address', address }, port })),
+  portsOf({ address, port: DNS_PORT }).map(
+    (port): OtherServer => ({ title: 'outside name servers', peer: { kind: 'address', address }, port }),
+  ),
 );
 
 function clusterServers({ servers, onCilium }: Scene): OtherServer[] {
   return servers.flatMap(({ service, replicas }) =>
-    replicas.flatMap(({ labels, address, ports }) =>
-      ports.map((port): OtherServer => {
-        const peer = { kind: 'pod', labels, address: onCilium ? undefined : address, service: service.object } as const;
-        return { title: `${service.namespace}/${service.name}`, peer, port };
-      }),
-    ),
+    replicas.flatMap((replica) => {
+      const peer = replicaPeer(replica, service, onCilium);
+      return replica.ports.map((port) => ({ title: `${service.namespace}/${service.name}`, peer, port }));
+    }),
   );
 }
 

@@ -74,9 +74,8 @@ function admissionChains(words: Vocabulary): Chains {
 
 /** A TCP connection stays with the server that got its SYN. */
 function resumeRules(words: Vocabulary): (string | false)[] {
-  const { address, destination, connection, holdsService, chain, shared, set } = words;
+  const { address, destination, connection, leased, holdsService, chain, shared, set } = words;
   const deliver = `goto ${shared('deliver')}`;
-  const leased = `${destination} . th dport ${set('lease')}`;
   return [
     // Where kube-dns is a later fallback of its own address, only the lease tells its connections from the agent's.
     `${connection} ${set('held')} ${words.divertedServices.includes(address) ? leased : ''} ${deliver}`,
@@ -99,7 +98,7 @@ function trackingChains({ ip, destination, untracked, has }: Vocabulary): Chains
 
 /** A pod that may not pass goes to the agent's socket, whatever the lease and the marks say, or else nowhere. */
 function gateChains(words: Vocabulary): Chains {
-  const { address, destination, hasGate, shared, set, has } = words;
+  const { address, leased, hasGate, shared, has } = words;
   if (!hasGate) return {};
   const accept = acceptForAgent(words);
   const toAgent = `goto ${shared('deliver_gated')}`;
@@ -108,7 +107,7 @@ function gateChains(words: Vocabulary): Chains {
       ...passingRules(words),
       `${MID_CONNECTION} ${toAgent}`,
       throttle(words),
-      `${has('socket') ? 'socket wildcard 0' : `${destination} . th dport ${set('lease')}`} ${toAgent}`,
+      `${has('socket') ? 'socket wildcard 0' : leased} ${toAgent}`,
       // A refusal would end the lookup at once. After silence the client asks again, when an agent may be back.
       'drop',
     ],
@@ -118,9 +117,8 @@ function gateChains(words: Vocabulary): Chains {
 }
 
 export function agentChains(words: Vocabulary): Chains[] {
-  const { address, port, source, destination, connection, chain, shared, set, count, has } = words;
+  const { address, port, source, destination, connection, leased, chain, shared, set, count, has } = words;
   const [resume, divert] = ['resume', 'divert'].map((name) => `goto ${chain(name)}`);
-  const leased = `${destination} . th dport ${set('lease')}`;
   const accept = acceptForAgent(words);
   const decisions: Chains = {
     // If the lease's byte were delivered it would wake the agent, and if the output hook dropped it the send would fail.

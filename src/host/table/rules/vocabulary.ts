@@ -48,6 +48,7 @@ export function vocabulary(rules: readonly DesiredRule[], index: number, zone: n
   const fallbacks = rule.fallbacks.map(checked);
   const isDemoted = ({ address }: Endpoint): boolean => rule.demoted?.includes(address) ?? false;
   const answering = fallbacks.filter((fallback) => !isDemoted(fallback));
+  const set = (name: SetName): string => `@${name}${family}`;
   return {
     address,
     port,
@@ -75,6 +76,8 @@ export function vocabulary(rules: readonly DesiredRule[], index: number, zone: n
     sources: sourcesIn(findings, family),
     clientRate: has('limit') ? options.clientRate : 0,
     untracked: options.notrack && has('notrack') && findings.trackedFor.length === 0,
+    /** This test matches a query to a listener whose lease the agent holds. */
+    leased: `${destination} . th dport ${set('lease')}`,
     /** The key of a query's TCP connection. */
     connection: `${source} . th sport . ${destination}`,
     /** The keys of a query's path, and of the query itself. */
@@ -90,7 +93,7 @@ export function vocabulary(rules: readonly DesiredRule[], index: number, zone: n
     chain: (name: string): string => `${name}_${index}`,
     /** A chain or a set that all listeners of one family share ends in that family. */
     shared: (name: string): string => `${name}${family}`,
-    set: (name: SetName): string => `@${name}${family}`,
+    set,
     count: (counter: Counter): string => (has('counters') ? `counter name ${counter}` : ''),
   };
 }
