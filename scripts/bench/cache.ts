@@ -2,18 +2,15 @@
 import type { Lab } from '../lab/lab.js';
 import { queryFile, runLoad, usageOf } from '../lab/load.js';
 import { drawChart } from './chart.js';
-import { BASELINE, inTurns, LIMIT, LISTENER, type Servers, startServers, US } from './peers.js';
+import { inTurns, LIMIT, LISTENER, nameInTables, type Servers, startServers, US, WITHOUT_ADDON } from './peers.js';
 import {
   type Figures,
   LOAD_CPU,
   markdownTable,
-  median,
   type Options,
   pairedRatios,
   progress,
   type Rounds,
-  type Row,
-  verdict,
   withQuartiles,
 } from './report.js';
 import { hitNames, WORKLOADS, type Workload } from './workloads.js';
@@ -41,16 +38,13 @@ interface Measured {
   faults: string[];
 }
 
-const chosen = (workload: Workload, servers: Servers) => workload.servers.filter((name) => name in servers);
+const chosen = (workload: Workload, servers: Servers, options: Options) =>
+  workload.servers.map((name) => nameInTables(name, options)).filter((name) => name in servers);
 
-async function measure(
-  lab: Lab,
-  servers: Servers,
-  workload: Workload,
-  { rounds, seconds }: Options,
-): Promise<Measured> {
+async function measure(lab: Lab, servers: Servers, workload: Workload, options: Options): Promise<Measured> {
+  const { rounds, seconds } = options;
   const file = queryFile(lab, workload.queries());
-  const names = chosen(workload, servers);
+  const names = chosen(workload, servers, options);
   const results: Measured = { values: {}, cpuMicros: {}, faults: [] };
   for (const name of names) {
     const { pod } = servers[name];
@@ -78,7 +72,7 @@ async function measure(
   return results;
 }
 
-async function crossCheck(lab: Lab, servers: Servers, { seconds }: Options): Promise<Rounds> {
+async function crossCheck(lab: Lab, servers: Servers, options: Options): Promise<Rounds> {
   const file = lab.file(
     'dnsperf.txt',
     hitNames(10_000)
@@ -86,41 +80,27 @@ async function crossCheck(lab: Lab, servers: Servers, { seconds }: Options): Pro
       .join(''),
   );
   const rates: Rounds = {};
-  for (const name of chosen(WORKLOADS.hits, servers)) {
+  for (const name of chosen(WORKLOADS.hits, servers, options)) {
     const { pod } = servers[name];
-    const output = await pod.run(['dnsperf', '-s', LISTENER, '-d', file, '-l', seconds, '-q', 128], LOAD_CPU);
+    const output = await pod.run(['dnsperf', '-s', LISTENER, '-d', file, '-l', options.seconds, '-q', 128], LOAD_CPU);
     rates[name] = [Number(/Queries per second:\s+([\d.]+)/.exec(output)?.[1]) / 1000];
     progress(`dnsperf, ${name}: ${rates[name][0].toFixed(0)}`);
   }
   return rates;
 }
 
-function targetRows(results: Record<string, Measured>): Row[] {
-  const rows = Object.entries(results).flatMap(([key, { values }]) =>
-    WORKLOADS[key].targets
-      .filter(([server, other]) => values[server] && values[other])
-      .map(([server, other, least]) => {
-        const ratios = pairedRatios(values[server], values[other]);
-        const isMet = median(ratios) >= least;
-        return [WORKLOADS[key].title, `${server} ÷ ${other}`, withQuartiles(ratios, 2), least, verdict(isMet)];
-      }),
-  );
-  if (!results.hits?.values[US] || !results.large) return rows;
-  const share = median(results.large.values[US]) / median(results.hits.values[US]);
-  return [...rows, [WORKLOADS.large.title, '÷ the rate with 10,000', share.toFixed(2), 0.75, verdict(share >= 0.75)]];
-}
-
-function baselineTable(results: Record<string, Measured>): string[] {
-  const ratios = (rounds: Rounds) => withQuartiles(pairedRatios(rounds[US], rounds[BASELINE]), 2);
-  const rows = Object.entries(results)
-    .filter(([, { values }]) => values[US] && values[BASELINE])
-    .map(([key, { values, cpuMicros }]) => [WORKLOADS[key].title, ratios(values), ratios(cpuMicros)]);
-  const header = ['neardns ÷ baseline, median of paired rounds', 'Rate or latency', 'CPU for each answer'];
-  return rows.length > 0 ? [markdownTable(header, rows)] : [];
+function ratioTable(results: Record<string, Measured>, names: string[]): string[] {
+  if (!names.includes(US)) return [];
+  const others = names.filter((name) => ![US, WITHOUT_ADDON, LIMIT].includes(name));
+  const rows = Object.entries(results).map(([key, { values }]) => [
+    WORKLOADS[key].title,
+    ...others.map((name) => (values[name] ? withQuartiles(pairedRatios(values[US], values[name]), 2) : '')),
+  ]);
+  return [markdownTable([`${US} ÷`, ...others], rows)];
 }
 
 export async function run(lab: Lab, options: Options): Promise<Figures> {
-  const servers = await startServers(lab, options.only, options.baseline);
+  const servers = await startServers(lab, options);
   const results: Record<string, Measured> = {};
   let dnsperf: Rounds | undefined;
   for (const [key, workload] of Object.entries(WORKLOADS)) {
@@ -128,7 +108,7 @@ export async function run(lab: Lab, options: Options): Promise<Figures> {
     results[key] = await measure(lab, servers, workload, options);
     if (key === 'hits') dnsperf = await crossCheck(lab, servers, options);
   }
-  const columns = chosen(WORKLOADS.hits, servers);
+  const columns = chosen(WORKLOADS.hits, servers, options);
   const row = (title: string, values: Rounds, digits?: number) => [
     title,
     ...columns.map((name) => (values[name] ? withQuartiles(values[name], digits) : '')),
@@ -145,8 +125,7 @@ export async function run(lab: Lab, options: Options): Promise<Figures> {
     chart: drawChart(groups),
     text: [
       markdownTable(['Thousand answers/s', ...columns.map((name) => (name === LIMIT ? 'Load limit' : name))], rows),
-      markdownTable(['Work', 'Ratio', 'Measured', 'Target', ''], targetRows(results)),
-      ...baselineTable(results),
+      ...ratioTable(results, columns),
       faults.length > 0
         ? `Rounds with wrong answers, or over 1% lost:\n\n${faults.map((fault) => `- ${fault}`).join('\n')}`
         : 'No server gave a wrong answer, or lost over 1% of a round.',

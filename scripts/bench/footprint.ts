@@ -1,82 +1,53 @@
-// The agent's resident memory and its start, with host set-up on.
+// How soon each server answers on a clean node, and what it holds while it is idle.
 import { ask } from '../lab/client.js';
 import { type Lab, sleep, until } from '../lab/lab.js';
-import { queryFile, runLoad, startUpstream, usageOf } from '../lab/load.js';
-import { ADDRESS, buildNode } from '../lab/netns.js';
+import { usageOf } from '../lab/load.js';
 import { BIN } from '../setup.mjs';
-import { pathOfTool } from '../tools.js';
-import { type Figures, markdownTable, median, type Options, progress, verdict, withSpread } from './report.js';
-import { hits } from './workloads.js';
+import { installedAgent, installedStarts, startInstalled } from './installed.js';
+import { LISTENER, type Running, type Start, US } from './peers.js';
+import type { Figures, Options } from './report.js';
+import { comparisonTable, takeTurns } from './turns.js';
 
-export const TOOLS = ['ip', 'nft', 'cc', 'node24'];
+export const TOOLS = ['ip', 'nft', 'dig', 'cc', 'taskset', 'coredns', 'node24'];
 
-const IDLE_SECONDS = 15;
+const IDLE_SECONDS = 30;
+const POLL_MS = 5;
 
-/** Runs in the pod. Only the agent itself answers this name with a record in the additional section. */
-export async function timeOfFirstAnswer(): Promise<number> {
-  const isAgent = async () =>
-    (await ask(ADDRESS.clusterListener, 'health-check.localdns.local', 'A', { timeoutMs: 10 })).additional?.length;
-  await until('the first answer', isAgent, 20_000, 10);
+/** Runs in the pod. A fallback may answer first, but only an agent has an additional record for the health check. */
+export async function timeOfFirstAnswer(isAgent: boolean): Promise<number> {
+  const hasAnswered = async () => {
+    const reply = await ask(LISTENER, 'health-check.localdns.local', 'A', { timeoutMs: POLL_MS });
+    return isAgent ? reply.additional?.length : reply.rcode !== 'NO REPLY';
+  };
+  await until('the first answer', hasAnswered, 20_000, POLL_MS);
   return Date.now();
 }
 
-async function prepare(lab: Lab, node: string, bin: string) {
-  const network = await buildNode(lab);
-  await startUpstream(network.outside, ADDRESS.outside);
-  const launch = () =>
-    network.node.launch(['agent', '--cluster-dns', ADDRESS.outside, '--client-rate-limit', 5_000_000], {
-      node,
-      bin,
-    });
-  await lab.runnerOf('../bench/footprint.ts');
-  const starts: number[] = [];
-  for (let round = 0; round < 5; round++) {
-    const answered = network.pod.call<number>('../bench/footprint.ts', 'timeOfFirstAnswer');
-    await sleep(500);
-    const startedAt = Date.now();
-    const agent = launch();
-    starts.push((await answered) - startedAt);
-    await agent.stop('SIGKILL');
-    await network.node.neardns(['teardown'], { bin });
-  }
-  const title = `Node ${await lab.run([node, '--version'])}${bin === BIN ? '' : ', baseline'}`;
-  return { ...network, launch, starts, title };
+async function restart(server: Running, start: Start): Promise<number> {
+  const { node, pod, cpuGroup } = server;
+  const isAgent = server.process.stateDir !== undefined;
+  await server.process.stop('SIGKILL');
+  if (isAgent) await node.neardns(['teardown']);
+  const answered = pod.call<number>('../bench/footprint.ts', 'timeOfFirstAnswer', isAgent);
+  await sleep(300);
+  server.process = await start(cpuGroup.around(node), cpuGroup);
+  return (await answered) - server.process.startedAt;
 }
 
-export async function run(lab: Lab, { baseline }: Options): Promise<Figures> {
-  const runs = [];
-  for (const node of new Set([process.execPath, pathOfTool('node24')])) {
-    for (const bin of baseline ? [BIN, baseline] : [BIN]) runs.push(await prepare(lab, node, bin));
-  }
-  progress(`footprint: idle for ${IDLE_SECONDS}s`);
-  const pids: number[] = [];
-  for (const { launch, node } of runs) {
-    pids.push((await launch().waitFor(/serving DNS/)).pid);
-    await node.metric('127.0.0.1:9253', 'process_open_fds');
-  }
+export async function run(lab: Lab, options: Options): Promise<Figures> {
+  const starts = installedStarts(options);
+  const others = Object.keys(starts).slice(1);
+  starts[`${US} on Node ${process.versions.node}`] = installedAgent(BIN, process.execPath);
+  const servers = await startInstalled(lab, starts);
+  await lab.runnerOf('../bench/footprint.ts');
+  const startOf = new Map(Object.entries(servers).map(([name, server]) => [server, starts[name]]));
+  const results = await takeTurns(servers, options.rounds, async (server) => ({
+    'The first answer on a clean node, ms': await restart(server, startOf.get(server) as Start),
+  }));
   await sleep(IDLE_SECONDS * 1000);
-  const idle = pids.map(usageOf);
-  const file = queryFile(lab, hits(10_000));
-  const loadedMemory: number[][] = [];
-  for (const [index, { pod }] of runs.entries()) {
-    await runLoad(pod, ADDRESS.clusterListener, file, { seconds: 10 });
-    loadedMemory.push([usageOf(pids[index]).resident]);
-  }
-  const row = (title: string, limit: number, cells: number[][], digits: number) => [
-    title,
-    limit,
-    ...cells.map((values) => `${withSpread(values, digits)}, ${verdict(median(values) <= limit)}`),
-  ];
-  const idleMemory = idle.map(({ resident }) => [resident]);
-  const starts = runs.map((each) => each.starts);
-  return {
-    text: markdownTable(
-      ['With host set-up', 'Target', ...runs.map(({ title }) => title)],
-      [
-        row('Memory when idle, MiB', 65, idleMemory, 1),
-        row('Memory under hit load, MiB', 80, loadedMemory, 1),
-        row('First answer on a clean node, ms', 500, starts, 0),
-      ],
-    ),
-  };
+  const idle = await takeTurns(servers, 1, async ({ process }) => {
+    const { resident, anonymous } = usageOf(process.pid);
+    return { 'Resident memory when idle, MiB': resident, 'Of that, private memory, MiB': anonymous };
+  });
+  return { text: comparisonTable({ ...results, ...idle }, Object.keys(servers), others) };
 }

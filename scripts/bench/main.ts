@@ -1,7 +1,7 @@
-// `npm run bench`: measures the cache, the footprint, the resolver, scale and the fleet commands. docs/internals/benchmarks.md has the flags.
-import { writeFileSync } from 'node:fs';
+// `npm run bench`: measures the agent at everyday rates and in floods, the resolver, scale and the fleet commands. docs/internals/benchmarks.md has the flags.
+import { existsSync, writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { continueEnclosed } from '../lab/enclosure.js';
 import { Lab } from '../lab/lab.js';
@@ -9,18 +9,20 @@ import { buildCommit, historyObstacle } from '../lab/releases.js';
 import { ROOT } from '../setup.mjs';
 import { namespaceObstacle, provide } from '../tools.js';
 import { INPUTS } from './inputs.js';
-import { BASELINE, SERVERS } from './peers.js';
+import { BASELINE, serversFor } from './peers.js';
 import { type Options, type Part, writeToDocs } from './report.js';
 import { SHIPPED } from './shipped.js';
 import { WORKLOADS } from './workloads.js';
 
 const PARTS = [
-  'cache',
+  'everyday',
+  'footprint',
   'conditions',
+  'sizing',
+  'cache',
   'recording',
   'filters',
   'pod',
-  'footprint',
   'resolver',
   'scale',
   'limits',
@@ -47,6 +49,7 @@ const { values, positionals } = parseArgs({
     only: text,
     inputs: text,
     baseline: text,
+    coredns: text,
     write: { type: 'boolean' },
   },
 });
@@ -67,12 +70,14 @@ const options: Options = {
   work: values.work?.split(','),
   inputs: values.inputs?.split(','),
   only: values.only?.split(';'),
+  coredns: values.coredns ? resolve(process.env.INIT_CWD ?? '', values.coredns) : 'coredns',
 };
 checkNames(positionals, PARTS);
 checkNames(options.work, Object.keys(WORKLOADS));
 checkNames(options.inputs, Object.keys(INPUTS));
-checkNames(options.only, [...Object.keys(SERVERS), BASELINE]);
+checkNames(options.only, [...Object.keys(serversFor(options)), BASELINE]);
 if (!(options.rounds >= 1 && options.seconds > 0)) refuse('--rounds and --seconds take positive numbers');
+if (values.coredns && !existsSync(options.coredns)) refuse(`--coredns names ${options.coredns}, which does not exist`);
 if (availableParallelism() < 2) refuse('it needs two cores');
 if (values.baseline !== undefined) {
   const obstacle = historyObstacle(values.baseline);

@@ -1,4 +1,5 @@
 // Each server, set up to do the same job as well as it can: one thread, a cache that holds the whole load, no query log.
+import { execFileSync } from 'node:child_process';
 import { Cgroup } from '../lab/cgroups.js';
 import { writeCniResult } from '../lab/cni-cache.js';
 import { type Host, type Lab, type Process, until } from '../lab/lab.js';
@@ -6,7 +7,7 @@ import { startUpstream } from '../lab/load.js';
 import { ADDRESS, buildNode, type NodeNetwork } from '../lab/netns.js';
 import { BIN } from '../setup.mjs';
 import { pathOfTool } from '../tools.js';
-import { LOAD_CPU, SERVER_CPU } from './report.js';
+import { LOAD_CPU, type Options, SERVER_CPU } from './report.js';
 import { SHIPPED } from './shipped.js';
 
 const UPSTREAM = ADDRESS.outside;
@@ -14,7 +15,9 @@ export const LISTENER = ADDRESS.clusterListener;
 export const METRICS = '127.0.0.1:9253';
 
 /** Every peer gets the NOTRACK rules that a node cache would have. */
-const NOTRACK = `table ip bench {
+const NOTRACK = `table ip bench
+flush table ip bench
+table ip bench {
   chain prerouting { type filter hook prerouting priority raw; ip daddr ${LISTENER} notrack; }
   chain output { type filter hook output priority raw; ip saddr ${LISTENER} notrack; }
 }`;
@@ -58,15 +61,15 @@ export function agentWith(keys: object, bin: string, ...extra: string[]): Start 
   };
 }
 
-function peer(start: (node: Host, address: string) => Process): Start {
+export function peer(start: (node: Host, address: string) => Process): Start {
   return async (node) => {
-    await node.run(['ip', 'address', 'add', `${LISTENER}/32`, 'dev', 'lo']);
+    await node.run(['ip', 'address', 'replace', `${LISTENER}/32`, 'dev', 'lo']);
     await node.run(['nft', '-f', '-'], { input: NOTRACK });
     return start(node, LISTENER);
   };
 }
 
-function coredns(node: Host, address: string): Process {
+function coredns(binary: string, node: Host, address: string): Process {
   const block = (zone: string, transport: string) => `${zone}:53 {
   errors
   bind ${address}
@@ -84,7 +87,7 @@ function coredns(node: Host, address: string): Process {
     'Corefile',
     block('.', 'prefer_udp') + block('cluster.local', 'force_tcp') + block('tcp.example', 'force_tcp'),
   );
-  return node.start(['coredns', '-conf', corefile], SERVER_CPU);
+  return node.start([binary, '-conf', corefile], SERVER_CPU);
 }
 
 function unbound(node: Host, address: string): Process {
@@ -156,15 +159,23 @@ export const WITHOUT_ADDON = 'neardns, no add-on';
 /** A C program that answers without a cache or a lookup: what the load generator and the kernel can carry. */
 export const LIMIT = 'limit';
 
-export const SERVERS: Record<string, Start> = {
+export const COREDNS = 'CoreDNS';
+
+/** The tables name CoreDNS with its version, because a flag chooses the binary. */
+export function coreDnsName({ coredns }: Options): string {
+  return execFileSync(coredns, ['-version'], { encoding: 'utf8' }).split('\n')[0].replace('-', ' ');
+}
+
+export const serversFor = (options: Options): Record<string, Start> => ({
   [US]: agent(BIN),
   [WITHOUT_ADDON]: agent(BIN, '--no-addon'),
-  CoreDNS: peer(coredns),
+  ...(options.baseline && { [BASELINE]: agent(options.baseline) }),
+  [COREDNS]: peer((node, address) => coredns(options.coredns, node, address)),
   Unbound: peer(unbound),
   dnsdist: peer(dnsdist),
   dnsmasq: peer(dnsmasq),
   [LIMIT]: peer((node, address) => node.start([node.lab.compile('upstream.c'), address, 53], SERVER_CPU)),
-};
+});
 
 export interface Running extends NodeNetwork {
   /** Only an agent has a state directory. */
@@ -181,12 +192,17 @@ export function* inTurns(names: string[], rounds: number): Generator<{ name: str
 }
 
 /** Starts each server on a node of its own, so that no packet passes through another's rules. */
-export async function startEach(lab: Lab, starts: Record<string, Start>): Promise<Servers> {
+export async function startEach(
+  lab: Lab,
+  starts: Record<string, Start>,
+  prepare?: (network: NodeNetwork) => Promise<void>,
+): Promise<Servers> {
   const servers: Servers = {};
   for (const [name, start] of Object.entries(starts)) {
     const network = await buildNode(lab);
     await network.pod.nft(GATHER_PORTS);
     await startUpstream(network.outside, UPSTREAM, LOAD_CPU);
+    await prepare?.(network);
     const cpuGroup = new Cgroup(lab);
     const process = await start(cpuGroup.around(network.node), cpuGroup);
     servers[name] = { ...network, process, cpuGroup };
@@ -195,7 +211,10 @@ export async function startEach(lab: Lab, starts: Record<string, Start>): Promis
   return servers;
 }
 
-export function startServers(lab: Lab, only?: string[], baseline?: string): Promise<Servers> {
-  const all = Object.entries(baseline ? { ...SERVERS, [BASELINE]: agent(baseline) } : SERVERS);
-  return startEach(lab, Object.fromEntries(all.filter(([name]) => !only || only.includes(name))));
+export const nameInTables = (server: string, options: Options): string =>
+  server === COREDNS ? coreDnsName(options) : server;
+
+export function startServers(lab: Lab, options: Options): Promise<Servers> {
+  const chosen = Object.entries(serversFor(options)).filter(([name]) => options.only?.includes(name) ?? true);
+  return startEach(lab, Object.fromEntries(chosen.map(([name, start]) => [nameInTables(name, options), start])));
 }

@@ -7,7 +7,7 @@ import { type Lab, sleep, until } from '../lab/lab.js';
 import { ROOT } from '../setup.mjs';
 import { TIERS } from '../tiers.js';
 import { METRICS } from './peers.js';
-import { type Figures, markdownTable, progress, verdict } from './report.js';
+import { type Figures, markdownTable, progress } from './report.js';
 import { SHIPPED } from './shipped.js';
 
 export const TOOLS = TIERS.cluster.tools;
@@ -44,10 +44,10 @@ export async function run(lab: Lab): Promise<Figures> {
   const privateMib = Number(/^(?:total_rss|anon) (\d+)/m.exec(await read('memory', 'memory.stat'))?.[1]) / 2 ** 20;
   return {
     text: markdownTable(
-      ['The idle pod', 'Measured', 'Target', '', 'Requested'],
+      ['The idle pod', 'Measured', 'Requested'],
       [
-        ['CPU, millicores', millicores.toFixed(1), 5, verdict(millicores <= 5), SHIPPED.millicores],
-        ['Private memory, MiB', privateMib.toFixed(1), 25, verdict(privateMib < 25), SHIPPED.requestMib],
+        ['CPU, millicores', millicores.toFixed(1), SHIPPED.millicores],
+        ['Private memory, MiB', privateMib.toFixed(1), SHIPPED.requestMib],
       ],
     ),
   };

@@ -15,6 +15,8 @@ export interface Options {
   only?: string[];
   /** The executable of an earlier commit, to measure beside today's. */
   baseline?: string;
+  /** The CoreDNS to measure beside the agent. */
+  coredns: string;
 }
 
 export interface Figures {

@@ -1,11 +1,10 @@
 import type { LoadSettings } from '../lab/load.js';
-import { BASELINE, LIMIT, US, WITHOUT_ADDON } from './peers.js';
+import { BASELINE, COREDNS, LIMIT, US, WITHOUT_ADDON } from './peers.js';
 
 export interface Workload {
   title: string;
   queries(): string[];
   servers: string[];
-  targets: [server: string, other: string, leastRatio: number][];
   settings?: LoadSettings;
   /** How many queries fill the cache before the first round. */
   warmUp?: number;
@@ -14,7 +13,7 @@ export interface Workload {
   cpuTitle?: string;
 }
 
-const PEERS = ['CoreDNS', 'Unbound', 'dnsdist', 'dnsmasq'];
+const PEERS = [COREDNS, 'Unbound', 'dnsdist', 'dnsmasq'];
 
 /** Seeded, so that every server and every run gets the same queries. */
 function seededRandom(seed: number): () => number {
@@ -42,6 +41,12 @@ export function hits(count: number): string[] {
     (name) => `${name} 1 -`,
   );
 }
+
+export const MISS = 'uuuuuuuu.udp.example 1 u';
+
+/** One query in twenty is for a new name. The others go round this many outside names. */
+export const everydayQueries = (names = 100): string[] =>
+  Array.from({ length: names }, (_, index) => (index % 20 ? `www.site${index}.example 1 -` : MISS));
 
 /** Lookups as glibc makes them under ndots:5, of 10,000 names with Zipf's law. One query in twenty is a miss. */
 function mix(): string[] {
@@ -71,12 +76,6 @@ export const WORKLOADS: Record<string, Workload> = {
     cpuTitle: 'CPU for a UDP hit, µs',
     queries: () => hits(10_000),
     servers: [US, BASELINE, WITHOUT_ADDON, ...PEERS, LIMIT],
-    targets: [
-      [US, 'CoreDNS', 4],
-      [US, 'Unbound', 1.15],
-      [US, 'dnsdist', 1],
-      [WITHOUT_ADDON, 'CoreDNS', 1.8],
-    ],
   },
   latency: {
     title: 'p99 latency at 10,000 queries/s, µs',
@@ -84,50 +83,37 @@ export const WORKLOADS: Record<string, Workload> = {
     settings: { rate: 10_000 },
     isLatency: true,
     servers: [US, BASELINE, WITHOUT_ADDON, ...PEERS, LIMIT],
-    targets: [['CoreDNS', US, 1]],
   },
   tcp: {
     title: 'Pipelined TCP hits',
     queries: () => hits(10_000),
     settings: { tcp: 4, window: 256 },
-    servers: [US, BASELINE, 'CoreDNS', 'Unbound', 'dnsdist', LIMIT],
-    targets: [[US, 'CoreDNS', 3]],
+    servers: [US, BASELINE, COREDNS, 'Unbound', 'dnsdist', LIMIT],
   },
   large: {
     title: 'UDP hits, 100,000 entries',
     queries: () => hits(100_000),
     warmUp: 100_000,
-    servers: [US, BASELINE, 'CoreDNS', 'Unbound', 'dnsdist', LIMIT],
-    targets: [],
+    servers: [US, BASELINE, COREDNS, 'Unbound', 'dnsdist', LIMIT],
   },
   mix: {
     title: 'Realistic mix',
     queries: mix,
     warmUp: 200_000,
     settings: { ports: 1 },
-    servers: [US, BASELINE, 'CoreDNS', 'Unbound', 'dnsdist', LIMIT],
-    targets: [
-      [US, 'CoreDNS', 3],
-      [US, 'Unbound', 1.3],
-      [US, 'dnsdist', 0.9],
-    ],
+    servers: [US, BASELINE, COREDNS, 'Unbound', 'dnsdist', LIMIT],
   },
   'udp-misses': {
     title: 'All misses, UDP upstream',
     cpuTitle: 'CPU for a UDP miss, µs',
-    queries: () => ['uuuuuuuu.udp.example 1 u'],
+    queries: () => [MISS],
     // Under this load dnsmasq 2.90 can stop answering and spin, which takes half of the core from the other servers.
     servers: [US, BASELINE, WITHOUT_ADDON, ...PEERS.filter((name) => name !== 'dnsmasq'), LIMIT],
-    targets: [
-      [US, 'CoreDNS', 3],
-      [US, 'dnsdist', 0.6],
-    ],
   },
   'tcp-misses': {
     title: 'All misses, TCP upstream',
     cpuTitle: 'CPU for a TCP miss, µs',
     queries: () => ['uuuuuuuu.tcp.example 1 u'],
-    servers: [US, BASELINE, 'CoreDNS', LIMIT],
-    targets: [[US, 'CoreDNS', 4]],
+    servers: [US, BASELINE, COREDNS, LIMIT],
   },
 };

@@ -57,6 +57,12 @@ export class Cgroup {
     return this.#filesNamed(...CONTROLLERS[controller]).length > 0;
   }
 
+  /** The CPU time of all that has run in the group. */
+  get cpuSeconds(): number {
+    const [file] = this.#filesNamed(isVersion2() ? 'cpu.stat' : 'cpuacct.usage');
+    return Number(/\d+/.exec(readFileSync(file, 'utf8'))?.[0]) / (isVersion2() ? 1e6 : 1e9);
+  }
+
   /** Swap is denied too, or a program over its limit would slow the machine instead of ending. */
   limitMemory(bytes: number): this {
     this.#set('memory', { 'memory.limit_in_bytes': bytes, 'memory.max': bytes });

@@ -51,6 +51,10 @@ export function startLoad(place: Host, server: string, file: string, { cpu, ...s
 
 export const runLoad = (...args: Parameters<typeof startLoad>) => startLoad(...args).result();
 
+/** The p99 of all queries. One that got no right answer is slower than any that did. */
+export const tailOf = ({ p99us, lost, wrong, sent }: LoadResult): number =>
+  lost + wrong > sent / 100 ? Number.POSITIVE_INFINITY : p99us;
+
 export function startUpstream(place: Host, server: string, options?: StartOptions): Promise<Process> {
   const { host, port } = splitAddress(server);
   return place.start([place.lab.compile('upstream.c'), host, port], options).waitFor(/listening/);
@@ -63,6 +67,7 @@ export function usageOf(pid: number) {
   const ticks = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ').slice(11, 15);
   return {
     resident: mebibytes('VmRSS'),
+    anonymous: mebibytes('RssAnon'),
     peak: mebibytes('VmHWM'),
     descriptors: readdirSync(`/proc/${pid}/fd`).length,
     cpuSeconds: ticks.reduce((sum, count) => sum + Number(count), 0) / 100,
