@@ -8,6 +8,8 @@ import { buildAddonIfStale } from './build-addon.mjs';
 
 export const ROOT = fileURLToPath(new URL('..', import.meta.url));
 export const BIN = join(ROOT, 'dist/bin/neardns.cjs');
+/** The image starts the executable through this file. @param {string} bin */
+export const cachedBeside = (bin) => join(bin, '../cached.cjs');
 
 /** @param {string} path */
 const modifiedAt = (path) => statSync(join(ROOT, path), { throwIfNoEntry: false })?.mtimeMs ?? 0;

@@ -1,11 +1,11 @@
 // How soon each server answers on a clean node, and what it holds while it is idle.
 import { ask } from '../lab/client.js';
-import { type Lab, sleep, until } from '../lab/lab.js';
+import { Host, type Lab, sleep, until } from '../lab/lab.js';
 import { usageOf } from '../lab/load.js';
 import { BIN } from '../setup.mjs';
 import { installedAgent, installedStarts, startInstalled } from './installed.js';
 import { LISTENER, type Running, type Start, US } from './peers.js';
-import type { Figures, Options } from './report.js';
+import { type Figures, LOAD_CPU, type Options } from './report.js';
 import { comparisonTable, takeTurns } from './turns.js';
 
 export const TOOLS = ['ip', 'nft', 'dig', 'cc', 'taskset', 'coredns', 'node24'];
@@ -28,10 +28,13 @@ async function restart(server: Running, start: Start): Promise<number> {
   const isAgent = server.process.stateDir !== undefined;
   await server.process.stop('SIGKILL');
   if (isAgent) await node.neardns(['teardown']);
-  const answered = pod.call<number>('../bench/footprint.ts', 'timeOfFirstAnswer', isAgent);
+  const poller = new Host(pod.lab, [...pod.prefix, 'taskset', '-c', String(LOAD_CPU.cpu)]);
+  const answered = poller.call<number>('../bench/footprint.ts', 'timeOfFirstAnswer', isAgent);
   await sleep(300);
-  server.process = await start(cpuGroup.around(node), cpuGroup);
-  return (await answered) - server.process.startedAt;
+  // Entering the node and the control group is the lab's own work, so the time counts from after that.
+  const stamping = ['bash', '-c', 'echo "started at $EPOCHREALTIME"; exec "$@"', 'bash'];
+  server.process = await start(new Host(node.lab, [...cpuGroup.around(node).prefix, ...stamping]), cpuGroup);
+  return (await answered) - 1000 * Number(/started at (\S+)/.exec(server.process.stdout)?.[1]);
 }
 
 export async function run(lab: Lab, options: Options): Promise<Figures> {

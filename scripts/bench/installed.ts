@@ -8,7 +8,18 @@ import { ADDRESS } from '../lab/netns.js';
 import { list, namespace, service } from '../lab/objects.js';
 import { BIN, ROOT } from '../setup.mjs';
 import { pathOfTool } from '../tools.js';
-import { BASELINE, coreDnsName, LISTENER, METRICS, peer, type Servers, type Start, startEach, US } from './peers.js';
+import {
+  asInImage,
+  BASELINE,
+  coreDnsName,
+  LISTENER,
+  METRICS,
+  peer,
+  type Servers,
+  type Start,
+  startEach,
+  US,
+} from './peers.js';
 import { LOAD_CPU, type Options, SERVER_CPU } from './report.js';
 import { SHIPPED } from './shipped.js';
 
@@ -20,20 +31,22 @@ function stockCorefile(manifest: string): string {
   return (objects as { data?: { Corefile?: string } }[]).flatMap(({ data }) => data?.Corefile ?? [])[0];
 }
 
-export function installedAgent(bin: string, nodeBinary = pathOfTool('node24')): Start {
+/** Without another Node, the agent starts as in the image. An earlier commit has its own manifests. */
+export function installedAgent(bin: string, otherNode?: string): Start {
+  const [nodeBinary, startFile] = otherNode ? [otherNode, bin] : [pathOfTool('node24'), asInImage(bin)];
   return async (node, group) => {
     const { lab } = node;
     const cniCache = lab.directory();
     writeCniResult(cniCache, 'demo/load', [ADDRESS.pod]);
     group.limitMemory(SHIPPED.limitMib * 2 ** 20);
     const env = {
-      NEARDNS_CONFIG: join(ROOT, 'manifests/base/agent/localdnsconfig.json'),
+      NEARDNS_CONFIG: join(bin, '../../../manifests/base/agent/localdnsconfig.json'),
       NEARDNS_CLUSTER_COREFILE: lab.file(`${lab.directory()}/Corefile`, stockCorefile('coredns.yaml')),
       NEARDNS_CNI_CACHE: cniCache,
       NEARDNS_CLUSTER_DNS: ADDRESS.clusterDns,
       KUBE_DNS_SERVICE_HOST: ADDRESS.kubeDns,
     };
-    return node.serve(['agent'], { ...SERVER_CPU, bin, env, node: nodeBinary });
+    return node.serve(['agent'], { ...SERVER_CPU, bin: startFile, env, node: nodeBinary });
   };
 }
 

@@ -3,13 +3,14 @@ import { existsSync, writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
+import { makeCodeCache } from '../image/code-cache.js';
 import { continueEnclosed } from '../lab/enclosure.js';
 import { Lab } from '../lab/lab.js';
 import { buildCommit, historyObstacle } from '../lab/releases.js';
-import { ROOT } from '../setup.mjs';
-import { namespaceObstacle, provide } from '../tools.js';
+import { BIN, ROOT } from '../setup.mjs';
+import { namespaceObstacle, pathOfTool, provide } from '../tools.js';
 import { INPUTS } from './inputs.js';
-import { BASELINE, serversFor } from './peers.js';
+import { asInImage, BASELINE, serversFor } from './peers.js';
 import { type Options, type Part, writeToDocs } from './report.js';
 import { SHIPPED } from './shipped.js';
 import { WORKLOADS } from './workloads.js';
@@ -97,6 +98,9 @@ await continueEnclosed('bench');
 
 // Every server that a part starts inherits the image's options.
 process.env.NODE_OPTIONS = `${SHIPPED.nodeOptions} ${process.env.NODE_OPTIONS ?? ''}`;
+if ([...parts.keys()].some((name) => !PAGES[name]))
+  for (const bin of new Set([BIN, options.baseline ?? BIN]))
+    if (asInImage(bin) !== bin) await makeCodeCache(asInImage(bin), pathOfTool('node24'));
 
 for (const [part, { run }] of parts) {
   const lab = new Lab();

@@ -1,11 +1,12 @@
 // Each server, set up to do the same job as well as it can: one thread, a cache that holds the whole load, no query log.
 import { execFileSync } from 'node:child_process';
+import { existsSync } from 'node:fs';
 import { Cgroup } from '../lab/cgroups.js';
 import { writeCniResult } from '../lab/cni-cache.js';
 import { type Host, type Lab, type Process, until } from '../lab/lab.js';
 import { startUpstream } from '../lab/load.js';
 import { ADDRESS, buildNode, type NodeNetwork } from '../lab/netns.js';
-import { BIN } from '../setup.mjs';
+import { BIN, cachedBeside } from '../setup.mjs';
 import { pathOfTool } from '../tools.js';
 import { LOAD_CPU, type Options, SERVER_CPU } from './report.js';
 import { SHIPPED } from './shipped.js';
@@ -25,6 +26,9 @@ table ip bench {
 /** The mix sends from thousands of ports and reads from one. Closed ports would cost the server's core an ICMP error each. */
 const GATHER_PORTS =
   'table ip bench { chain prerouting { type filter hook prerouting priority raw; udp dport 2001-29999 udp dport set 2000; }; }';
+
+/** An earlier commit may have no code cache. */
+export const asInImage = (bin: string): string => (existsSync(cachedBeside(bin)) ? cachedBeside(bin) : bin);
 
 export type Start = (node: Host, group: Cgroup) => Promise<Process>;
 
@@ -53,7 +57,7 @@ export function agentWith(keys: object, bin: string, ...extra: string[]): Start 
     writeCniResult(cniCache, 'demo/load', [ADDRESS.pod]);
     return node.serve(['agent', ...flags, '--client-rate-limit', 5_000_000, ...extra], {
       ...SERVER_CPU,
-      bin,
+      bin: asInImage(bin),
       // A baseline that lacks the flag only warns of its variable.
       env: { NEARDNS_CNI_CACHE: cniCache },
       node: pathOfTool('node24'),

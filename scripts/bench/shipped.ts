@@ -12,7 +12,7 @@ function setting(file: string, pattern: RegExp): string {
 const AGENT = 'manifests/base/agent/agent.yaml';
 
 export const SHIPPED = {
-  nodeOptions: setting('Dockerfile', /^ENV NODE_OPTIONS="(.+)"$/m),
+  nodeOptions: setting('Dockerfile', /^ARG IMAGE_NODE_OPTIONS="(.+)"$/m),
   millicores: Number(setting(AGENT, /requests: \{cpu: (\d+)m/)),
   requestMib: Number(setting(AGENT, /requests: \{.*memory: (\d+)Mi/)),
   limitMib: Number(setting(AGENT, /limits: \{memory: (\d+)Mi/)),

@@ -1,8 +1,9 @@
 // Bundles src/ into dist/bin. Every import is bundled, except for the libraries that `EXTERNAL` lists.
-import { chmodSync, writeFileSync } from 'node:fs';
+import { isAscii } from 'node:buffer';
+import { chmodSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { type BuildOptions, build, type Plugin } from 'esbuild';
-import { BIN, ROOT } from '../setup.mjs';
+import { BIN, cachedBeside, ROOT } from '../setup.mjs';
 import { noticesOf } from './notices.js';
 import { BUNDLED_LIST, EXTERNAL, packagesOf } from './packages.js';
 
@@ -16,6 +17,8 @@ const COMMON = {
   platform: 'node',
   target: 'node20',
   external: EXTERNAL,
+  // The library's default form loads its parts in a way that no bundler can follow.
+  alias: { 'jsonc-parser': 'jsonc-parser/lib/esm/main.js' },
   define: { 'import.meta.url': '__filename' },
   // An import() of an external file becomes a require(), so that Node need not start its loader of ES modules.
   supported: { 'dynamic-import': false },
@@ -66,6 +69,7 @@ const results = await Promise.all([
     outfile: BIN,
     plugins: [separateKubeConfig, omitUnusedMetrics],
   }),
+  build({ ...COMMON, entryPoints: ['src/cli/cached.ts'], outfile: cachedBeside(BIN), sourcemap: false }),
   build({
     ...COMMON,
     entryPoints: ['src/kube/kube-config.ts'],
@@ -73,7 +77,9 @@ const results = await Promise.all([
     plugins: [omitGeneratedClient],
   }),
 ]);
-chmodSync(BIN, 0o755);
+// One character beyond ASCII, which esbuild leaves in a regular expression, would double the source in memory.
+if (!isAscii(readFileSync(BIN))) throw new Error(`${BIN} is not ASCII. Fix: use \\u escapes in regular expressions`);
+for (const program of [BIN, cachedBeside(BIN)]) chmodSync(program, 0o755);
 const bundled = packagesOf(results.flatMap(({ metafile }) => Object.keys(metafile.inputs)));
 writeFileSync(BUNDLED_LIST, JSON.stringify(bundled));
 writeFileSync(join(OUTPUT, 'THIRD-PARTY-NOTICES.txt'), noticesOf(bundled));

@@ -3,8 +3,8 @@ import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { ROOT } from '../setup.mjs';
 
-/** These libraries are installed beside the executable. Every other dependency is bundled into it. */
-export const EXTERNAL = ['commander', 'dns-packet', 'js-yaml', 'jsonc-parser', 're2js'];
+/** These libraries are installed beside the executable, since a start seldom needs them. Every other dependency is bundled into it. */
+export const EXTERNAL = ['dns-packet', 'js-yaml', 're2js'];
 /** The build lists the bundled packages here. */
 export const BUNDLED_LIST = join(ROOT, 'dist/bundled.json');
 const PACKAGE_DIRECTORY = /^.*node_modules\/(@[^/]+\/)?[^/]+/;

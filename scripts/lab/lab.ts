@@ -100,7 +100,6 @@ export async function until<T>(
 export class Process {
   stdout = '';
   stderr = '';
-  readonly startedAt = Date.now();
   readonly child: ChildProcessWithoutNullStreams;
   /** Kills the program and every process of its group. */
   readonly end: () => void;

@@ -1,4 +1,4 @@
-import { BlockList, isIP, SocketAddress } from 'node:net';
+import { BlockList, isIPv4, isIPv6, SocketAddress } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import { parseWhole } from './units.js';
 
@@ -20,9 +20,9 @@ export function familyOf(address: string): Family {
 
 /** The one spelling of an IP address, or undefined if it is none. Scopes (`%eth0`) are not addresses. */
 export function canonicalIp(text: string): string | undefined {
-  const family = isIP(text);
-  if (family === 4) return text;
-  if (family === 0 || text.includes('%')) return undefined;
+  if (isIPv4(text)) return text;
+  // Node's pattern for IPv6 takes 10 ms of a start to compile, and every such address has two colons.
+  if (!/:.*:/.test(text) || text.includes('%') || !isIPv6(text)) return undefined;
   return new SocketAddress({ address: text, family: 'ipv6' }).address;
 }
 

@@ -22,6 +22,9 @@ class Link {
   ) {}
 }
 
+/** Empty rings stay for their clients' next slots, because a Map is rebuilt after every few deletions. */
+const KEPT_RINGS = 256;
+
 /**
  * A fixed number of slots shared by clients. One client may hold them all. At the limit, a quiet client is still
  * admitted: the busiest client loses its oldest slot.
@@ -29,6 +32,8 @@ class Link {
 export class FairShare<Held extends Slot = Slot> {
   private readonly rings = new Map<string, Link>();
   private total = 0;
+  /** This many rings hold a slot. */
+  private clients = 0;
 
   constructor(private readonly limit: number) {}
 
@@ -41,7 +46,7 @@ export class FairShare<Held extends Slot = Slot> {
     if (this.total < this.limit) return true;
     const own = this.rings.get(client)?.size ?? 0;
     // A client at or above the average is the noisy one; refusing it must not cost a scan.
-    if (own * this.rings.size >= this.total) return false;
+    if (own * this.clients >= this.total) return false;
     let largest: Link | undefined;
     for (const ring of this.rings.values()) if (ring.size > (largest?.size ?? own + 1)) largest = ring;
     const oldest = largest?.newer.slot;
@@ -58,6 +63,7 @@ export class FairShare<Held extends Slot = Slot> {
   take(slot: Held): void {
     let head = this.rings.get(slot.client);
     if (!head) {
+      if (this.rings.size >= 2 * this.clients + KEPT_RINGS) this.forgetEmptyRings();
       head = new Link(undefined, undefined);
       this.rings.set(slot.client, head);
     }
@@ -66,7 +72,7 @@ export class FairShare<Held extends Slot = Slot> {
     link.newer = head;
     head.older.newer = link;
     head.older = link;
-    head.size++;
+    if (head.size++ === 0) this.clients++;
     slot.link = link;
     this.total++;
   }
@@ -80,7 +86,11 @@ export class FairShare<Held extends Slot = Slot> {
     link.newer.older = link.older;
     link.older = link;
     link.newer = link;
-    if (--link.head.size === 0) this.rings.delete(slot.client);
+    if (--link.head.size === 0) this.clients--;
     this.total--;
+  }
+
+  private forgetEmptyRings(): void {
+    for (const [client, { size }] of this.rings) if (size === 0) this.rings.delete(client);
   }
 }

@@ -18,7 +18,7 @@ export function parseSize(text: string): number | undefined {
 }
 
 const DURATION_UNITS: Record<string, number> = { ns: 1e-6, us: 1e-3, µs: 1e-3, ms: 1, s: 1e3, m: 6e4, h: 36e5 };
-const DURATION_PART = /(\d{1,19}(?:\.\d{0,9})?|\.\d{1,9})(ns|us|µs|ms|s|m|h)/g;
+const DURATION_PART = /(\d{1,19}(?:\.\d{0,9})?|\.\d{1,9})(ns|us|\u00b5s|ms|s|m|h)/g;
 
 /** Reads a Go duration, such as `1h30m`, as milliseconds. */
 export function parseDuration(text: string): number | undefined {

@@ -1,7 +1,7 @@
-import type * as Commander from 'commander';
+import { Command, CommanderError, Option } from 'commander';
 import { type ErrorCode, errorCodeOf, messageOf, UsageError } from '../base/errors.js';
 import { memoryLimit, volunteerForOomKill } from '../base/limits.js';
-import { require, VERSION } from '../base/package.js';
+import { VERSION } from '../base/package.js';
 import { jsonText, printable } from '../base/text.js';
 import {
   type CommandName,
@@ -15,8 +15,6 @@ import {
 } from './flags.js';
 import { printLines } from './output.js';
 import { isKubectlPlugin } from './scope.js';
-
-const { Command, CommanderError, Option }: typeof Commander = require('commander');
 
 interface Definition<Name extends CommandName> {
   readonly summary: string;
@@ -114,7 +112,7 @@ Every flag has a variable: --cluster-dns is NEARDNS_CLUSTER_DNS.
 Exit status: 0 success, 1 failure or findings, 2 wrong usage.`;
 
 /** Commander keeps no result of an action, so the action leaves its exit status in `result`. */
-function define<Name extends CommandName>(program: Commander.Command, name: Name, result: { status: number }): void {
+function define<Name extends CommandName>(program: Command, name: Name, result: { status: number }): void {
   const { summary, argument, example, load } = COMMANDS[name];
   const table: FlagTable = FLAGS[name];
   const given: Record<string, unknown> = {};

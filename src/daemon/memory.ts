@@ -19,6 +19,7 @@ const AUDIT_BYTES = { fixed: 12 * MIB, perLine: KIB };
 /** A filter's list that has been replaced stays in memory until the next full collection. */
 const LISTS_WITH_GARBAGE = 1.5;
 const TMPFS_MAGIC = 0x01021994;
+const HAS_MAGLEV = Number.parseInt(process.versions.node, 10) >= 22;
 
 /**
  * The cache gets a third of the spare memory. The heap also holds garbage until it is collected, and the rest is for the
@@ -51,8 +52,8 @@ export async function savedCacheBytes(directory: string, limit = Number.POSITIVE
 export function restrainHeap(limit: number | undefined): void {
   setFlagsFromString('--semi-space-growth-factor=1');
   setFlagsFromString('--optimize-for-size');
-  // A second optimising compiler, which later Nodes have, adds its memory and no speed.
-  if (Number.parseInt(process.versions.node, 10) >= 22) setFlagsFromString('--no-maglev');
+  // The start runs its code only once. `compileSooner` brings this compiler back.
+  if (HAS_MAGLEV) setFlagsFromString('--no-maglev');
   // Waking other threads costs more than they save on so small a young generation.
   setFlagsFromString('--no-parallel-scavenge');
   // After a burst, V8 may decide to allocate every miss in the old generation for good. That cost 40% more CPU for each.
@@ -76,4 +77,11 @@ export function governYoungGeneration(isBusy: () => boolean): void {
   };
   govern();
   new PerformanceObserver(govern).observe({ entryTypes: ['gc'] });
+}
+
+export function compileSooner(): void {
+  if (!HAS_MAGLEV) return;
+  setFlagsFromString('--maglev');
+  setFlagsFromString('--invocation-count-for-maglev=30');
+  setFlagsFromString('--minimum-invocations-after-ic-update=30');
 }

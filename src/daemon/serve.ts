@@ -6,7 +6,7 @@ import type { Settings } from '../plan/settings.js';
 import { Metrics } from '../telemetry/metrics.js';
 import { reportPanic } from '../telemetry/runtime.js';
 import { Daemon } from './daemon.js';
-import { governYoungGeneration } from './memory.js';
+import { compileSooner, governYoungGeneration } from './memory.js';
 import { openPlatform } from './platform.js';
 import { reportToSystemd } from './systemd.js';
 
@@ -60,6 +60,7 @@ export async function serve(settings: Settings): Promise<void> {
     const hasEngine = settings.role === 'resolver' || settings.embedded;
     governYoungGeneration(() => hasEngine || daemon.applier.store.size > BUSY_CACHE_ENTRIES);
     await daemon.start();
+    compileSooner();
     const stopReporting = nodeService ? await reportToSystemd(daemon, runtime) : undefined;
     await stopRequest.promise;
     stopReporting?.();

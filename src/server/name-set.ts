@@ -1,16 +1,22 @@
 import type { NameSet } from '../config/model.js';
 import { replacer } from '../stages/rewrite.js';
-import { isWithinAny, type Name } from '../wire/name.js';
+import { isWithinAny, zoneBytes } from '../wire/name.js';
+import type { Query } from '../wire/query.js';
+import { ZoneIndex } from './zone-index.js';
 
-/** Returns the test of whether a name is in the set. Its cost does not grow with the number of names and zones. */
-export function nameSetMatcher({ names = [], zones = [], matches = [] }: NameSet): (name: Name) => boolean {
-  const [exact, suffixes] = [new Set([...names, ...zones]), new Set(zones)];
+/**
+ * Returns the test of whether a query's name is in the set. Its cost does not grow with the number of names and zones.
+ * The usual Corefile gives a set of zones alone, for which a hit needs no name as text.
+ */
+export function nameSetMatcher({ names = [], zones = [], matches = [] }: NameSet): (query: Query) => boolean {
+  const exact = new Set(names);
+  const index = new ZoneIndex((a, b) => b.suffix.length - a.suffix.length);
+  for (const zone of zones) index.add({ suffix: zoneBytes(zone) });
   const patterns = matches.map((match) => ({ zones: match.zones, replace: replacer(match, '') }));
-  if (suffixes.has('.')) return () => true;
-  return (name) => {
-    if (exact.has(name)) return true;
-    for (let dot = name.indexOf('.'); suffixes.size > 0 && dot < name.length - 1; dot = name.indexOf('.', dot + 1))
-      if (suffixes.has(name.slice(dot + 1))) return true;
-    return patterns.some((pattern) => isWithinAny(name, pattern.zones) && pattern.replace(name) !== undefined);
+  const hasName = ({ name }: Query): boolean =>
+    exact.has(name) || patterns.some(({ zones, replace }) => isWithinAny(name, zones) && replace(name) !== undefined);
+  return (query) => {
+    for (const { suffix } of index.candidatesFor(query)) if (query.isInZone(suffix)) return true;
+    return exact.size + patterns.length > 0 && hasName(query);
   };
 }

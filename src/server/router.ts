@@ -31,7 +31,7 @@ export interface QueryHooks extends Observer {
 
 interface Entry {
   readonly suffix: Uint8Array;
-  readonly accepts: ((name: Name) => boolean) | undefined;
+  readonly accepts: ((query: Query) => boolean) | undefined;
   readonly route: Route;
   readonly chaos: Route | undefined;
 }
@@ -84,7 +84,7 @@ export class Router {
     const routes = this.routes.candidatesFor(query);
     for (let index = 0; index < routes.length; index++) {
       const { suffix, accepts, route } = routes[index];
-      if (query.isInZone(suffix) && (accepts === undefined || accepts(query.name))) return route;
+      if (query.isInZone(suffix) && (accepts === undefined || accepts(query))) return route;
     }
     return this.rejecting;
   }

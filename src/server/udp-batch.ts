@@ -1,5 +1,6 @@
 import { constants } from 'node:os';
 import { type Endpoint, type Family, ipFromBytes } from '../base/address.js';
+import { afterBatch } from '../base/clock.js';
 import {
   addressBytes,
   BATCH_SIZE,
@@ -148,9 +149,8 @@ export class BatchUdpListener implements UdpListener, Outlet {
     outEnds[this.queued++] = this.position;
     if (this.queued === BATCH_SIZE || this.position > OUTBOX_BYTES) this.flush();
     else if (!this.flushIsDue) {
-      // Upstream replies that arrive in one turn of the event loop leave in one batch.
       this.flushIsDue = true;
-      setImmediate(() => this.endBatch());
+      afterBatch(() => this.endBatch());
     }
   }
 

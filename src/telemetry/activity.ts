@@ -1,4 +1,4 @@
-import type { Clock } from '../base/clock.js';
+import { afterBatch, type Clock } from '../base/clock.js';
 import type { Answer } from '../wire/answer.js';
 import { Rcode, rcodes } from '../wire/protocol.js';
 import type { Pod, Query } from '../wire/query.js';
@@ -29,6 +29,20 @@ const RATE_SECONDS = 10;
 const LATENCY_STEPS_PER_DOUBLING = 4;
 const LATENCY_BUCKETS = 96;
 
+/**
+ * Samples are counted this many at a time. Between two queries the processor's caches go cold, so counting each by
+ * itself took a twentieth of a miss's CPU at 100 a second, and more of a hit's.
+ */
+const SAMPLES_AT_ONCE = 32;
+
+interface Sample {
+  readonly query: Query;
+  readonly weight: number;
+  readonly isCached: boolean;
+  readonly isMissing: boolean;
+  readonly durationMs: number;
+}
+
 const clientKey = ({ client: { address }, pod }: Query): string =>
   pod ? `${address} ${pod.namespace} ${pod.name} ${pod.uid ?? ''}` : address;
 
@@ -57,6 +71,7 @@ export class Activity implements Observer {
   private readonly sampler = new Sampler();
   /** Failures have their own sampler, so that a rare one is counted in full amid heavy traffic. */
   private readonly failureSampler = new Sampler();
+  private samples: Sample[] = [];
   private current: Period;
   private previous: Period;
   private second = { startedAt: Number.NEGATIVE_INFINITY, queries: 0 };
@@ -79,6 +94,7 @@ export class Activity implements Observer {
 
   snapshot(limit: number): ActivitySnapshot {
     const now = this.clock.now();
+    this.countSamples();
     this.startPeriods(now);
     const { current, previous, lists } = this;
     const queries = current.queries + previous.queries;
@@ -97,13 +113,22 @@ export class Activity implements Observer {
     };
   }
 
-  private sample(query: Query, answer: Answer, reply: SentReply, weight: number): void {
-    const cached = answer.source === 'cache';
-    this.lists.clients.add(clientKey(query), weight);
-    this.lists.names.add(query.name, weight, cached);
-    if (answer.rcode === Rcode.NXDOMAIN) this.lists.missing.add(query.name, weight, cached);
-    const bucket = Math.ceil(Math.log2(Math.max(reply.durationMs * 1000, 1)) * LATENCY_STEPS_PER_DOUBLING);
-    this.current.latencies[Math.min(bucket, LATENCY_BUCKETS - 1)] += weight;
+  private sample(query: Query, { source, rcode }: Answer, { durationMs }: SentReply, weight: number): void {
+    query.retain();
+    const sample = { query, weight, isCached: source === 'cache', isMissing: rcode === Rcode.NXDOMAIN, durationMs };
+    if (this.samples.push(sample) === SAMPLES_AT_ONCE) afterBatch(() => this.countSamples());
+  }
+
+  private countSamples(): void {
+    const { lists, samples } = this;
+    this.samples = [];
+    for (const { query, weight, isCached, isMissing, durationMs } of samples) {
+      lists.clients.add(clientKey(query), weight);
+      lists.names.add(query.name, weight, isCached);
+      if (isMissing) lists.missing.add(query.name, weight, isCached);
+      const bucket = Math.ceil(Math.log2(Math.max(durationMs * 1000, 1)) * LATENCY_STEPS_PER_DOUBLING);
+      this.current.latencies[Math.min(bucket, LATENCY_BUCKETS - 1)] += weight;
+    }
   }
 
   private sampleFailure(query: Query, answer: Answer): void {
@@ -125,6 +150,7 @@ export class Activity implements Observer {
     const due = Math.floor((now - this.current.startedAt) / PERIOD_MS);
     const start = this.current.startedAt + due * PERIOD_MS;
     for (let left = Math.min(due, 2); left > 0; left--) {
+      this.countSamples();
       this.previous = this.current;
       this.current = new Period(start - (left - 1) * PERIOD_MS);
       for (const list of Object.values(this.lists)) list.startPeriod();

@@ -1,5 +1,6 @@
 import { createSocket } from 'node:dgram';
 import { type Endpoint, familyOf } from '../base/address.js';
+import { afterBatch } from '../base/clock.js';
 import {
   addressBytes,
   BATCH_SIZE,
@@ -67,7 +68,7 @@ class NativeBatches {
   queue(socket: NativeSocket, payload: Bytes): void {
     const { outbox, outEnds } = this.memory;
     if (socket !== this.sender || this.queued === BATCH_SIZE) this.flush();
-    if (this.queued === 0) process.nextTick(this.flush);
+    if (this.queued === 0) afterBatch(this.flush);
     this.sender = socket;
     outEnds[this.queued] = putBytes(outbox, this.queued === 0 ? 0 : outEnds[this.queued - 1], payload);
     this.queued++;

@@ -1,5 +1,5 @@
 import type { Duplex } from 'node:stream';
-import type { Clock } from '../base/clock.js';
+import { afterBatch, type Clock } from '../base/clock.js';
 import { unpredictable16 } from '../base/random.js';
 import { MIB } from '../base/units.js';
 import type { MetricValue } from '../telemetry/metrics.js';
@@ -63,7 +63,7 @@ export class TcpConnection<Sent extends TcpQuery = TcpQuery> {
     this.queries.push(query);
     this.wanted++;
     // The queries of one batch leave in one write.
-    if (this.unsent === '') process.nextTick(() => this.flush());
+    if (this.unsent === '') afterBatch(() => this.flush());
     this.unsent += frame(encodeRequest(query.request, id));
   }
 

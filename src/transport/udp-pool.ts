@@ -1,4 +1,4 @@
-import type { Cancel, Clock } from '../base/clock.js';
+import { type Cancel, type Clock, TICK_MS, Timer } from '../base/clock.js';
 import { unpredictable16 } from '../base/random.js';
 import type { MetricValue } from '../telemetry/metrics.js';
 import { type Bytes, read16 } from '../wire/bytes.js';
@@ -33,7 +33,6 @@ interface Port {
   /** The queries that wait for a reply. There are too few for a Map to pay. */
   readonly waiting: UdpQuery[];
   readonly retireAt: number;
-  readonly stopTimer: Cancel;
   uses: number;
   /** A retired port takes no more queries, and closes when the last one ends. */
   isRetired: boolean;
@@ -47,6 +46,8 @@ export class UdpPool implements Transport {
   private readonly ports = new Array<Port | undefined>(POOL_SIZE).fill(undefined);
   private latest: Port | undefined = undefined;
   private burstEndsAt = 0;
+  /** Old ports are closed together. A timer for each woke the agent for every other miss. */
+  private readonly sweeper = new Timer(this.clock);
 
   /** @param ignored The metric counts the replies that match no query. */
   constructor(
@@ -64,16 +65,29 @@ export class UdpPool implements Transport {
   }
 
   close(): void {
-    for (const port of this.ports) if (port) this.retire(port);
+    this.sweep(Number.POSITIVE_INFINITY);
+  }
+
+  private sweep(now: number): void {
+    for (const port of this.ports) if (port && now >= port.retireAt) this.retire(port);
+    if (!this.usable(now)) this.sweeper.clear();
+  }
+
+  private usable(now: number): Port | undefined {
+    return this.ports.find((port) => isUsable(port, now));
   }
 
   private draw(): Port | undefined {
     const now = this.clock.now();
     if (now < this.burstEndsAt && this.latest?.isRetired === false) return this.latest;
-    const isUsable = (port: Port | undefined): boolean => port?.isRetired === false && now < port.retireAt;
     const index = unpredictable16() % POOL_SIZE;
-    if (!isUsable(this.ports[index])) this.ports[index] = this.open(now, !this.ports.some(isUsable));
-    this.latest = this.ports[index] ?? this.ports.find(isUsable);
+    const drawn = this.ports[index];
+    if (!isUsable(drawn, now)) {
+      if (drawn) this.retire(drawn);
+      this.ports[index] = this.open(now, !this.usable(now));
+      this.sweeper.repeat(TICK_MS, () => this.sweep(this.clock.now()));
+    }
+    this.latest = this.ports[index] ?? this.usable(now);
     this.burstEndsAt = Math.min(now + BURST_MS, this.latest?.retireAt ?? 0);
     return this.latest;
   }
@@ -84,8 +98,7 @@ export class UdpPool implements Transport {
       mayEvict,
     );
     if (!socket) return undefined;
-    const stopTimer = this.clock.after(LIFETIME_MS, () => this.retire(port));
-    const port: Port = { socket, waiting: [], retireAt: now + LIFETIME_MS, stopTimer, uses: 0, isRetired: false };
+    const port: Port = { socket, waiting: [], retireAt: now + LIFETIME_MS, uses: 0, isRetired: false };
     return port;
   }
 
@@ -110,7 +123,6 @@ export class UdpPool implements Transport {
   private retire(port: Port): void {
     if (port.isRetired) return;
     port.isRetired = true;
-    port.stopTimer();
     if (port.waiting.length === 0) port.socket.close();
   }
 
@@ -141,6 +153,8 @@ export class UdpPool implements Transport {
     }
   }
 }
+
+const isUsable = (port: Port | undefined, now: number): boolean => port?.isRetired === false && now < port.retireAt;
 
 function withId({ waiting }: Port, id: number): UdpQuery | undefined {
   for (let index = 0; index < waiting.length; index++) if (waiting[index].id === id) return waiting[index];

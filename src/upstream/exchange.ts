@@ -5,7 +5,8 @@ import type { SendBudget } from '../transport/transport.js';
 import { isConclusive, MIN_UDP_BYTES, RCODE_MASK } from '../wire/protocol.js';
 import type { Protocol } from '../wire/query.js';
 import { type Request, withoutEdns } from '../wire/request.js';
-import type { Asked, Reply, Upstream } from './upstream.js';
+import { Attempt, type Reply } from './attempt.js';
+import type { Upstream } from './upstream.js';
 
 /** The next upstream must be asked within 500 ms. This wait leaves a margin for a busy node. */
 const NEXT_UPSTREAM_MS = 400;
@@ -86,7 +87,7 @@ interface Leg {
   /** Until this time, the leg's silence holds back the legs after it. */
   readonly patientUntil: number;
   /** The queries in flight: the first, and its repeats. */
-  queries: readonly Asked[];
+  queries: readonly Attempt[];
   repeats: number;
   readonly budget: SendBudget;
   /** The leg's silence was last checked at this time. */
@@ -189,7 +190,7 @@ export class Exchange {
     const request = leg.isMember && isPlain ? plain(this.plan.request) : this.plan.request;
     leg.protocol = leg.upstream.usable(this.plan.protocol);
     const { repeats: repeat, budget, protocol } = leg;
-    const query = leg.upstream.ask({ request, protocol, clientUdpSize, repeat, budget }, (result) => {
+    const query: Attempt = new Attempt({ request, protocol, clientUdpSize, repeat, budget }, leg.upstream, (result) => {
       leg.queries = leg.queries.length === 1 ? NONE : leg.queries.filter((other) => other !== query);
       if (result instanceof Error) this.leaveTcp(leg);
       // This query has failed, but another to the same upstream may still be answered.

@@ -6,7 +6,7 @@ import type { Protocol } from '../wire/query.js';
 import type { Request } from '../wire/request.js';
 import { Exchange, type ExchangeResult, LateSlots } from './exchange.js';
 import { isReturningProbe, LoopGuard, type LoopProbes } from './loop.js';
-import type { Asked, Upstream } from './upstream.js';
+import type { Upstream } from './upstream.js';
 
 interface GroupOptions {
   readonly config: ForwardConfig;
@@ -28,6 +28,8 @@ interface ClientLimits {
 export class UpstreamGroup {
   private upstreams: readonly Upstream[] = [];
   private lastResort: readonly Upstream[] = [];
+  /** This list spares the usual query a copy of the two above. */
+  private all: readonly Upstream[] = [];
   private turn = 0;
   private readonly guard: LoopGuard | undefined;
   private readonly allDown: MetricValue;
@@ -62,6 +64,7 @@ export class UpstreamGroup {
     for (const upstream of this.upstreams) if (!upstreams.includes(upstream)) this.guard?.forget(upstream);
     this.upstreams = upstreams;
     this.lastResort = lastResort.filter((member) => !upstreams.some(({ label }) => label === member.label));
+    this.all = [...upstreams, ...this.lastResort];
   }
 
   /** A probe can only come back once we are listening. */
@@ -74,7 +77,7 @@ export class UpstreamGroup {
   }
 
   /** Returns the query in flight, or at once the reason why nobody can be asked. */
-  ask(request: Request, client: ClientLimits, done: (result: ExchangeResult) => void): Asked | string {
+  ask(request: Request, client: ClientLimits, done: (result: ExchangeResult) => void): Exchange | string {
     const { config, timeoutMs, toClusterDns, sends } = this.options;
     const { lastResort } = this;
     const usable = this.guard?.looping.size
@@ -90,8 +93,9 @@ export class UpstreamGroup {
       for (const upstream of usable) if (upstream.health.takeTrial() !== undefined) upstream.test(request, protocol);
       return 'every upstream is down';
     }
+    const ordered = this.inOrder(usable);
     const plan = {
-      upstreams: lastResort.length > 0 ? this.inOrder(usable).concat(lastResort) : this.inOrder(usable),
+      upstreams: ordered === this.upstreams ? this.all : [...ordered, ...lastResort],
       firstMember: toClusterDns ? 0 : usable.length,
       sends,
       ranked: config.policy === 'sequential',

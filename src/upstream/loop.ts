@@ -4,6 +4,7 @@ import type { Runtime } from '../telemetry/runtime.js';
 import { isValidName, type Name, under } from '../wire/name.js';
 import { CLASS_IN, Type } from '../wire/protocol.js';
 import type { Protocol } from '../wire/query.js';
+import { Attempt } from './attempt.js';
 import type { Upstream } from './upstream.js';
 
 const PROBE_TIMEOUT_MS = 2000;
@@ -60,9 +61,8 @@ export class LoopGuard {
         );
     };
     const request = { question: { name, type: Type.HINFO, class: CLASS_IN }, edns: false };
-    const asked = upstream.ask({ request, protocol: this.protocol, repeat: 0, budget: { spent: 0 } }, (result) =>
-      finish(!(result instanceof Error)),
-    );
+    const plan = { request, protocol: upstream.server.tls ? 'tcp' : this.protocol, repeat: 0, budget: { spent: 0 } };
+    const asked = new Attempt(plan, upstream, (result) => finish(!(result instanceof Error)));
     const cancelTimer = clock.after(PROBE_TIMEOUT_MS, () => finish(false));
     this.stop(upstream);
     this.timers.set(upstream, () => {

@@ -56,6 +56,11 @@ export class KnownClient implements Client {
 const HASH_SEED = randomInt(2 ** 32) | 0;
 const HASH_MULTIPLIER = randomInt(2 ** 32) | 0x10001;
 
+/** Retained questions lie side by side, because a Buffer for each would cost more than the copy. */
+const SLAB_BYTES = 8192;
+let slab = Buffer.allocUnsafeSlow(SLAB_BYTES);
+let slabUsed = 0;
+
 /**
  * One client's question, read in place from the listener's buffer. The listener calls `retain` before it reuses that
  * buffer, if the answer is still to come. So does a stage that goes on working after it has answered.
@@ -155,15 +160,23 @@ export class Query {
   retain(): void {
     if (this.isRetained) return;
     this.isRetained = true;
-    this.packet = this.copyQuestion();
-    this.start = 0;
+    const size = HEADER_BYTES + this.nameBytes + QUESTION_TAIL_BYTES;
+    if (slabUsed + size > slab.length) {
+      slab = Buffer.allocUnsafeSlow(SLAB_BYTES);
+      slabUsed = 0;
+    }
+    const { packet, start } = this;
+    for (let index = 0; index < size; index++) slab[slabUsed + index] = packet[start + index];
+    this.packet = slab;
+    this.start = slabUsed;
+    slabUsed += size;
     this.client = this.client.retain();
   }
 
   /** Returns a retained copy, whose flags a stage may change. */
   copy(): Query {
     this.retain();
-    const query = this.passOn(new Query(this.packet, 0, this.size, this.client, this.receivedAt));
+    const query = this.passOn(new Query(this.packet, this.start, this.size, this.client, this.receivedAt));
     query.isRetained = true;
     query.nameBytes = this.nameBytes;
     query.nameHash = this.nameHash;
@@ -177,12 +190,6 @@ export class Query {
     const query = this.passOn(makeQuery({ name, type, class: this.class }, this.client.retain(), this.receivedAt));
     query.depth++;
     return query;
-  }
-
-  private copyQuestion(): Buffer {
-    const copy = Buffer.allocUnsafe(HEADER_BYTES + this.nameBytes + QUESTION_TAIL_BYTES);
-    for (let index = 0; index < copy.length; index++) copy[index] = this.packet[this.start + index];
-    return copy;
   }
 
   private passOn(query: Query): Query {

@@ -43,7 +43,7 @@ test.concurrent.for([
   ]);
   expect(status.cache.maxBytes).toBe(Math.floor(((192 - 88) * 2 ** 20) / 3));
   expect(await sh(`cat /proc/${status.pid}/status`)).toMatch(/^Uid:\t[1-9].*^CapEff:\t0+1400$.*^Seccomp:\t2$/ms);
-  const [, imageOptions] = /^ENV NODE_OPTIONS="(.*)"/m.exec(readFileSync(repoPath('Dockerfile'), 'utf8'));
+  const [, imageOptions] = /^ARG IMAGE_NODE_OPTIONS="(.*)"/m.exec(readFileSync(repoPath('Dockerfile'), 'utf8'));
   expect(await property('Environment')).toContain(imageOptions);
 
   await restartedAfter(async () => {

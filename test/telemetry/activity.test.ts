@@ -38,7 +38,7 @@ function observe(seconds, perSecond, queryAt) {
     now = (index * 1000) / perSecond;
     const { name, client = '10.244.0.2', source = 'forward', rcode = 0 } = queryAt(index);
     const answer = { source, rcode, conclusive: rcode === 0 || rcode === 3 };
-    activity.observe({ name, client: { address: client }, receivedAt: now }, answer, { durationMs: 1 });
+    activity.observe({ name, client: { address: client }, receivedAt: now, retain() {} }, answer, { durationMs: 1 });
   }
   return activity.snapshot(200);
 }

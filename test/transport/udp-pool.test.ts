@@ -41,7 +41,7 @@ test.each([
     expect(Math.max(...sockets.map(({ sent }) => sent.length))).toBeLessThanOrEqual(64);
     expect(sockets.filter(({ sent, openedAt }) => sent.at(-1).at >= openedAt + 1000)).toEqual([]);
     expect(new Set(sockets.flatMap(({ sent }) => sent.map(({ id }) => id))).size).toBeGreaterThan(9000);
-    await clock.advance(1000);
+    await clock.advance(1250);
     expect([open().length, clock.timers.size]).toEqual([0, 0]);
   },
 );

@@ -90,5 +90,5 @@ int main(int count, char **arguments) {
     }
     usleep(1000000 / TRIES_PER_SECOND);
   }
-  return run("../dist/bin/neardns.cjs", arguments);
+  return run("../dist/bin/cached.cjs", arguments);
 }

@@ -5,6 +5,7 @@
 #include <malloc.h>
 #include <netinet/in.h>
 #include <node_api.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -54,7 +55,6 @@ typedef union {
 typedef struct {
   napi_env env;
   napi_ref function;
-  napi_async_context context;
 } callback_t;
 
 typedef struct listener {
@@ -160,22 +160,18 @@ static int set_option(int fd, int level, int name, int value) {
 }
 
 static void keep_callback(napi_env env, napi_value function, callback_t *callback) {
-  napi_value name;
   callback->env = env;
   napi_create_reference(env, function, 1, &callback->function);
-  napi_create_string_utf8(env, "neardns:sockets", NAPI_AUTO_LENGTH, &name);
-  napi_async_init(env, NULL, name, &callback->context);
 }
 
 static void call(callback_t *callback, int count) {
   napi_env env = callback->env;
   napi_handle_scope scope;
-  napi_value function, receiver, error;
+  napi_value function, error;
   napi_open_handle_scope(env, &scope);
   napi_value argument = number(env, count);
   napi_get_reference_value(env, callback->function, &function);
-  napi_get_global(env, &receiver);
-  if (napi_make_callback(env, callback->context, receiver, function, 1, &argument, NULL) == napi_pending_exception &&
+  if (napi_make_callback(env, NULL, function, function, 1, &argument, NULL) == napi_pending_exception &&
       napi_get_and_clear_last_exception(env, &error) == napi_ok) {
     napi_fatal_exception(env, error); // Raises 'uncaughtException', as for any other callback.
   }
@@ -468,7 +464,6 @@ static napi_value js_close(napi_env env, napi_callback_info info) {
     listener->closed = true;
     napi_delete_reference(env, listener->memory);
     napi_delete_reference(env, listener->on_batch.function);
-    napi_async_destroy(env, listener->on_batch.context);
     uv_close((uv_handle_t *)&listener->poll, free_listener);
     break;
   }
@@ -499,17 +494,19 @@ static napi_value js_rules_generation(napi_env env, napi_callback_info info) {
 }
 
 // Whenever the kernel doubles a threaded process's table of descriptors, it blocks the caller for 10 ms or more.
-// Growing the table once, before anything is served, keeps those pauses out of a burst of connections.
-static void reserve_descriptors(void) {
+// Growing the table once, on another thread, keeps those pauses out of the start and out of a burst of connections.
+static void *reserve_descriptors(void *unused) {
   const rlim_t wanted = 16384;
   struct rlimit limit;
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return unused;
   int copy = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, (int)(limit.rlim_cur < wanted ? limit.rlim_cur : wanted) - 1);
   if (copy >= 0) close(copy);
+  return unused;
 }
 
 NAPI_MODULE_INIT() {
-  reserve_descriptors();
+  pthread_t thread;
+  if (pthread_create(&thread, NULL, reserve_descriptors, NULL) == 0) pthread_detach(thread);
 #ifdef M_MMAP_THRESHOLD
   // By default glibc keeps what V8's compiler threads have freed: 10 to 20 MiB.
   mallopt(M_MMAP_THRESHOLD, 32 << 10);

@@ -1,11 +1,8 @@
-import type * as Jsonc from 'jsonc-parser';
-import { require } from '../../base/package.js';
+import * as jsonc from 'jsonc-parser';
 import type { Steps } from '../../base/slices.js';
 import { quote, suggest } from '../../base/text.js';
 import { parseDuration, parseWhole } from '../../base/units.js';
 import type { Diagnostics, SourcePosition } from '../diagnostics.js';
-
-const jsonc: typeof Jsonc = require('jsonc-parser');
 
 const MAX_JSON_DEPTH = 16;
 /** Editors use this key to find help for the file. It is no setting. */
@@ -37,14 +34,14 @@ interface Document {
 /** A JSON value that knows where it stands. Its readers report a fault there, and return undefined. */
 export class Value {
   constructor(
-    private readonly node: Jsonc.Node,
+    private readonly node: jsonc.Node,
     private readonly document: Document,
     /** The path is written as in `kubeDNSOverrides["."].protocol`. */
     readonly path: string,
     private readonly keyOffset = node.offset,
   ) {}
 
-  get type(): Jsonc.NodeType {
+  get type(): jsonc.NodeType {
     return this.node.type;
   }
 
@@ -199,8 +196,8 @@ export function* parseDocument(
   if (tooDeep !== undefined) {
     return diagnostics.error(positionOf(tooDeep), `nested more than ${MAX_JSON_DEPTH} deep`, 'check the brackets');
   }
-  const errors: Jsonc.ParseError[] = [];
-  let root: Jsonc.Node | undefined;
+  const errors: jsonc.ParseError[] = [];
+  let root: jsonc.Node | undefined;
   try {
     root = jsonc.parseTree(text, errors, { allowTrailingComma: true });
   } catch {
