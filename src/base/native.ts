@@ -51,6 +51,10 @@ export interface NativeSockets {
   close(descriptor: number): number;
   /** Asks a netlink socket for the number that the kernel raises at every change to any nftables table. */
   rulesGeneration(): number;
+  /** This number rises at every change to any link or address, from its first reading on. */
+  linksGeneration(): number;
+  /** Reads a named counter of a table of the family `inet`. */
+  countedPackets(table: string, counter: string): number;
 }
 
 /** The add-on, or the reason why it is not there. */

@@ -1,5 +1,5 @@
 import { type Endpoint, familyOf, formatEndpoint } from '../base/address.js';
-import { Timer, within } from '../base/clock.js';
+import { Timer } from '../base/clock.js';
 import { OperatorError } from '../base/errors.js';
 import type { NativeSockets } from '../base/native.js';
 import { serial } from '../base/serial.js';
@@ -14,6 +14,7 @@ import { fallbackAsker } from './judge/ask-fallback.js';
 import { Judge, type Probes } from './judge/judge.js';
 import { SelfTest } from './judge/self-test.js';
 import { HostKeeper, type HostOptions } from './keeper.js';
+import { kernelOf } from './kernel.js';
 import { Lease, type LeaseTerm } from './lease.js';
 import { newAgentName } from './presence.js';
 import { runCommand } from './run.js';
@@ -45,8 +46,6 @@ const CHECK_MS = 4000;
 const POD_WATCH_MS = 500;
 /** Pods can cause calls and refusals, and a check may start nft, so those get a check no more often than this. */
 const EARLY_CHECK_MS = 1000;
-/** A slow nft delays a scrape by no more than this. */
-const RECOUNT_WAIT_MS = 500;
 
 /** The agent's side of failing open. Each check reads the host, decides what it should be, and applies that. */
 export class FailOpen implements UdpWatcher {
@@ -77,10 +76,6 @@ export class FailOpen implements UdpWatcher {
     native: NativeSockets | undefined,
     private readonly runtime: Runtime,
   ) {
-    const generation = (): number | undefined => {
-      const result = native?.rulesGeneration() ?? -1;
-      return result < 0 ? undefined : result;
-    };
     this.probes = {
       ask: fallbackAsker(clusterDomain, runtime.clock),
       isRefused: async (address) => {
@@ -91,12 +86,12 @@ export class FailOpen implements UdpWatcher {
       },
     };
     const name = newAgentName(runtime.clock.wallNow(), nodeService);
-    this.keeper = new HostKeeper(name, options, generation, runCommand, runtime);
+    this.keeper = new HostKeeper(name, options, kernelOf(native), runCommand, runtime);
     this.lease = new Lease(agent.canAnswer, () => void this.check(), runtime);
     this.selfTest = new SelfTest(this.probes.ask, (hasRecovered) => this.onSelfTest(hasRecovered), runtime);
     this.syncIptables = iptables && iptablesKeeper(() => this.planned.map(({ listener }) => listener), runtime);
     if (iptables) this.iptablesTimer.repeat(iptables.periodMs, () => void this.syncIptables?.());
-    runtime.metrics.onRefresh(() => this.recount());
+    runtime.metrics.onRefresh(async () => this.recount());
     exportHostMetrics(runtime.metrics, () => this.status());
   }
 
@@ -175,15 +170,15 @@ export class FailOpen implements UdpWatcher {
     return listing && !missing.includes('counters') ? listing.packets.diverted - listing.packets.blocked : undefined;
   }
 
-  /** Brings the table's counters up to date. However often it is called, nft runs once in a check's period. */
-  async recount(): Promise<void> {
-    if (this.keeper.table.expire(CHECK_MS)) await within(this.runtime.clock, RECOUNT_WAIT_MS, this.check());
+  /** Without the add-on, the table's counters stay those of the last check. */
+  recount(): void {
+    this.keeper.table.recount();
   }
 
-  /** Reads the counters now, however long nft takes. */
-  countNow(): Promise<void> {
-    this.keeper.table.expire(0);
-    return this.check();
+  /** Reads the counters now, even if that takes nft. */
+  async countNow(): Promise<void> {
+    await this.check();
+    this.recount();
   }
 
   /** Stops renewing the lease, and resolves once the kernel has noticed. The link and the rules stay. */

@@ -3,6 +3,7 @@ import { messageOf } from '../base/errors.js';
 import type { PodAddress } from '../pods/pod-names.js';
 import type { Runtime } from '../telemetry/runtime.js';
 import { IpvsWatch } from './ipvs.js';
+import type { Kernel } from './kernel.js';
 import { applyLinkPlan, areLocal, isUp, planLink, readLinks } from './link.js';
 import { announce } from './presence.js';
 import type { Run } from './run.js';
@@ -33,17 +34,18 @@ export class HostKeeper {
   private ruled: readonly string[] = [];
   /** The addresses that were in place after the last check; undefined before the first. */
   private placed: string | undefined;
+  /** The links had this generation when ours was last checked in full. Until that changes, nothing is checked. */
+  private checkedAsOf: number | undefined;
   private linkSeenAt = Number.NEGATIVE_INFINITY;
 
-  /** @param generation Differs after any change to any table. It is undefined if that cannot be told. */
   constructor(
     agent: string,
     private readonly options: HostOptions,
-    generation: () => number | undefined,
+    private readonly kernel: Kernel,
     private readonly run: Run,
     private readonly runtime: Runtime,
   ) {
-    this.table = new TableKeeper(agent, options, generation, run, runtime);
+    this.table = new TableKeeper(agent, options, kernel, run, runtime);
     this.ipvs = new IpvsWatch(run, runtime.clock);
     this.close = announce(agent);
   }
@@ -83,18 +85,21 @@ export class HostKeeper {
   }
 
   private async reconcileLink(addresses: readonly string[]): Promise<void> {
-    const { run, runtime, table } = this;
-    const name = this.options.link;
-    const kept = [...addresses, ...addressesOf(table.installed)];
+    const kept = [...addresses, ...addressesOf(this.table.installed)];
     const obsolete = this.ruled.filter((address) => !kept.includes(address));
-    const isDue = runtime.clock.now() - this.linkSeenAt >= LINK_STATE_MS;
-    if (isDue) this.linkSeenAt = runtime.clock.now();
-    if (obsolete.length > 0 || !(await areLocal(addresses)) || (isDue && (await isUp(run, name)) === false)) {
-      const links = await readLinks(run);
-      const plan = planLink(links, { name, addresses, obsolete });
-      const isRepair = plan.length > 0 && this.placed === addresses.join() && obsolete.length === 0;
-      if (isRepair) this.countRepair('link');
-      await applyLinkPlan(run, plan);
+    const isSame = this.placed === addresses.join() && obsolete.length === 0;
+    const generation = this.kernel.linksGeneration();
+    if (!isSame || generation === undefined || generation !== this.checkedAsOf) {
+      const { run, runtime } = this;
+      const name = this.options.link;
+      const isDue = runtime.clock.now() - this.linkSeenAt >= LINK_STATE_MS;
+      if (isDue) this.linkSeenAt = runtime.clock.now();
+      if (obsolete.length > 0 || !(await areLocal(addresses)) || (isDue && (await isUp(run, name)) === false)) {
+        const plan = planLink(await readLinks(run), { name, addresses, obsolete });
+        if (plan.length > 0 && isSame) this.countRepair('link');
+        await applyLinkPlan(run, plan);
+      }
+      this.checkedAsOf = isDue ? generation : undefined;
     }
     this.ruled = addresses;
     this.placed = addresses.join();

@@ -6,7 +6,7 @@ import { describeIpvsClash, IPVS_ADVICE } from './ipvs.js';
 import type { HostKeeper } from './keeper.js';
 import { type Findings, holdsService, type SourceFinding, sourcesIn } from './table/installed-rules.js';
 import { describeMissing } from './table/rules/features.js';
-import { readCounters } from './table/table.js';
+import { countEach } from './table/table.js';
 
 export type HostFault = 'rules' | 'link' | 'lease' | 'ipvs' | 'blocked';
 
@@ -72,7 +72,7 @@ function protectionOf(planned: PlannedListener, keeper: HostKeeper, state: Agent
 
 export function statusOfHost(keeper: HostKeeper, state: AgentState): HostStatus {
   const { rulesFault, linkFault, table } = keeper;
-  const { limited, diverted, blocked, overflow } = table.listing?.packets ?? readCounters('');
+  const { limited, diverted, blocked, overflow } = table.listing?.packets ?? countEach(() => 0);
   return {
     leaseHeld: state.leaseHeld,
     notrack: table.options.notrack && !table.missing.includes('notrack') && state.findings.trackedFor.length === 0,

@@ -113,6 +113,7 @@ export class BatchUdpListener implements UdpListener, Outlet {
   );
   private readonly backlog = new BacklogShares();
   private readonly spares = spareSockets<number>((spare) => this.native.close(spare));
+  private readonly ownBytes = addressBytes(this.endpoint);
   private readonly isIpv6: boolean;
   private readonly dropped: Record<'malformed' | 'portZero' | 'backlog' | 'unsent', MetricValue>;
   private descriptor: number;
@@ -155,7 +156,7 @@ export class BatchUdpListener implements UdpListener, Outlet {
   }
 
   sendToSelf(): boolean {
-    return this.sendByte(this.endpoint) === 0;
+    return this.sendByte(this.endpoint, this.ownBytes) === 0;
   }
 
   async isRefused(destination: Endpoint): Promise<boolean> {
@@ -239,8 +240,8 @@ export class BatchUdpListener implements UdpListener, Outlet {
     if (result === IS_REFUSED) this.watcher?.onRefused(this.endpoint, client);
   }
 
-  private sendByte(destination: Endpoint): number {
-    const send = (via: number): number => this.native.sendByte(via, addressBytes(destination), destination.port);
+  private sendByte(destination: Endpoint, address = addressBytes(destination)): number {
+    const send = (via: number): number => this.native.sendByte(via, address, destination.port);
     const result = send(this.descriptor);
     return result === IS_FULL ? send(this.spareFor(destination.address)) : result;
   }

@@ -25,7 +25,7 @@ function newNode() {
   async function start({ laterMs = 0, flags, host } = {}) {
     const prepare = (world) => {
       world.clock.wallOffset += laterMs;
-      if (host) Object.assign(world.host, { recount: async () => {}, countNow: async () => {} }, host);
+      if (host) Object.assign(world.host, { recount() {}, countNow: async () => {} }, host);
     };
     const world = await startDaemon(lab.root, { prepare, flags: { lameduck: 0, ...(host && ON_A_NODE), ...flags } });
     onTestFinished(world.stop);

@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { HostKeeper } from '../../src/host/keeper.js';
+import { kernelOf } from '../../src/host/kernel.js';
 import { Lease } from '../../src/host/lease.js';
 import { planLink } from '../../src/host/link.js';
 import { CommandFailed, runCommand } from '../../src/host/run.js';
@@ -19,8 +20,8 @@ const RULE = {
 };
 const OPTIONS = { link: 'nodelocaldns', manageLink: false, manageRules: true, notrack: true, clientRate: 100 };
 
-function keeperWith(generation, run, runtime) {
-  const keeper = new HostKeeper('agent', OPTIONS, generation, run, runtime);
+function keeperWith(kernel, run, runtime, options = OPTIONS) {
+  const keeper = new HostKeeper('agent', options, { ...kernelOf(undefined), ...kernel }, run, runtime);
   onTestFinished(keeper.close);
   return Object.assign(keeper, { check: () => keeper.read([RULE]).then(() => keeper.apply([RULE], NO_FINDINGS)) });
 }
@@ -76,7 +77,7 @@ test('a feature that the kernel lacks is left out alone, and taken up when its m
     if (!args.includes('--check')) kernel.table = script;
     return '';
   };
-  const keeper = keeperWith(() => undefined, run, runtime);
+  const keeper = keeperWith({}, run, runtime);
   await keeper.check();
   expect([keeper.table.missing, keeper.table.installed[0].fallbacks, keeper.rulesFault]).toEqual([
     ['socket'],
@@ -101,7 +102,7 @@ test.each([
     if (!args.includes('--check')) kernel.table = script;
     return '';
   };
-  const keeper = keeperWith(() => undefined, run, testRuntime());
+  const keeper = keeperWith({}, run, testRuntime());
   await keeper.check();
   expect([kernel.table, keeper.rulesFault]).toEqual([undefined, expect.stringContaining('SIGKILL')]);
   await keeper.check();
@@ -118,7 +119,7 @@ test.each([
   expect([error instanceof Error, error instanceof CommandFailed]).toEqual([true, expected]);
 });
 
-test('nft is started only after a change to some table, or for counters that someone reads', async () => {
+test('nft is started only after a change to some table, and never for the counters', async () => {
   const runtime = testRuntime();
   const kernel = { generation: 1, table: undefined, listings: 0 };
   const run = async (_program, args, script) => {
@@ -126,19 +127,42 @@ test('nft is started only after a change to some table, or for counters that som
     else kernel.listings++;
     return kernel.table ?? Promise.reject(new CommandFailed('No such file or directory'));
   };
-  const keeper = keeperWith(() => kernel.generation, run, runtime);
+  const keeper = keeperWith({ rulesGeneration: () => kernel.generation, packets: () => 7 }, run, runtime);
   keeper.table.takeChange();
   await keeper.check();
   kernel.listings = 0;
   await runtime.clock.advance(60_000);
   await keeper.check();
   expect([kernel.listings, keeper.table.takeChange()]).toEqual([0, false]);
-  for (let scrape = 0; scrape < 10; scrape++) if (keeper.table.expire(4000)) await keeper.check();
-  expect(kernel.listings).toBe(1);
+  keeper.table.recount();
+  expect([kernel.listings, keeper.table.listing.packets.diverted]).toEqual([0, 7]);
   Object.assign(kernel, { table: undefined, generation: kernel.generation + 1 });
   await keeper.check();
   expect(keeper.table.takeChange()).toBe(true);
   expect(kernel.table).toContain('notrack');
+});
+
+test('ip is started only after a change to some link, and a link that went down unnoticed is set up again', async () => {
+  const runtime = testRuntime();
+  const kernel = { generation: 1, flags: ['UP'], commands: [] };
+  const run = async (_program, args, input) => {
+    kernel.commands.push(input ?? args.join(' '));
+    return JSON.stringify([{ ifname: OPTIONS.link, flags: kernel.flags, addr_info: [{ local: '127.0.0.1' }] }]);
+  };
+  const options = { ...OPTIONS, manageLink: true, manageRules: false };
+  const keeper = keeperWith({ linksGeneration: () => kernel.generation }, run, runtime, options);
+  const commandsAfter = async (ms) => {
+    await runtime.clock.advance(ms);
+    await keeper.apply([{ listener: { address: '127.0.0.1', port: 53 }, fallbacks: [] }], NO_FINDINGS);
+    return kernel.commands.splice(0);
+  };
+  await commandsAfter(0);
+  expect(await commandsAfter(60_000)).toEqual([]);
+  kernel.generation++;
+  expect(await commandsAfter(4000)).toHaveLength(1);
+  Object.assign(kernel, { generation: 3, flags: [] });
+  expect(await commandsAfter(4000)).toEqual([]);
+  expect(await commandsAfter(30_000)).toContain('link set nodelocaldns up\n');
 });
 
 test('the lease waits for usable answers, counts a stall, and is waited out on release', async () => {

@@ -8,7 +8,7 @@ import { findLocalPods } from '../../src/host/judge/local-pods.js';
 import { SelfTest } from '../../src/host/judge/self-test.js';
 import { SourceTest } from '../../src/host/judge/source-test.js';
 import { Tracking } from '../../src/host/judge/tracking.js';
-import { readCounters } from '../../src/host/table/table.js';
+import { countEach } from '../../src/host/table/table.js';
 import { testRuntime } from '../support/runtime.js';
 import { at } from '../support/world.js';
 
@@ -23,7 +23,7 @@ describe('blocked pods', () => {
     const pods = new BlockedPods(runtime);
     const look = async (seconds, { marks = [markOf(PODS[0])], clients = [PODS[0]], ...counts } = {}) => {
       await runtime.clock.advance(seconds * 1000);
-      const longer = pods.update({ clients, silent: marks, missed: marks }, { ...readCounters(''), ...counts }, [
+      const longer = pods.update({ clients, silent: marks, missed: marks }, { ...countEach(() => 0), ...counts }, [
         LISTENER,
       ]);
       return longer.map(({ remainingMs }) => Math.floor(remainingMs / 1000));
@@ -112,11 +112,11 @@ describe('on a node where nft is slow', () => {
       return JSON.stringify({ nftables: [{ set: { elem: isListed ? [{ elem: { val, timeout, expires } }] : [] } }] });
     };
     const table = {
-      listing: { rules: '', packets: readCounters('') },
+      listing: { rules: '', packets: countEach(() => 0) },
       installed: [RULE],
       missing: ['nat'],
       options: {},
-      expire: () => true,
+      recount: () => true,
       read: () => sleep(clock, NFT_MS),
       takeChange() {
         const { hasChanged } = node;

@@ -1,4 +1,5 @@
 import { expect, test, vi } from 'vitest';
+import { kernelOf } from '../../src/host/kernel.js';
 import { livingAmong } from '../../src/host/presence.js';
 import { CommandFailed } from '../../src/host/run.js';
 import { NO_FINDINGS, parseInstalledRules } from '../../src/host/table/installed-rules.js';
@@ -19,7 +20,7 @@ test('of two agents only the newer writes the table, for both, and the older tak
     return '';
   };
   const agentWith = (name, rules) => {
-    const keeper = new TableKeeper(name, { notrack: true, clientRate: 0 }, () => undefined, run, testRuntime());
+    const keeper = new TableKeeper(name, { notrack: true, clientRate: 0 }, kernelOf(undefined), run, testRuntime());
     return () => keeper.read().then(() => keeper.write(rules, NO_FINDINGS));
   };
   const installed = () =>
@@ -48,7 +49,7 @@ test('a set that fills while nft cannot list the table is still logged', async (
   const run = vi.fn().mockResolvedValueOnce(listingWith(3));
   run.mockRejectedValueOnce(new Error('timed out')).mockResolvedValueOnce(listingWith(4));
   const runtime = testRuntime();
-  const keeper = new TableKeeper('agent1', { notrack: true, clientRate: 0 }, () => undefined, run, runtime);
+  const keeper = new TableKeeper('agent1', { notrack: true, clientRate: 0 }, kernelOf(undefined), run, runtime);
   await keeper.read();
   await expect(keeper.read()).rejects.toThrow('timed out');
   expect(runtime.logged).toBe('');

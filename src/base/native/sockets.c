@@ -15,10 +15,9 @@
 #include <unistd.h>
 #include <uv.h>
 
-#include <linux/netfilter/nf_tables.h>
-#include <linux/netfilter/nfnetlink.h>
-#include <linux/netlink.h>
 #include <linux/sock_diag.h>
+
+#include "netlink.h"
 
 #define BATCH_SIZE 64
 #define INBOX_SLOT_BYTES 4160
@@ -470,27 +469,27 @@ static napi_value js_close(napi_env env, napi_callback_info info) {
   return outcome(env, close(fd));
 }
 
-// The kernel replies before `send` returns, and puts the generation first among the attributes.
+static napi_value count_or_error(napi_env env, int64_t count) {
+  napi_value result;
+  napi_create_int64(env, count < 0 ? -errno : count, &result);
+  return result;
+}
+
 static napi_value js_rules_generation(napi_env env, napi_callback_info info) {
   (void)info;
-  static int fd = -1;
-  if (fd < 0 && (fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_NETFILTER)) < 0) {
-    return outcome(env, fd);
-  }
-  struct {
-    struct nlmsghdr header;
-    struct nfgenmsg family;
-    struct nlattr attribute;
-    uint32_t generation;
-  } message = {.header = {.nlmsg_len = NLMSG_LENGTH(sizeof(struct nfgenmsg)),
-                          .nlmsg_type = NFNL_SUBSYS_NFTABLES << 8 | NFT_MSG_GETGEN,
-                          .nlmsg_flags = NLM_F_REQUEST}};
-  if (send(fd, &message, message.header.nlmsg_len, 0) < 0 || recv(fd, &message, sizeof message, 0) < 0) {
-    return outcome(env, -1);
-  }
-  bool is_generation = message.header.nlmsg_type == (NFNL_SUBSYS_NFTABLES << 8 | NFT_MSG_NEWGEN) &&
-                       message.attribute.nla_type == NFTA_GEN_ID;
-  return number(env, is_generation ? (int)(ntohl(message.generation) & INT32_MAX) : -EPROTO);
+  return count_or_error(env, rules_generation());
+}
+
+static napi_value js_links_generation(napi_env env, napi_callback_info info) {
+  (void)info;
+  return count_or_error(env, links_generation());
+}
+
+static napi_value js_counted_packets(napi_env env, napi_callback_info info) {
+  ARGUMENTS(2);
+  char names[2][NFT_NAME_BYTES] = {0};
+  for (int index = 0; index < 2; index++) napi_get_value_string_latin1(env, args[index], names[index], NFT_NAME_BYTES, NULL);
+  return count_or_error(env, counted_packets(names[0], names[1]));
 }
 
 // Whenever the kernel doubles a threaded process's table of descriptors, it blocks the caller for 10 ms or more.
@@ -528,7 +527,9 @@ NAPI_MODULE_INIT() {
                    {"connect", js_connect},
                    {"send", js_send},
                    {"close", js_close},
-                   {"rulesGeneration", js_rules_generation}};
+                   {"rulesGeneration", js_rules_generation},
+                   {"linksGeneration", js_links_generation},
+                   {"countedPackets", js_counted_packets}};
   for (size_t index = 0; index < sizeof functions / sizeof *functions; index++) {
     napi_value function;
     napi_create_function(env, functions[index].name, NAPI_AUTO_LENGTH, functions[index].function, NULL, &function);

@@ -109,7 +109,7 @@ export class HistoryKeeper {
   async read(request: HistoryRequest): Promise<NodeHistory> {
     const { lapses, recorder } = this;
     if (this.touching.isSet) await within(this.runtime.clock, PATIENCE_MS, this.look());
-    if (lapses?.open) await this.watched.host?.recount();
+    if (lapses?.open) this.watched.host?.recount();
     if (lapses?.open) recorder.history.add({ events: [lapses.counted(lapses.open)] });
     return recorder.read(request);
   }

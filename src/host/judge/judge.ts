@@ -142,8 +142,8 @@ export class Judge {
     // The kernel's own mark ends soon enough for a change that came before it is read.
     if (blocked.paths.length === 0) table.takeChange();
     const marks = await readMarks(this.run, this.families);
-    table.expire(0);
     await table.read();
+    table.recount();
     if (!table.listing) return;
     await table.edit(silencingScript(blocked.update(marks, table.listing.packets, addressesOf(table.installed))));
     // A firewall that drops untracked queries, or a TCP handshake, tells no sender. A byte shows if it is a stateful one.

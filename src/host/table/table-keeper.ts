@@ -1,6 +1,7 @@
 import { familyOf } from '../../base/address.js';
 import type { PodAddress } from '../../pods/pod-names.js';
 import type { Runtime } from '../../telemetry/runtime.js';
+import type { Kernel } from '../kernel.js';
 import { livingAmong } from '../presence.js';
 import { type Run, rethrowUnlessRefused } from '../run.js';
 import {
@@ -16,7 +17,7 @@ import type { Feature } from './rules/features.js';
 import { openingScript } from './rules/gate.js';
 import { type Clearing, renderRuleset } from './rules/ruleset.js';
 import type { RuleOptions } from './rules/vocabulary.js';
-import { applyScript, findMissingFeatures, listTable, type TableListing } from './table.js';
+import { applyScript, countEach, findMissingFeatures, listTable, type TableListing } from './table.js';
 
 /** A module that was missing may since have been installed. */
 const RETRY_MISSING_MS = 600_000;
@@ -39,47 +40,52 @@ export class TableKeeper {
   private opened = '';
   /** The generation that the tables would have if only we had changed them. */
   private accountedFor: number | undefined;
-  private listed: { generation: number | undefined; at: number } | undefined;
+  /** The tables had this generation when ours was last listed. */
+  private listedAsOf: number | undefined;
+  /** Writing the script anew for every check was a tenth of what an idle agent costs. */
+  private rendered = { inputs: '', script: '' };
   /** The count outlasts a failed listing, because a full set is what makes nft slow to list the table. */
   private overflow: number | undefined;
 
-  /** @param generation Differs after any change to any table. It is undefined if that cannot be told. */
   constructor(
     private readonly agent: string,
     readonly options: RuleOptions,
-    private readonly generation: () => number | undefined,
+    private readonly kernel: Kernel,
     private readonly run: Run,
     private readonly runtime: Runtime,
   ) {}
 
-  /** Has the next `read` run nft even if no table has changed, unless it ran within `maxAgeMs`. Tells whether it will. */
-  expire(maxAgeMs: number): boolean {
-    if (this.listed?.generation === undefined || this.runtime.clock.now() - this.listed.at < maxAgeMs) return false;
-    this.listed = undefined;
-    return true;
+  /** Brings the counters up to date, where that needs no nft. Elsewhere every `read` does so. */
+  recount(): void {
+    const { listing, kernel } = this;
+    if (listing) this.take({ ...listing, packets: countEach((name) => kernel.packets(name) ?? listing.packets[name]) });
   }
 
   /** Starting nft would be half of what an idle agent costs, so it is skipped while no table has changed. */
   async read(): Promise<void> {
-    const generation = this.generation();
-    if (generation !== undefined && generation === this.listed?.generation) return;
+    const generation = this.kernel.rulesGeneration();
+    if (generation !== undefined && generation === this.listedAsOf) return;
     try {
-      this.listing = await listTable(this.run);
+      this.take(await listTable(this.run));
     } catch (error) {
       this.listing = undefined;
       throw error;
     } finally {
       this.installed = parseInstalledRules(this.listing?.rules ?? '');
     }
-    const overflow = this.listing?.packets.overflow ?? 0;
+    this.listedAsOf = generation;
+  }
+
+  private take(listing: TableListing | undefined): void {
+    this.listing = listing;
+    const overflow = listing?.packets.overflow ?? 0;
     if (overflow > (this.overflow ?? overflow)) this.runtime.log.limited('WARNING', 'full sets', () => FULL_SET);
     this.overflow = overflow;
-    this.listed = { generation, at: this.runtime.clock.now() };
   }
 
   /** Tells whether anyone else has changed any table since the last call. */
   takeChange(): boolean {
-    const generation = this.generation();
+    const generation = this.kernel.rulesGeneration();
     const hasChanged = generation !== this.accountedFor;
     this.accountedFor = generation;
     return hasChanged;
@@ -106,7 +112,9 @@ export class TableKeeper {
     const rules = withoutRepeats([...own, ...this.adopted]);
 
     const options = { ...this.options, findings };
-    const script = renderRuleset(rules, options);
+    const inputs = JSON.stringify([rules, findings]);
+    if (inputs !== this.rendered.inputs) this.rendered = { inputs, script: renderRuleset(rules, options) };
+    const { script } = this.rendered;
     const intact = listing !== undefined && listing.rules === applied?.rules;
     const mayRetry = this.missing.length > 0 && runtime.clock.now() - (applied?.at ?? 0) >= RETRY_MISSING_MS;
     const gated = gatedBy(rules);

@@ -10,9 +10,12 @@ export interface TableListing {
   readonly packets: PacketCounts;
 }
 
-export function readCounters(listing: string): PacketCounts {
-  const count = (name: Counter) => Number(new RegExp(`counter ${name} \\{\\s*packets (\\d+)`).exec(listing)?.[1] ?? 0);
+export function countEach(count: (name: Counter) => number): PacketCounts {
   return Object.fromEntries(COUNTERS.map((name) => [name, count(name)])) as PacketCounts;
+}
+
+function readCounters(listing: string): PacketCounts {
+  return countEach((name) => Number(new RegExp(`counter ${name} \\{\\s*packets (\\d+)`).exec(listing)?.[1] ?? 0));
 }
 
 /** Returns undefined if there is no table. Only ours is listed, because an older nft can crash on a newer one's sets. */

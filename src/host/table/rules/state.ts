@@ -2,7 +2,8 @@ import type { Family } from '../../../base/address.js';
 
 // The rules remember things between packets in counters, and in sets whose elements expire.
 
-export const TABLE = 'inet neardns';
+export const TABLE_NAME = 'neardns';
+export const TABLE = `inet ${TABLE_NAME}`;
 
 /** A frozen agent must lose the lease within a second, and a throttled one must be able to miss two renewals. */
 export const LEASE_MS = 850;
