@@ -1,5 +1,7 @@
 import { hash } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
 import { quickHash } from '../base/digest.js';
+import { memoize } from '../base/memoize.js';
 import { labelsBelow, type Name } from '../wire/name.js';
 
 // A subject is a part of the cluster that answers depend on: a namespace, a Service, or a group of addresses.
@@ -23,6 +25,9 @@ export function addressKey(address: string): string {
 export function subjectOf(key: string): number {
   return Number.parseInt(hash('sha256', key).slice(0, 12), 16);
 }
+
+/** Search lists end in the same few labels again and again, so an agent seldom needs the hash. */
+export const recentSubjectOf = memoize<string, number>(subjectOf, new LRUCache<string, number>({ max: 512 }));
 
 /** The subjects that must all exist for a name in the cluster domain to exist; 'never' if it cannot in any cluster. */
 export function prerequisitesOf(name: Name, domain: Name): string[] | 'never' {

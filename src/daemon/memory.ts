@@ -1,6 +1,6 @@
 import { statfs } from 'node:fs/promises';
-import { PerformanceObserver } from 'node:perf_hooks';
 import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8';
+import { type Clock, TICK_MS } from '../base/clock.js';
 import { KIB, MIB } from '../base/units.js';
 import type { AuditSpec } from '../history/audit.js';
 
@@ -19,7 +19,6 @@ const AUDIT_BYTES = { fixed: 12 * MIB, perLine: KIB };
 /** A filter's list that has been replaced stays in memory until the next full collection. */
 const LISTS_WITH_GARBAGE = 1.5;
 const TMPFS_MAGIC = 0x01021994;
-const HAS_MAGLEV = Number.parseInt(process.versions.node, 10) >= 22;
 
 /**
  * The cache gets a third of the spare memory. The heap also holds garbage until it is collected, and the rest is for the
@@ -52,8 +51,6 @@ export async function savedCacheBytes(directory: string, limit = Number.POSITIVE
 export function restrainHeap(limit: number | undefined): void {
   setFlagsFromString('--semi-space-growth-factor=1');
   setFlagsFromString('--optimize-for-size');
-  // The start runs its code only once. `compileSooner` brings this compiler back.
-  if (HAS_MAGLEV) setFlagsFromString('--no-maglev');
   // Waking other threads costs more than they save on so small a young generation.
   setFlagsFromString('--no-parallel-scavenge');
   // After a burst, V8 may decide to allocate every miss in the old generation for good. That cost 40% more CPU for each.
@@ -65,7 +62,7 @@ export function restrainHeap(limit: number | undefined): void {
  * Lets the young generation grow a little on a busy node. Each collection copies every miss in flight, so with the
  * smallest one a stream of misses spends a third of its time on that. A quiet node keeps the memory instead.
  */
-export function governYoungGeneration(isBusy: () => boolean): void {
+export function governYoungGeneration(isBusy: () => boolean, clock: Clock): void {
   const size = (): number =>
     getHeapSpaceStatistics().find(({ space_name }) => space_name === 'new_space')?.space_size ?? 0;
   let growing = false;
@@ -76,12 +73,5 @@ export function governYoungGeneration(isBusy: () => boolean): void {
     growing = mayGrow;
   };
   govern();
-  new PerformanceObserver(govern).observe({ entryTypes: ['gc'] });
-}
-
-export function compileSooner(): void {
-  if (!HAS_MAGLEV) return;
-  setFlagsFromString('--maglev');
-  setFlagsFromString('--invocation-count-for-maglev=30');
-  setFlagsFromString('--minimum-invocations-after-ic-update=30');
+  clock.every(TICK_MS, govern);
 }

@@ -5,8 +5,9 @@ import { claimForNodeService, refuseBesideNodeService } from '../host/sole-owner
 import type { Settings } from '../plan/settings.js';
 import { Metrics } from '../telemetry/metrics.js';
 import { reportPanic } from '../telemetry/runtime.js';
+import { compileSooner } from './compilers.js';
 import { Daemon } from './daemon.js';
-import { compileSooner, governYoungGeneration } from './memory.js';
+import { governYoungGeneration } from './memory.js';
 import { openPlatform } from './platform.js';
 import { reportToSystemd } from './systemd.js';
 
@@ -58,7 +59,7 @@ export async function serve(settings: Settings): Promise<void> {
   try {
     // A process with a record engine always counts as busy, because it has a whole cluster to load.
     const hasEngine = settings.role === 'resolver' || settings.embedded;
-    governYoungGeneration(() => hasEngine || daemon.applier.store.size > BUSY_CACHE_ENTRIES);
+    governYoungGeneration(() => hasEngine || daemon.applier.store.size > BUSY_CACHE_ENTRIES, clock);
     await daemon.start();
     compileSooner();
     const stopReporting = nodeService ? await reportToSystemd(daemon, runtime) : undefined;

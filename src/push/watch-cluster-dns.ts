@@ -1,5 +1,5 @@
 import type { Cancel, Clock } from '../base/clock.js';
-import { type StampTable, serviceKey, subjectOf } from '../cluster/subjects.js';
+import { recentSubjectOf, type StampTable, serviceKey } from '../cluster/subjects.js';
 import type { ServerDiscovery } from '../destinations/server-discovery.js';
 import { labelsOf } from '../wire/name.js';
 
@@ -9,7 +9,9 @@ const CHECK_MS = 1000;
 export function watchClusterDns(list: ServerDiscovery, table: StampTable, clock: Clock): Cancel {
   let seen = '';
   return clock.every(CHECK_MS, () => {
-    const subjects = list.serviceNames.map(labelsOf).map(([name, namespace]) => subjectOf(serviceKey(namespace, name)));
+    const subjects = list.serviceNames
+      .map(labelsOf)
+      .map(([name, namespace]) => recentSubjectOf(serviceKey(namespace, name)));
     const digests = subjects.map((subject) => table.digestOf(subject)).join();
     if (digests !== seen) list.expectChange();
     seen = digests;

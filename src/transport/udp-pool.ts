@@ -16,6 +16,8 @@ const LIFETIME_MS = 1000;
 /** Queries that follow each other this closely share a port, so that they leave in one system call. */
 const BURST_MS = 1;
 
+const MAX_SPARES = 32;
+
 const EXHAUSTED = new Error('too many queries are waiting for upstreams');
 
 interface UdpQuery {
@@ -44,6 +46,10 @@ interface Port {
  */
 export class UdpPool implements Transport {
   private readonly ports = new Array<Port | undefined>(POOL_SIZE).fill(undefined);
+  /** These ports are opened ahead and together, because opening one for a waiting query took 6% of a miss's CPU. */
+  private spares: Port[] = [];
+  /** The pool has needed this many new ports since the last sweep. */
+  private needed = 0;
   private latest: Port | undefined = undefined;
   private burstEndsAt = 0;
   /** Old ports are closed together. A timer for each woke the agent for every other miss. */
@@ -65,12 +71,18 @@ export class UdpPool implements Transport {
   }
 
   close(): void {
+    this.needed = 0;
     this.sweep(Number.POSITIVE_INFINITY);
   }
 
   private sweep(now: number): void {
     for (const port of this.ports) if (port && now >= port.retireAt) this.retire(port);
-    if (!this.usable(now)) this.sweeper.clear();
+    // A spare that has waited gives way to a new one, so that a forger has no time to find it.
+    for (const port of this.spares) this.retire(port);
+    const count = Math.min(this.needed, MAX_SPARES);
+    this.spares = Array.from({ length: count }, () => this.open(now, false)).filter((port) => port !== undefined);
+    this.needed = 0;
+    if (!this.usable(now) && this.spares.length === 0) this.sweeper.clear();
   }
 
   private usable(now: number): Port | undefined {
@@ -84,7 +96,10 @@ export class UdpPool implements Transport {
     const drawn = this.ports[index];
     if (!isUsable(drawn, now)) {
       if (drawn) this.retire(drawn);
-      this.ports[index] = this.open(now, !this.usable(now));
+      this.needed++;
+      const spare = this.spares.pop();
+      if (spare && !isUsable(spare, now)) this.retire(spare);
+      this.ports[index] = isUsable(spare, now) ? spare : this.open(now, !this.usable(now));
       this.sweeper.repeat(TICK_MS, () => this.sweep(this.clock.now()));
     }
     this.latest = this.ports[index] ?? this.usable(now);

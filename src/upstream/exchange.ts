@@ -1,5 +1,6 @@
-import { type Clock, Timer } from '../base/clock.js';
+import type { Cancel, Clock } from '../base/clock.js';
 import { appended, NONE } from '../base/lists.js';
+import type { Place, Waiter, WaitingLine } from '../base/waiting-line.js';
 import type { MetricValue } from '../telemetry/metrics.js';
 import type { SendBudget } from '../transport/transport.js';
 import { isConclusive, MIN_UDP_BYTES, RCODE_MASK } from '../wire/protocol.js';
@@ -50,11 +51,17 @@ export interface ExchangeResult {
   readonly late?: Promise<ExchangeResult | undefined> | undefined;
 }
 
-interface ExchangePlan {
-  /** The upstreams are asked in this order. There is at least one. */
-  readonly upstreams: readonly Upstream[];
-  /** The upstreams from this index on are members of cluster DNS. Behind other upstreams, they are the last resort. */
-  readonly firstMember: number;
+/** What a client wants to know, and how it can take the reply. */
+export interface Lookup {
+  readonly request: Request;
+  readonly clientUdpSize: number;
+  /** The client has asked for nothing that needs EDNS. */
+  readonly isPlain: boolean;
+  done(result: ExchangeResult): void;
+}
+
+/** These are the same for all the exchanges of one forward. */
+export interface ExchangeRules {
   /**
    * Members pass a query on to the same servers, so only this many sends may arrive at all of them together. As the
    * last resort they get one, after each upstream before them has had this many.
@@ -62,17 +69,27 @@ interface ExchangePlan {
   readonly sends: number;
   /** Whether an earlier upstream's view wins over a later one's. Otherwise the first reply wins. */
   readonly ranked: boolean;
-  /** Whether to pass over the upstreams that are down. */
-  readonly skipsDown: boolean;
-  readonly request: Request;
-  readonly protocol: Protocol;
-  readonly clientUdpSize: number;
-  readonly isPlain: boolean;
   readonly failover: readonly number[];
   readonly timeoutMs: number;
   readonly lateSlots: LateSlots;
+  /** An exchange waits here for its first reply. The line's delay is `firstWaitMs`. */
+  readonly firstWait: WaitingLine;
+  readonly clock: Clock;
   onSilence(upstream: Upstream): void;
-  done(result: ExchangeResult): void;
+}
+
+/** The first silence is noted on time, even where nothing is due to be sent then. */
+export const firstWaitMs = (timeoutMs: number): number => Math.min(NEXT_UPSTREAM_MS, timeoutMs);
+
+/** Whom one exchange asks, and how. */
+interface Course {
+  /** The upstreams are asked in this order. There is at least one. */
+  readonly upstreams: readonly Upstream[];
+  /** The upstreams from this index on are members of cluster DNS. Behind other upstreams, they are the last resort. */
+  readonly firstMember: number;
+  /** Whether to pass over the upstreams that are down. */
+  readonly skipsDown: boolean;
+  readonly protocol: Protocol;
 }
 
 /** One upstream's part in an exchange. */
@@ -122,36 +139,42 @@ function close(leg: Leg): void {
 }
 
 /** Gets one reply from a list of upstreams. Silence brings in the next one while the earlier ones may still answer. */
-export class Exchange {
+export class Exchange implements Waiter {
   private legs: readonly Leg[] = NONE;
   private readonly deadline: number;
   private nextIndex = 0;
   private nextAt = 0;
-  private readonly timer = new Timer(this.clock);
+  private readonly place: Place;
+  private stopTimer: Cancel | undefined = undefined;
   /** The exchange ends with this reply or reason if nothing better comes. */
   private fallback: Reply | string | undefined = undefined;
   /** The exchange has this function only while, though done, it waits for a late reply. */
   private settleLate: ((result: ExchangeResult | undefined) => void) | undefined = undefined;
 
   constructor(
-    private readonly plan: ExchangePlan,
-    private readonly clock: Clock,
+    private readonly lookup: Lookup,
+    private readonly course: Course,
+    private readonly rules: ExchangeRules,
   ) {
-    const now = clock.now();
-    this.deadline = now + plan.timeoutMs;
+    const now = rules.clock.now();
+    this.deadline = now + rules.timeoutMs;
+    this.place = rules.firstWait.join(this, now);
     this.askNext(now);
-    // The first silence is noted on time, even where nothing is due to be sent then.
-    this.wake(now, now + NEXT_UPSTREAM_MS);
   }
 
   cancel(): void {
-    this.timer.clear();
+    this.stopWaiting();
     for (const leg of this.legs) close(leg);
+  }
+
+  wake(dueAt: number): void {
+    this.advance(Math.max(this.rules.clock.now(), dueAt));
   }
 
   /** Asks the next upstream that is up, and any before it that are due a trial. */
   private askNext(now: number): void {
-    const { upstreams, skipsDown, firstMember, sends, protocol } = this.plan;
+    const { upstreams, skipsDown, firstMember, protocol } = this.course;
+    const { sends, timeoutMs } = this.rules;
     while (this.nextIndex < upstreams.length) {
       const isMember = this.nextIndex >= firstMember;
       const upstream = upstreams[this.nextIndex++];
@@ -180,15 +203,15 @@ export class Exchange {
       if (!isTrial) break;
     }
     // A repeat mends most silences, so the last resort waits for it.
-    const repeatedAt = this.deadline - this.plan.timeoutMs + (sends - 1) * REPEAT_MS;
+    const repeatedAt = this.deadline - timeoutMs + (sends - 1) * REPEAT_MS;
     const from = this.nextIndex === firstMember ? Math.max(now, repeatedAt) : now;
     this.nextAt = this.nextIndex < upstreams.length ? from + NEXT_UPSTREAM_MS : Number.POSITIVE_INFINITY;
   }
 
   private send(leg: Leg): void {
-    const { clientUdpSize, isPlain } = this.plan;
-    const request = leg.isMember && isPlain ? plain(this.plan.request) : this.plan.request;
-    leg.protocol = leg.upstream.usable(this.plan.protocol);
+    const { clientUdpSize, isPlain } = this.lookup;
+    const request = leg.isMember && isPlain ? plain(this.lookup.request) : this.lookup.request;
+    leg.protocol = leg.upstream.usable(this.course.protocol);
     const { repeats: repeat, budget, protocol } = leg;
     const query: Attempt = new Attempt({ request, protocol, clientUdpSize, repeat, budget }, leg.upstream, (result) => {
       leg.queries = leg.queries.length === 1 ? NONE : leg.queries.filter((other) => other !== query);
@@ -207,20 +230,20 @@ export class Exchange {
   }
 
   private isLastResort(leg: Leg): boolean {
-    return leg.isMember && this.plan.firstMember > 0;
+    return leg.isMember && this.course.firstMember > 0;
   }
 
   /** An error from the last resort must not end the wait for the upstreams before it. */
   private failsOver(leg: Leg, { message }: Reply): boolean {
     const rcode = message.flags & RCODE_MASK;
-    return this.isLastResort(leg) ? !isConclusive(rcode) : this.plan.failover.includes(rcode);
+    return this.isLastResort(leg) ? !isConclusive(rcode) : this.rules.failover.includes(rcode);
   }
 
   /** Once enough sends have arrived at cluster DNS, its silence or its error is that of the servers behind it. */
   private isSpent(now: number): boolean {
     let arrived = 0;
     for (const leg of this.legs) if (leg.isMember) arrived += arrivals(leg, now);
-    return arrived >= (this.plan.firstMember === 0 ? this.plan.sends : 1);
+    return arrived >= (this.course.firstMember === 0 ? this.rules.sends : 1);
   }
 
   private hasNext(now: number): boolean {
@@ -242,11 +265,11 @@ export class Exchange {
       if (leg.reply) this.endLateWait({ reply: leg.reply, provisional: this.isProvisional(leg) });
       else if (!this.legs.some(isOpen)) this.endLateWait(undefined);
     } else if (leg.reply && this.legs.length === 1) {
-      this.timer.clear();
-      this.plan.done({ reply: leg.reply, provisional: this.isProvisional(leg) });
+      this.stopWaiting();
+      this.lookup.done({ reply: leg.reply, provisional: this.isProvisional(leg) });
     } else {
       if (!leg.reply && leg === this.legs.at(-1)) this.nextAt = 0;
-      this.advance(this.clock.now());
+      this.advance(this.rules.clock.now());
     }
   }
 
@@ -254,7 +277,7 @@ export class Exchange {
   private advance(now: number): void {
     const timedOut = now >= this.deadline;
     const best = this.legs.find(({ reply }) => reply);
-    const rivals = !best ? this.legs : this.plan.ranked ? this.legs.slice(0, this.legs.indexOf(best)) : [];
+    const rivals = !best ? this.legs : this.rules.ranked ? this.legs.slice(0, this.legs.indexOf(best)) : [];
     for (const leg of rivals) if (isOpen(leg) && !leg.isTrial) this.chase(leg, now);
     if (!best && !timedOut && now >= this.nextAt && this.hasNext(now)) this.askNext(now);
     if (best?.reply) {
@@ -262,7 +285,7 @@ export class Exchange {
       const awaited = this.isLastResort(best) ? NONE : rivals.filter((leg) => this.isAwaited(leg, now));
       const recheckAt = Math.min(now + RECHECK_MS, ...awaited.map(({ patientUntil }) => patientUntil));
       if (timedOut || awaited.length === 0) this.finish(best.reply, this.isProvisional(best), rivals);
-      else this.wake(now, recheckAt);
+      else this.sleepUntil(recheckAt, now);
       return;
     }
     const open = this.legs.filter(isOpen);
@@ -272,7 +295,7 @@ export class Exchange {
       // A send that is overdue is being held back, and may be freed when a member proves to be dead.
       const dueAt = this.nextDueAt();
       const recheckAt = now + RECHECK_MS;
-      this.wake(now, dueAt <= now ? recheckAt : Math.min(dueAt, hasReply ? recheckAt : this.deadline));
+      this.sleepUntil(dueAt <= now ? recheckAt : Math.min(dueAt, hasReply ? recheckAt : this.deadline), now);
       return;
     }
     const silent = open.map(({ upstream }) => upstream.label).join(', ');
@@ -281,18 +304,18 @@ export class Exchange {
   }
 
   private isAwaited(leg: Leg, now: number): boolean {
-    const wentDown = this.plan.skipsDown && !leg.isTrial && leg.upstream.health.down;
+    const wentDown = this.course.skipsDown && !leg.isTrial && leg.upstream.health.down;
     return isOpen(leg) && now < leg.patientUntil && !wentDown;
   }
 
   private isProvisional(leg: Leg): boolean {
-    return this.plan.ranked && leg.upstream !== this.plan.upstreams[0];
+    return this.rules.ranked && leg.upstream !== this.course.upstreams[0];
   }
 
   /** Reports a leg's silence, and repeats its query when that is due. */
   private chase(leg: Leg, now: number): void {
     const passed = (markMs: number): boolean => leg.chasedAt < leg.askedAt + markMs && now >= leg.askedAt + markMs;
-    if (passed(NEXT_UPSTREAM_MS) || passed(PATIENCE_MS)) this.plan.onSilence(leg.upstream);
+    if (passed(NEXT_UPSTREAM_MS) || passed(PATIENCE_MS)) this.rules.onSilence(leg.upstream);
     if (passed(NEXT_UPSTREAM_MS)) leg.presumedLostAt = now + NEXT_UPSTREAM_MS;
     if (passed(PATIENCE_MS)) leg.upstream.health.onSilenceSince(leg.askedAt);
     leg.chasedAt = now;
@@ -313,20 +336,30 @@ export class Exchange {
     return dueAt;
   }
 
-  private wake(now: number, at: number): void {
+  private sleepUntil(at: number, now: number): void {
     const dueAt = Math.min(at, this.deadline);
     // Whole milliseconds let Node keep all these timers in a few lists. Its timers may fire a little early.
-    this.timer.set(Math.max(Math.round(dueAt - now), 0), () => this.advance(Math.max(this.clock.now(), dueAt)));
+    this.wait(Math.max(Math.round(dueAt - now), 0), () => this.wake(dueAt));
+  }
+
+  private wait(delayMs: number, action: () => void): void {
+    this.stopWaiting();
+    this.stopTimer = this.rules.clock.after(delayMs, action);
+  }
+
+  private stopWaiting(): void {
+    this.place.leave();
+    this.stopTimer?.();
   }
 
   /** @param better The legs whose reply, if it still came, would be better than this one. */
   private finish(reply: Reply | string, provisional: boolean, better: readonly Leg[]): void {
-    const { plan } = this;
+    const { lookup, rules } = this;
     // A trial's reply is also worth waiting for because it brings its upstream back.
     const kept = this.legs.filter((leg) => isOpen(leg) && (better.includes(leg) || leg.isTrial));
-    if (kept.length === 0 || !plan.lateSlots.take()) {
+    if (kept.length === 0 || !rules.lateSlots.take()) {
       this.cancel();
-      plan.done({ reply, provisional });
+      lookup.done({ reply, provisional });
       return;
     }
     for (const leg of this.legs) if (!kept.includes(leg)) close(leg);
@@ -336,17 +369,17 @@ export class Exchange {
       leg.queries = leg.queries.slice(0, 1);
     }
     this.legs = kept;
-    const leftMs = Math.ceil(this.deadline + LATE_MS - this.clock.now());
-    this.timer.set(leftMs, () => this.endLateWait(undefined));
+    const leftMs = Math.ceil(this.deadline + LATE_MS - this.rules.clock.now());
+    this.wait(leftMs, () => this.endLateWait(undefined));
     const late = new Promise<ExchangeResult | undefined>((resolve) => {
       this.settleLate = resolve;
     });
-    plan.done({ reply, provisional, late: better.some(isOpen) ? late : undefined });
+    lookup.done({ reply, provisional, late: better.some(isOpen) ? late : undefined });
   }
 
   private endLateWait(result: ExchangeResult | undefined): void {
     this.cancel();
-    this.plan.lateSlots.release();
+    this.rules.lateSlots.release();
     this.settleLate?.(result);
   }
 }

@@ -1,10 +1,10 @@
+import { WaitingLine } from '../base/waiting-line.js';
 import type { ForwardConfig } from '../config/model.js';
 import type { MetricValue } from '../telemetry/metrics.js';
 import { overflowCounter, type Runtime } from '../telemetry/runtime.js';
 import type { Name } from '../wire/name.js';
 import type { Protocol } from '../wire/query.js';
-import type { Request } from '../wire/request.js';
-import { Exchange, type ExchangeResult, LateSlots } from './exchange.js';
+import { Exchange, type ExchangeRules, firstWaitMs, LateSlots, type Lookup } from './exchange.js';
 import { isReturningProbe, LoopGuard, type LoopProbes } from './loop.js';
 import type { Upstream } from './upstream.js';
 
@@ -18,13 +18,6 @@ interface GroupOptions {
   readonly sends: number;
 }
 
-interface ClientLimits {
-  readonly protocol: Protocol;
-  readonly udpSize: number;
-  /** The client has asked for nothing that needs EDNS. */
-  readonly isPlain: boolean;
-}
-
 export class UpstreamGroup {
   private upstreams: readonly Upstream[] = [];
   private lastResort: readonly Upstream[] = [];
@@ -33,17 +26,26 @@ export class UpstreamGroup {
   private turn = 0;
   private readonly guard: LoopGuard | undefined;
   private readonly allDown: MetricValue;
-  private readonly lateSlots: LateSlots;
+  private readonly rules: ExchangeRules;
 
   constructor(
     private readonly options: GroupOptions,
-    private readonly runtime: Runtime,
+    runtime: Runtime,
   ) {
-    const { loopZone, config, probes } = options;
+    const { loopZone, config, probes, sends, timeoutMs } = options;
     this.guard = loopZone
       ? new LoopGuard(loopZone, config.transport === 'tcp' ? 'tcp' : 'udp', probes, runtime)
       : undefined;
-    this.lateSlots = new LateSlots(overflowCounter(runtime.metrics, 'late_replies'));
+    this.rules = {
+      sends,
+      ranked: config.policy === 'sequential',
+      failover: config.failover,
+      timeoutMs,
+      lateSlots: new LateSlots(overflowCounter(runtime.metrics, 'late_replies')),
+      firstWait: new WaitingLine(firstWaitMs(timeoutMs), runtime.clock),
+      clock: runtime.clock,
+      onSilence: (upstream) => this.onSilence(upstream),
+    };
     this.allDown = runtime.metrics.counter(
       'coredns_forward_healthcheck_broken_total',
       'Queries that found every upstream down.',
@@ -77,47 +79,34 @@ export class UpstreamGroup {
   }
 
   /** Returns the query in flight, or at once the reason why nobody can be asked. */
-  ask(request: Request, client: ClientLimits, done: (result: ExchangeResult) => void): Exchange | string {
-    const { config, timeoutMs, toClusterDns, sends } = this.options;
+  ask(lookup: Lookup, clientProtocol: Protocol): Exchange | string {
+    const { config, toClusterDns } = this.options;
     const { lastResort } = this;
     const usable = this.guard?.looping.size
       ? this.upstreams.filter((upstream) => !this.guard?.looping.has(upstream))
       : this.upstreams;
     if (usable.length + lastResort.length === 0)
       return this.upstreams.length === 0 ? 'there is no upstream' : 'every upstream loops back to us';
-    const protocol = config.transport === 'client' ? client.protocol : config.transport;
+    const protocol = config.transport === 'client' ? clientProtocol : config.transport;
     const ownAreDown = usable.every(isDown);
     if (ownAreDown) this.allDown.value++;
     const allDown = ownAreDown && lastResort.every(isDown);
     if (allDown && config.failFast) {
-      for (const upstream of usable) if (upstream.health.takeTrial() !== undefined) upstream.test(request, protocol);
+      for (const upstream of usable)
+        if (upstream.health.takeTrial() !== undefined) upstream.test(lookup.request, protocol);
       return 'every upstream is down';
     }
     const ordered = this.inOrder(usable);
-    const plan = {
-      upstreams: ordered === this.upstreams ? this.all : [...ordered, ...lastResort],
-      firstMember: toClusterDns ? 0 : usable.length,
-      sends,
-      ranked: config.policy === 'sequential',
-      skipsDown: !allDown,
-      request,
-      protocol,
-      clientUdpSize: client.udpSize,
-      isPlain: client.isPlain,
-      failover: config.failover,
-      timeoutMs,
-      lateSlots: this.lateSlots,
-      onSilence: this.onSilence,
-      done,
-    };
-    return new Exchange(plan, this.runtime.clock);
+    const upstreams = ordered === this.upstreams ? this.all : [...ordered, ...lastResort];
+    const firstMember = toClusterDns ? 0 : usable.length;
+    return new Exchange(lookup, { upstreams, firstMember, skipsDown: !allDown, protocol }, this.rules);
   }
 
-  private readonly onSilence = (upstream: Upstream): void => {
+  private onSilence(upstream: Upstream): void {
     upstream.health.suspect();
     // A looped query joins its own flight and is never answered, so a loop that forms later looks like silence.
     if (this.upstreams.includes(upstream)) this.guard?.probe(upstream);
-  };
+  }
 
   private inOrder(upstreams: readonly Upstream[]): readonly Upstream[] {
     const { policy } = this.options.config;

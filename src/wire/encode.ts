@@ -115,3 +115,10 @@ export function encodeMessage(message: Message): Bytes {
   put16(buffer, 10, encoder.section(message.opt ? [...message.additional, message.opt] : message.additional));
   return buffer.toString('latin1', 0, encoder.at);
 }
+
+/** Writes one record without compression, so that it can stand anywhere in a message. */
+export function encodeRecord(record: ResourceRecord): Bytes {
+  const encoder = new Encoder();
+  encoder.section([record]);
+  return buffer.toString('latin1', HEADER_BYTES, encoder.at);
+}

@@ -134,6 +134,12 @@ export class Query {
     return { name: this.spelledName, type: this.type, class: this.class };
   }
 
+  /** The question as the client sent it. */
+  get questionBytes(): Bytes {
+    const start = this.start + HEADER_BYTES;
+    return this.packet.toString('latin1', start, start + this.nameBytes + QUESTION_TAIL_BYTES);
+  }
+
   /** Whether `bytes` has this question's folded name, type and class at the place where a message holds them. */
   matchesQuestionOf(bytes: Bytes): boolean {
     const { packet, start } = this;

@@ -1,8 +1,9 @@
 import type { FairShare, Slot } from '../../base/fair-share.js';
+import type { MaybeAsync } from '../../base/maybe-async.js';
 import type { ForwardConfig } from '../../config/model.js';
 import type { SubscriptionState } from '../../push/subscription.js';
 import type { Metrics } from '../../telemetry/metrics.js';
-import type { ExchangeResult } from '../../upstream/exchange.js';
+import type { Exchange, ExchangeResult, Lookup } from '../../upstream/exchange.js';
 import type { UpstreamGroup } from '../../upstream/group.js';
 import { type Answer, failure, makeAnswer, mapSections, PROVISIONAL_TTL } from '../../wire/answer.js';
 import { withRelevantAnswers } from '../../wire/chain.js';
@@ -73,23 +74,76 @@ function readResult(request: Request, { reply, provisional }: ExchangeResult): A
   return answer;
 }
 
-function toAnswer(
-  request: Request,
-  result: ExchangeResult,
-  state: SubscriptionState | undefined,
-  clusterDomain: Name | undefined,
-): Answer {
-  const answer = readResult(request, result);
-  if (state === 'connecting') answer.stamps = UNSTAMPED;
-  // No chain of trust leads to the cluster domain, so asking again with AD would bring nothing new.
-  if (answer.weakened && clusterDomain && isWithin(request.question.name, clusterDomain)) answer.weakened = false;
-  return answer;
+/** One query from its slot under `maxConcurrent` to its answer. */
+class Forwarded implements Lookup, Slot {
+  readonly request: Request;
+  readonly clientUdpSize: number;
+  readonly isPlain: boolean;
+  readonly client: string;
+  link: Slot['link'] = undefined;
+  private readonly state: SubscriptionState | undefined;
+  private readonly exchange: Exchange | string;
+
+  constructor(
+    query: Query,
+    private readonly options: ForwardOptions,
+    private readonly refuse: () => Answer,
+    private readonly resolve: (answer: MaybeAsync<Answer>) => void,
+  ) {
+    const { group, slots, subscription, isJudged, maxUdpSize = MAX_UDP_BYTES } = options;
+    const { dnssecOk, udpSize, client } = query;
+    const state = subscription?.state;
+    this.state = state;
+    this.client = client.address;
+    this.request = {
+      question: query.spelledQuestion,
+      edns: true,
+      udpSize: Math.min(OWN_UDP_BYTES, maxUdpSize),
+      dnssecOk,
+      authenticData: true,
+      needsAuthenticData: query.authenticData,
+      checkingDisabled: query.checkingDisabled,
+      noRecursion: !query.recursionDesired,
+      // Any other server might hand our private option on, or refuse it.
+      wantsStamps: state === 'current' || state === 'behind' || (isJudged && state !== undefined),
+    };
+    this.clientUdpSize = Math.min(client.protocol === 'tcp' ? LARGE_UDP_BYTES : udpSize, maxUdpSize);
+    this.isPlain = udpSize <= MIN_UDP_BYTES && !dnssecOk;
+    this.exchange = group.ask(this, client.protocol);
+    if (typeof this.exchange === 'string') resolve(failure(Rcode.SERVFAIL, 'forward', this.exchange));
+    else slots.take(this);
+  }
+
+  done(result: ExchangeResult): void {
+    this.options.slots.release(this);
+    try {
+      const answer = this.toAnswer(result);
+      // Nobody may be waiting for the late answer, so a fault in it must not become an unhandled rejection.
+      answer.late = result.late?.then((late) => late && this.toAnswer(late)).catch(() => undefined);
+      this.resolve(answer);
+    } catch (error) {
+      this.resolve(Promise.reject(error));
+    }
+  }
+
+  evict(): void {
+    if (typeof this.exchange !== 'string') this.exchange.cancel();
+    this.resolve(this.refuse());
+  }
+
+  private toAnswer(result: ExchangeResult): Answer {
+    const { request } = this;
+    const domain = this.options.subscription?.domain;
+    const answer = readResult(request, result);
+    if (this.state === 'connecting') answer.stamps = UNSTAMPED;
+    // No chain of trust leads to the cluster domain, so asking again with AD would bring nothing new.
+    if (answer.weakened && domain && isWithin(request.question.name, domain)) answer.weakened = false;
+    return answer;
+  }
 }
 
 export function forwardStage(options: ForwardOptions): Stage {
-  const { config, group, slots, subscription, isJudged, hasNext, maxUdpSize = MAX_UDP_BYTES, metrics } = options;
-  const domain = subscription?.domain;
-  const udpSize = Math.min(OWN_UDP_BYTES, maxUdpSize);
+  const { config, group, slots, hasNext, metrics } = options;
   const rejects = metrics.counter(
     'coredns_forward_max_concurrent_rejects_total',
     'Queries refused because too many were in flight.',
@@ -103,60 +157,11 @@ export function forwardStage(options: ForwardOptions): Stage {
     config.next.includes(answer.rcode) ||
     (config.nextOnNodata && answer.rcode === Rcode.NOERROR && answer.answerCount === 0);
 
-  const ask = (query: Query, client: string): Promise<Answer> =>
-    new Promise((resolve, reject) => {
-      const { dnssecOk } = query;
-      const { protocol } = query.client;
-      const state = subscription?.state;
-      // Any other server might hand our private option on, or refuse it.
-      const wantsStamps = state === 'current' || state === 'behind' || (isJudged && state !== undefined);
-      const request = {
-        question: query.spelledQuestion,
-        edns: true,
-        udpSize,
-        dnssecOk,
-        authenticData: true,
-        needsAuthenticData: query.authenticData,
-        checkingDisabled: query.checkingDisabled,
-        noRecursion: !query.recursionDesired,
-        wantsStamps,
-      };
-      const clientSize = Math.min(protocol === 'tcp' ? LARGE_UDP_BYTES : query.udpSize, maxUdpSize);
-      const isPlain = query.udpSize <= MIN_UDP_BYTES && !dnssecOk;
-      const asked = group.ask(request, { protocol, udpSize: clientSize, isPlain }, (result) => {
-        slots.release(slot);
-        try {
-          const answer = toAnswer(request, result, state, domain);
-          // Nobody may be waiting for the late answer, so a fault in it must not become an unhandled rejection.
-          answer.late = result.late
-            ?.then((late) => late && toAnswer(request, late, state, domain))
-            .catch(() => undefined);
-          resolve(answer);
-        } catch (error) {
-          reject(error);
-        }
-      });
-      if (typeof asked === 'string') {
-        resolve(failure(Rcode.SERVFAIL, 'forward', asked));
-        return;
-      }
-      const slot: Slot = {
-        client,
-        link: undefined,
-        evict() {
-          asked.cancel();
-          resolve(refuse());
-        },
-      };
-      slots.take(slot);
-    });
-
   return (next) => (query) => {
     if (!isWithin(query.name, config.from) || isWithinAny(query.name, config.except)) return next(query);
     if (query.type === Type.HINFO && group.isReturningProbe(query.name)) return failure(Rcode.REFUSED, 'loop');
-    const client = query.client.address;
-    if (!slots.makeRoom(client)) return refuse();
-    const answer = ask(query, client);
+    if (!slots.makeRoom(query.client.address)) return refuse();
+    const answer = new Promise<Answer>((resolve) => new Forwarded(query, options, refuse, resolve));
     return hasNext ? answer.then((first) => (passesOn(first) ? next(query) : first)) : answer;
   };
 }
