@@ -24,7 +24,7 @@ async function fill({ pod }: Running): Promise<void> {
   await runLoad(pod, LISTENER, queryFile(pod.lab, everydayQueries(1000)), { count: 20_000, ...LOAD_CPU });
 }
 
-export async function throughSave({ node, pod, process: { stateDir } }: Running, queries: string[]): Promise<number> {
+async function throughSave({ node, pod, process: { stateDir } }: Running, queries: string[]): Promise<number> {
   const file = queryFile(pod.lab, queries);
   const load = startLoad(pod, LISTENER, file, { rate: 1000, seconds: ROUND_SECONDS, ...LOAD_CPU });
   await sleep(500);

@@ -12,6 +12,7 @@ export const TOOLS = ['ip', 'nft', 'dig', 'cc', 'taskset', 'coredns', 'node24'];
 const MISSES = { rate: 100, count: 200 };
 /** Each lookup is eight queries. */
 const LOOKUPS = { perSecond: 50, count: 50 };
+const FIRST_MINUTE_ROUNDS = 6;
 const MIXED = { rate: 1000, seconds: 2 };
 
 /** Counts the DNS messages that the node's own programs send out of it. A TCP segment without data is none. */
@@ -36,7 +37,7 @@ async function lookups(server: Running, round: number) {
   const sent = (await sentBy(server)) - before;
   return {
     '`getaddrinfo` of a new outside name, µs': cold,
-    'The same: packets that leave the node': sent / LOOKUPS.count,
+    'The same: queries that leave the node': sent / LOOKUPS.count,
     '`getaddrinfo` of a cached outside name, µs': await lookUp(server, () => `www.site${round}-0.example`),
   };
 }
@@ -48,6 +49,11 @@ export async function offer({ pod, cpuGroup }: Running, queries: string[], setti
   const load = await runLoad(pod, LISTENER, file, { ...settings, ...LOAD_CPU });
   if (load.wrong > 0) throw new Error(`${load.wrong} wrong answers`);
   return { ...load, cpuMicros: (1e6 * (cpuGroup.cpuSeconds - before)) / load.answered };
+}
+
+async function firstMinute(server: Running) {
+  const { cpuMicros } = await offer(server, [MISS], { ...MISSES, count: (60 * MISSES.rate) / FIRST_MINUTE_ROUNDS });
+  return { 'The same, in the first minute of misses: CPU for each, µs': cpuMicros };
 }
 
 async function outsideMisses(server: Running) {
@@ -80,10 +86,12 @@ export async function run(lab: Lab, options: Options): Promise<Figures> {
   const servers = await startInstalled(lab, installedStarts(options));
   for (const { node } of Object.values(servers)) await node.nft(COUNTER);
   // The lowest rate is measured first, so that nothing has warmed the agent for it.
+  const first = await takeTurns(servers, FIRST_MINUTE_ROUNDS, firstMinute);
   const outside = await takeTurns(servers, options.rounds, outsideMisses);
   const results = {
     ...(await takeTurns(servers, options.rounds, lookups)),
     ...outside,
+    ...first,
     ...(await takeTurns(servers, options.rounds, clusterMisses)),
     ...(await takeTurns(servers, options.rounds, mixed)),
   };

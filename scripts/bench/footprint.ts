@@ -11,15 +11,15 @@ import { comparisonTable, takeTurns } from './turns.js';
 export const TOOLS = ['ip', 'nft', 'dig', 'cc', 'taskset', 'coredns', 'node24'];
 
 const IDLE_SECONDS = 30;
-const POLL_MS = 5;
+const PATIENCE_MS = 5;
 
 /** Runs in the pod. A fallback may answer first, but only an agent has an additional record for the health check. */
 export async function timeOfFirstAnswer(isAgent: boolean): Promise<number> {
   const hasAnswered = async () => {
-    const reply = await ask(LISTENER, 'health-check.localdns.local', 'A', { timeoutMs: POLL_MS });
+    const reply = await ask(LISTENER, 'health-check.localdns.local', 'A', { timeoutMs: PATIENCE_MS });
     return isAgent ? reply.additional?.length : reply.rcode !== 'NO REPLY';
   };
-  await until('the first answer', hasAnswered, 20_000, POLL_MS);
+  await until('the first answer', hasAnswered, 20_000, 1);
   return Date.now();
 }
 

@@ -119,6 +119,17 @@ test.each([
   expect([error instanceof Error, error instanceof CommandFailed]).toEqual([true, expected]);
 });
 
+test('a program gets its input, and each way in which it fails is named', async () => {
+  const input = 'ä\n'.repeat(100_000);
+  expect(await runCommand('cat', [], input)).toBe(input.trimEnd());
+  await expect(runCommand('sh', ['-c', 'echo Operation not permitted >&2; exit 1'], input)).rejects.toThrow(
+    /exit 1: Operation not permitted \(this needs root/,
+  );
+  await expect(runCommand('false', [])).rejects.toThrow('false: it ended with status 1');
+  await expect(runCommand('/nonexistent', [], input)).rejects.toMatchObject({ notInstalled: true });
+  await expect(runCommand('/etc/passwd', [])).rejects.toThrow('EACCES');
+});
+
 test('nft is started only after a change to some table, and never for the counters', async () => {
   const runtime = testRuntime();
   const kernel = { generation: 1, table: undefined, listings: 0 };

@@ -5,16 +5,21 @@ import { EXTERNAL } from '../../scripts/bundle/packages.js';
 import { withNewNft } from '../../scripts/lab/debian.js';
 import { Host } from '../../scripts/lab/lab.js';
 import { Namespace } from '../../scripts/lab/netns.js';
+import { VERSION } from '../../src/base/package.js';
 import { sharedLab } from '../support/servers.js';
 
 const lab = sharedLab();
 const root = lab.directory();
 const layers = [];
+const environment = [];
 
 beforeAll(async () => {
   const archive = lab.directory();
   await lab.run(['tar', '-xf', inject('archives')[0], '-C', archive]);
-  for (const name of JSON.parse(readFileSync(join(archive, 'manifest.json'), 'utf8'))[0].Layers) {
+  const json = (name) => JSON.parse(readFileSync(join(archive, name), 'utf8'));
+  const [{ Config, Layers }] = json('manifest.json');
+  environment.push(...json(Config).config.Env);
+  for (const name of Layers) {
     const layer = join(archive, name);
     layers.push({ bytes: statSync(layer).size, listing: await lab.run(['tar', '-xvvf', layer, '-C', root]) });
   }
@@ -74,4 +79,13 @@ test('every library that is loaded on demand is in the image', async () => {
   const script = `for (const name of ${JSON.stringify(EXTERNAL)}) require('/app/node_modules/' + name);
     console.log(typeof require('/app/dist/bin/kube-config.cjs').KubeConfig, typeof require('/app/build/sockets.node').bind);`;
   expect(await container().image.run(['node', '-e', script])).toBe('function function');
+});
+
+test("V8 accepts the code cache under the image's own options, and the program runs without it under others", async () => {
+  const script = `process.argv.push('neardns', '--version');
+    console.log(require('/app/dist/bin/cached.cjs').script.cachedDataRejected);`;
+  const start = (...more) => container().image.run(['env', ...environment, ...more, 'node', '-e', script]);
+  expect(environment).toContainEqual(expect.stringMatching(/^NODE_OPTIONS=--max-semi-space-size/));
+  expect((await start()).split('\n')).toEqual(['false', VERSION]);
+  expect((await start('NODE_OPTIONS=--max-semi-space-size=4')).split('\n')).toEqual(['true', VERSION]);
 });

@@ -52,6 +52,24 @@ test('queries that are not in one burst are spread over many ports', () => {
   expect(sockets.length).toBeGreaterThan(100);
 });
 
+test('at a steady rate, ports are opened ahead of their queries, live no longer for that, and go when it ends', async () => {
+  const { clock, sockets, open, ask } = poolOf();
+  let openedWhileAsking = 0;
+  for (let index = 0; index < 500; index++) {
+    await clock.advance(10);
+    const before = sockets.length;
+    ask(`n${index}`).cancel();
+    openedWhileAsking += sockets.length - before;
+  }
+  const used = sockets.filter(({ sent }) => sent.length > 0);
+  expect(openedWhileAsking).toBeLessThan(used.length / 2);
+  expect(used.filter(({ sent, openedAt }) => sent[0].at > openedAt + 250 || sent.at(-1).at >= openedAt + 1000)).toEqual(
+    [],
+  );
+  await clock.advance(1250);
+  expect([open().length, clock.timers.size]).toEqual([0, 0]);
+});
+
 test('a reply needs the port, the ID and the question of its own query', () => {
   const { clock, sockets, ignored, ask } = poolOf();
   const [a, b] = [ask('a'), ask('b')];
