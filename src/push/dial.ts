@@ -1,5 +1,5 @@
-import { connect } from 'node:net';
 import type { Endpoint } from '../base/address.js';
+import { connectTcp } from '../transport/connect.js';
 import { FrameReader, frame } from '../wire/framing.js';
 import type { Dial } from './subscription.js';
 
@@ -8,8 +8,7 @@ export function tcpDial(present: () => readonly Endpoint[]): Dial {
   let turn = 0;
   return (greeting, onMessage, onClose) => {
     const servers = present();
-    const { address, port } = servers[turn++ % servers.length];
-    const socket = connect({ host: address, port, noDelay: true });
+    const socket = connectTcp(servers[turn++ % servers.length]);
     const reader = new FrameReader();
     socket.write(frame(greeting), 'latin1');
     socket.on('data', (chunk: Buffer) => {

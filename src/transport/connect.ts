@@ -1,12 +1,29 @@
 import { X509Certificate } from 'node:crypto';
 import { connect, type Socket } from 'node:net';
 import type * as Tls from 'node:tls';
+import type { Endpoint } from '../base/address.js';
 import { messageOf, OperatorError } from '../base/errors.js';
 import { require } from '../base/package.js';
+import { KIB } from '../base/units.js';
 import type { FileSnapshot } from '../config/files.js';
 import type { Server, TlsFiles } from '../config/model.js';
 
 export type TlsSnapshots = { readonly [Part in keyof TlsFiles]?: FileSnapshot | undefined };
+
+const received = Buffer.allocUnsafeSlow(64 * KIB);
+
+/**
+ * Opens a connection whose data comes only as `data` events, and cannot be paused. Node would allocate 64 KiB for each
+ * read and pass it through a stream, which took a tenth of the CPU for a miss over TCP.
+ */
+export function connectTcp({ address, port }: Endpoint): Socket {
+  const callback = (length: number): boolean => {
+    socket.emit('data', Buffer.from(received.subarray(0, length)));
+    return true;
+  };
+  const socket = connect({ host: address, port, noDelay: true, onread: { buffer: received, callback } });
+  return socket;
+}
 
 function secureContextOf({ ca, cert, key }: TlsSnapshots): Tls.SecureContext {
   const tls: typeof Tls = require('node:tls');
@@ -25,11 +42,11 @@ function secureContextOf({ ca, cert, key }: TlsSnapshots): Tls.SecureContext {
 
 /** Returns how to open a stream to the server. A bad TLS file throws now, so that it refuses the configuration. */
 export function connector(server: Server, files: TlsSnapshots): () => Socket {
-  const target = { host: server.address, port: server.port, noDelay: true };
-  if (!server.tls) return () => connect(target);
+  if (!server.tls) return () => connectTcp(server);
   const tls: typeof Tls = require('node:tls');
   const options = {
-    ...target,
+    host: server.address,
+    port: server.port,
     secureContext: secureContextOf(files),
     servername: server.tls.serverName,
     ...(server.tls.https && { ALPNProtocols: ['h2'] }),

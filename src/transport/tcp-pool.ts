@@ -133,8 +133,9 @@ export class TcpPool implements Transport {
     job.sentAt = now;
     job.checks = 0;
     job.copies = appended(job.copies, connection);
+    // Nothing can hold up a query that has an accepted connection to itself. Checking on it took a tenth of its CPU.
+    if (!connection.accepted || !connection.idle) this.checker.repeat(CHECK_MS, () => this.check());
     connection.send(job);
-    this.checker.repeat(CHECK_MS, () => this.check());
   }
 
   /**
