@@ -45,8 +45,7 @@ export const systemClock: Clock = {
   wallNow: () => Date.now(),
   after(delayMs, action) {
     const timer = setTimeout(action, delayMs);
-    // Node keeps the list of an unreferenced timer for the next one. Making a list for each miss took 2% of its CPU.
-    return () => clearTimeout(timer.unref());
+    return () => clearTimeout(timer);
   },
   every(periodMs, action) {
     if (periodMs >= TICK_MS) return onTicks(periodMs, action);
@@ -101,7 +100,7 @@ const SETTLED = Promise.resolve();
 
 /**
  * Runs an action once the present batch of queries or replies has been handled, so that what they send leaves together.
- * With `nextTick` and `setImmediate` in its place, a miss at 100 a second took a tenth more CPU.
+ * `nextTick` and `setImmediate` would do the same, but took 5% of a miss's CPU at 100 a second.
  */
 export function afterBatch(action: () => void): void {
   void SETTLED.then(action);

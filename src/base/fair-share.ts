@@ -1,3 +1,5 @@
+import { RingMember } from './ring.js';
+
 /** One held slot. `evict` is called if it is given to another client. */
 export interface Slot {
   readonly client: string;
@@ -10,20 +12,17 @@ export interface Slot {
  * A link is a slot's place in its client's ring, oldest first. With a Set in place of the ring, a miss costs about
  * 2% more CPU.
  */
-class Link {
-  older: Link = this;
-  newer: Link = this;
+class Link extends RingMember {
   /** In the link that heads a ring, this counts the others. */
   size = 0;
 
   constructor(
     readonly slot: Slot | undefined,
     readonly head: Link | undefined,
-  ) {}
+  ) {
+    super();
+  }
 }
-
-/** Empty rings stay for their clients' next slots, because a Map is rebuilt after every few deletions. */
-const KEPT_RINGS = 256;
 
 /**
  * A fixed number of slots shared by clients. One client may hold them all. At the limit, a quiet client is still
@@ -32,8 +31,6 @@ const KEPT_RINGS = 256;
 export class FairShare<Held extends Slot = Slot> {
   private readonly rings = new Map<string, Link>();
   private total = 0;
-  /** This many rings hold a slot. */
-  private clients = 0;
 
   constructor(private readonly limit: number) {}
 
@@ -46,7 +43,7 @@ export class FairShare<Held extends Slot = Slot> {
     if (this.total < this.limit) return true;
     const own = this.rings.get(client)?.size ?? 0;
     // A client at or above the average is the noisy one; refusing it must not cost a scan.
-    if (own * this.clients >= this.total) return false;
+    if (own * this.rings.size >= this.total) return false;
     let largest: Link | undefined;
     for (const ring of this.rings.values()) if (ring.size > (largest?.size ?? own + 1)) largest = ring;
     const oldest = largest?.newer.slot;
@@ -63,16 +60,12 @@ export class FairShare<Held extends Slot = Slot> {
   take(slot: Held): void {
     let head = this.rings.get(slot.client);
     if (!head) {
-      if (this.rings.size >= 2 * this.clients + KEPT_RINGS) this.forgetEmptyRings();
       head = new Link(undefined, undefined);
       this.rings.set(slot.client, head);
     }
     const link = new Link(slot, head);
-    link.older = head.older;
-    link.newer = head;
-    head.older.newer = link;
-    head.older = link;
-    if (head.size++ === 0) this.clients++;
+    link.joinAsNewest(head);
+    head.size++;
     slot.link = link;
     this.total++;
   }
@@ -82,15 +75,8 @@ export class FairShare<Held extends Slot = Slot> {
     const { link } = slot;
     if (!link?.head) return;
     slot.link = undefined;
-    link.older.newer = link.newer;
-    link.newer.older = link.older;
-    link.older = link;
-    link.newer = link;
-    if (--link.head.size === 0) this.clients--;
+    link.leave();
+    if (--link.head.size === 0) this.rings.delete(slot.client);
     this.total--;
-  }
-
-  private forgetEmptyRings(): void {
-    for (const [client, { size }] of this.rings) if (size === 0) this.rings.delete(client);
   }
 }

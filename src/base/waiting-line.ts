@@ -1,24 +1,16 @@
 import { type Clock, Timer } from './clock.js';
+import { RingMember } from './ring.js';
 
 export interface Waiter {
   wake(dueAt: number): void;
 }
 
-/** A place in a ring, oldest first. Leaving twice is harmless. */
-export class Place {
-  older: Place = this;
-  newer: Place = this;
-
+export class Place extends RingMember {
   constructor(
     readonly waiter: Waiter | undefined,
     readonly dueAt: number,
-  ) {}
-
-  leave(): void {
-    this.older.newer = this.newer;
-    this.newer.older = this.older;
-    this.older = this;
-    this.newer = this;
+  ) {
+    super();
   }
 }
 
@@ -36,12 +28,8 @@ export class WaitingLine {
   ) {}
 
   join(waiter: Waiter, now: number): Place {
-    const { head } = this;
     const place = new Place(waiter, now + this.delayMs);
-    place.older = head.older;
-    place.newer = head;
-    head.older.newer = place;
-    head.older = place;
+    place.joinAsNewest(this.head);
     if (!this.timer.isSet) this.sleep(now);
     return place;
   }

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 // This is the image's way to start neardns.cjs. V8 takes the start's code from a cache that the image's build has made,
-// which saves a quarter of the time to the first answer. A cache of another Node or other options is ignored.
+// which saves a fifth of the time to the first answer. A cache of another Node or other options is ignored.
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Script } from 'node:vm';
@@ -14,6 +14,6 @@ export const script = new Script(`(function (require, __filename) { //${readFile
   filename,
   ...(existsSync(CACHE) && { cachedData: readFileSync(CACHE) }),
 });
-// Node's own cache of these modules is lost when the program changes V8's flags. Loading them first saves 25 ms.
+// Node's own cache of these modules is lost when the program changes V8's flags. Loading them first saves about 30 ms.
 for (const name of ['child_process', 'crypto', 'dgram', 'fs/promises', 'http', 'os']) require(`node:${name}`);
 script.runInThisContext()(require, filename);

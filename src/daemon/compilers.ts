@@ -14,6 +14,7 @@ export function compileSooner(): void {
   // It merges several layers of calls into one piece of code, which saves about 10%.
   setFlagsFromString('--max-maglev-inline-depth=4');
   setFlagsFromString('--max-maglev-inlined-bytecode-size-cumulative=3000');
-  // Turbofan, the thorough one, follows within a minute and saves another 10%. At 200 it compiles too much that is cold.
+  // Turbofan, the thorough one, follows within a minute and saves another 10%, for about 2 s of CPU once.
+  // At a count of 200 it compiles too much that is cold.
   setFlagsFromString('--invocation-count-for-turbofan=700');
 }

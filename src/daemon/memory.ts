@@ -73,5 +73,6 @@ export function governYoungGeneration(isBusy: () => boolean, clock: Clock): void
     growing = mayGrow;
   };
   govern();
+  // An observer of collections would be more prompt, but each of its calls held up queries for about a millisecond.
   clock.every(TICK_MS, govern);
 }

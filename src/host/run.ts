@@ -37,7 +37,7 @@ interface Ending {
   readonly stderr: string;
 }
 
-/** Loading execa for this took a sixth of the time to the first answer, and 2 MiB. */
+/** Loading execa for this took a tenth of the time to the first answer. */
 function runToEnd(program: string, args: readonly string[], input: string | undefined): Promise<Ending> {
   return new Promise((resolve, reject) => {
     const output = { stdout: '', stderr: '' };

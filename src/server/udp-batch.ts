@@ -113,6 +113,7 @@ export class BatchUdpListener implements UdpListener, Outlet {
   );
   private readonly backlog = new BacklogShares();
   private readonly spares = spareSockets<number>((spare) => this.native.close(spare));
+  /** Working these bytes out for each renewal of the lease was 3% of an idle agent's CPU. */
   private readonly ownBytes = addressBytes(this.endpoint);
   private readonly isIpv6: boolean;
   private readonly dropped: Record<'malformed' | 'portZero' | 'backlog' | 'unsent', MetricValue>;

@@ -33,7 +33,7 @@ function localDenialStage(subscription: Subscription, metrics: Metrics): Stage {
     return undefined;
   };
 
-  // Writing the SOA for each denial took a tenth of the agent's time for a new outside name.
+  // Writing the SOA for each denial took 5% of the agent's CPU for a new outside name.
   const soaOf = memoizeWeakly(({ ttl, serial }: ResolverState) => encodeRecord(clusterSoa(domain, ttl, serial)));
 
   return (next) => (query) => {

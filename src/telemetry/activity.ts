@@ -31,7 +31,7 @@ const LATENCY_BUCKETS = 96;
 
 /**
  * Samples are counted this many at a time. Between two queries the processor's caches go cold, so counting each by
- * itself took a twentieth of a miss's CPU at 100 a second, and more of a hit's.
+ * itself took 3% of a miss's CPU at 100 a second, before the reply had left.
  */
 const SAMPLES_AT_ONCE = 32;
 

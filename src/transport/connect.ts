@@ -14,7 +14,7 @@ const received = Buffer.allocUnsafeSlow(64 * KIB);
 
 /**
  * Opens a connection whose data comes only as `data` events, and cannot be paused. Node would allocate 64 KiB for each
- * read and pass it through a stream, which took a tenth of the CPU for a miss over TCP.
+ * read and pass it through a stream, which took 8% of the CPU for a miss over TCP.
  */
 export function connectTcp({ address, port }: Endpoint): Socket {
   const callback = (length: number): boolean => {

@@ -133,7 +133,7 @@ export class TcpPool implements Transport {
     job.sentAt = now;
     job.checks = 0;
     job.copies = appended(job.copies, connection);
-    // Nothing can hold up a query that has an accepted connection to itself. Checking on it took a tenth of its CPU.
+    // Nothing can hold up a query that has an accepted connection to itself. A check would be one more wake-up for it.
     if (!connection.accepted || !connection.idle) this.checker.repeat(CHECK_MS, () => this.check());
     connection.send(job);
   }

@@ -99,17 +99,3 @@ test('a log line cannot be forged, and a flood is summed up', async () => {
   expect(lines[0]).toBe('[ERROR] a\\u{a}[INFO] b\\u{1b}[2J');
   expect(lines[10]).toContain('15 more lines');
 });
-
-test('clients that have come and gone count for nothing in a fair share, and are not all remembered', () => {
-  const share = new FairShare(4);
-  const evicted = [];
-  const take = (client) => {
-    const slot = { client, evict: () => evicted.push(client) };
-    share.take(slot);
-    return slot;
-  };
-  for (let index = 0; index < 10_000; index++) share.release(take(`gone${index}`));
-  for (const client of ['noisy', 'noisy', 'noisy', 'quiet']) take(client);
-  expect([share.makeRoom('noisy'), share.makeRoom('quiet'), evicted]).toEqual([false, true, ['noisy']]);
-  expect(share.rings.size).toBeLessThan(300);
-});

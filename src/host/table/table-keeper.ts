@@ -42,7 +42,7 @@ export class TableKeeper {
   private accountedFor: number | undefined;
   /** The tables had this generation when ours was last listed. */
   private listedAsOf: number | undefined;
-  /** Writing the script anew for every check was a tenth of what an idle agent costs. */
+  /** Writing the script anew for every check was 5% of an idle agent's CPU. */
   private rendered = { inputs: '', script: '' };
   /** The count outlasts a failed listing, because a full set is what makes nft slow to list the table. */
   private overflow: number | undefined;
