@@ -14,7 +14,6 @@ import { everydayQueries } from './workloads.js';
 export const TOOLS = ['ip', 'nft', 'dig', 'cc', 'taskset', 'busybox', 'coredns', 'node24'];
 
 const RATES = [10, 100, 1000, 5000, 20_000];
-/** The last rate fills the cache in this time. */
 const RATE_SECONDS = 60;
 const REQUESTS = [SHIPPED.millicores, 200, 500];
 const SATURATED = { rate: 200, seconds: 3 };
