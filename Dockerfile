@@ -16,7 +16,7 @@ COPY scripts scripts
 COPY src src
 # Without VERSION, the program reports the version in package.json.
 ARG VERSION
-# The code cache holds only for the options with which it was made.
+# V8 may refuse a code cache that was made with other options.
 ARG IMAGE_NODE_OPTIONS
 RUN npm run build && { test -z "${VERSION}" || npm pkg set version="${VERSION}"; } \
   && NODE_OPTIONS="${IMAGE_NODE_OPTIONS}" node --import tsx scripts/image/app-layer.ts /layers/app

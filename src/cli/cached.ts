@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 // This is the image's way to start neardns.cjs. V8 takes the start's code from a cache that the image's build has made,
-// which saves a fifth of the time to the first answer. A cache of another Node or other options is ignored.
+// which saves a fifth of the time to the first answer. V8 ignores a cache that does not suit its version or flags.
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Script } from 'node:vm';

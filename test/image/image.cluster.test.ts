@@ -81,11 +81,11 @@ test('every library that is loaded on demand is in the image', async () => {
   expect(await container().image.run(['node', '-e', script])).toBe('function function');
 });
 
-test("V8 accepts the code cache under the image's own options, and the program runs without it under others", async () => {
+test("V8 accepts the code cache under the image's own options, and the program runs where V8 refuses it", async () => {
   const script = `process.argv.push('neardns', '--version');
     console.log(require('/app/dist/bin/cached.cjs').script.cachedDataRejected);`;
-  const start = (...more) => container().image.run(['env', ...environment, ...more, 'node', '-e', script]);
+  const start = (...flags) => container().image.run(['env', ...environment, 'node', ...flags, '-e', script]);
   expect(environment).toContainEqual(expect.stringMatching(/^NODE_OPTIONS=--max-semi-space-size/));
   expect((await start()).split('\n')).toEqual(['false', VERSION]);
-  expect((await start('NODE_OPTIONS=--max-semi-space-size=4')).split('\n')).toEqual(['true', VERSION]);
+  expect((await start('--no-lazy')).split('\n')).toEqual(['true', VERSION]);
 });
