@@ -62,6 +62,10 @@ const CONDA_FORGE: Record<string, string> = {
   coredns: 'coredns',
   helm: 'kubernetes-helm',
   java: 'openjdk',
+  zsh: 'zsh',
+  fish: 'fish',
+  actionlint: 'actionlint',
+  shellcheck: 'shellcheck',
 };
 
 const path = (process.env.PATH ?? '').split(delimiter);

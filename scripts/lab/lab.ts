@@ -109,7 +109,7 @@ export class Process {
     // No peer may find a real cluster or a proxy through the environment. The image trusts no extra authority, and
     // reading this machine's can triple the time that Node takes to start.
     const inherited = Object.entries(process.env).filter(
-      ([name]) => !/^(NEARDNS_|KUBE|NODE_LOCAL_|NODE_EXTRA_CA_CERTS$|(https?|all)_proxy$)/i.test(name),
+      ([name]) => !/^(NEARDNS_|KUBE|NODE_LOCAL_|NODE_EXTRA_CA_CERTS$|COLUMNS$|(https?|all)_proxy$)/i.test(name),
     );
     const { leader, end } = spawnGroup(command, 'pipe', { cwd, env: { ...Object.fromEntries(inherited), ...env } });
     this.child = leader as ChildProcessWithoutNullStreams;

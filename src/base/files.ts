@@ -4,6 +4,8 @@ import { decodePieces, decodeText } from './text.js';
 import { KIB, MIB } from './units.js';
 
 export const MISSING_FILE = 'no such file';
+/** This path stands for standard input. /dev/stdin would not do, because it cannot be opened when the input is a socket. */
+export const STDIN = '<stdin>';
 
 const REASONS = new Map([
   ['ENOENT', MISSING_FILE],
@@ -52,23 +54,34 @@ export function sizeFault(path: string, maxBytes: number): string | undefined {
   return sizeOf(path) > maxBytes ? tooLarge(maxBytes) : undefined;
 }
 
+function readToEnd(descriptor: number, maxBytes: number): string {
+  const { size } = fstatSync(descriptor);
+  if (size > maxBytes) throw new Error(tooLarge(maxBytes));
+  const chunkSize = Math.min(maxBytes, size || 64 * KIB) + 1;
+  const chunks: Buffer[] = [];
+  for (let total = 0; total <= maxBytes; ) {
+    const chunk = Buffer.allocUnsafe(chunkSize);
+    const length = readSync(descriptor, chunk);
+    if (length === 0) return checked(decodeText(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks)));
+    chunks.push(chunk.subarray(0, length));
+    total += length;
+  }
+  throw new Error(tooLarge(maxBytes));
+}
+
+/** Standard input can be read only once, so its text is kept for a second reader. */
+let stdinText: string | undefined;
+
 /** Reads a text file of bounded size. The bound holds for pipes and devices too. */
 export function readText(path: string, maxBytes: number): string {
   let descriptor: number | undefined;
   try {
-    descriptor = openSync(path, constants.O_RDONLY);
-    const { size } = fstatSync(descriptor);
-    if (size > maxBytes) throw new Error(tooLarge(maxBytes));
-    const chunkSize = Math.min(maxBytes, size || 64 * KIB) + 1;
-    const chunks: Buffer[] = [];
-    for (let total = 0; total <= maxBytes; ) {
-      const chunk = Buffer.allocUnsafe(chunkSize);
-      const length = readSync(descriptor, chunk);
-      if (length === 0) return checked(decodeText(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks)));
-      chunks.push(chunk.subarray(0, length));
-      total += length;
+    if (path === STDIN) {
+      stdinText ??= readToEnd(0, maxBytes);
+      return stdinText;
     }
-    throw new Error(tooLarge(maxBytes));
+    descriptor = openSync(path, constants.O_RDONLY);
+    return readToEnd(descriptor, maxBytes);
   } catch (error) {
     throw unreadable(path, error);
   } finally {
@@ -80,7 +93,7 @@ export function readText(path: string, maxBytes: number): string {
 export async function* readPieces(path: string, maxBytes: number): AsyncGenerator<string> {
   try {
     if (sizeOf(path) > maxBytes) throw new Error(tooLarge(maxBytes));
-    const chunks = createReadStream(path, { end: maxBytes });
+    const chunks = createReadStream(path, { end: maxBytes, ...(path === STDIN && { fd: 0 }) });
     for await (const piece of decodePieces(chunks)) yield checked(piece);
     if (chunks.bytesRead > maxBytes) throw new Error(tooLarge(maxBytes));
   } catch (error) {

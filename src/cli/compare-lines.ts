@@ -7,7 +7,8 @@ import type { Saving } from '../diagnose/compare/savings.js';
 import type { Unchecked } from '../diagnose/report.js';
 import { withoutDot } from '../wire/name.js';
 import { nodeLines, skippedLines } from './fleet/lines.js';
-import { milliseconds, paint, section, table } from './output.js';
+import { table } from './layout.js';
+import { milliseconds, paint, section } from './output.js';
 
 export interface CompareReport {
   readonly same: boolean;

@@ -9,6 +9,8 @@ export interface Flag<T = unknown> {
   readonly short?: string;
   readonly help: string;
   readonly read?: read.Reader<T>;
+  /** kubectl's spelling of the same setting, which has no variable. */
+  readonly alias?: Flag<T>;
 }
 
 export type FlagTable = Readonly<Record<string, Flag>>;
@@ -21,7 +23,11 @@ export type Values<Table extends FlagTable> = {
 const value = <T>(usage: string, reader: read.Reader<T>, help: string) => ({ usage, help, read: reader });
 const toggle = (usage: string, help: string) => ({ usage, help });
 
-export const json = toggle('--json', 'print JSON');
+export const json = {
+  ...toggle('--json', 'the same as -o json'),
+  alias: { ...value('--output <FORMAT>', read.isJsonFormat, 'text or json (default: text)'), short: '-o' },
+};
+const namespace = (help: string) => ({ ...value('--namespace <NS>', read.label, help), short: '-n' });
 export const stateDir = value(
   '--state-dir <DIR>',
   read.path,
@@ -48,8 +54,12 @@ export const FOLLOW_FLAGS = {
   ),
 };
 const link = value('--interface <NAME>', read.linkName, 'the link that holds our addresses (default: nodelocaldns)');
-const pod = value('--pod <FILE>', read.path, 'a Pod, as YAML or JSON');
-const nodeResolvConf = value('--node-resolv-conf <FILE>', read.text, "the file that kubelet's --resolv-conf names");
+const nodeResolvConf = value(
+  '--node-resolv-conf <FILE>',
+  // Kubelet takes an empty name for no file.
+  (text) => text && read.input(text),
+  "the file that kubelet's --resolv-conf names",
+);
 
 const context = value('--context <NAME>', read.contextName, "use this context (default: the kubeconfig's current one)");
 
@@ -76,6 +86,12 @@ export const FLEET_FLAGS = {
   node: value('--node <NAMES>', read.nodeNames, 'ask the agents of these nodes, through the API server'),
   kubeconfig: value('--kubeconfig <FILE>', read.path, 'use this kubeconfig (default: $KUBECONFIG, or ~/.kube/config)'),
   ...ACCESS_FLAGS,
+};
+
+/** In a command that chooses no pods, `-n` names the namespace of the agents. */
+const NODE_FLAGS = {
+  ...FLEET_FLAGS,
+  agentNamespace: { ...ACCESS_FLAGS.agentNamespace, alias: namespace('the same as --agent-namespace') },
 };
 
 export const SERVER_FLAGS = {
@@ -222,14 +238,14 @@ export const FLAGS = {
     untilEof,
   },
   status: {
-    ...FLEET_FLAGS,
+    ...NODE_FLAGS,
     wait: toggle('--wait', "wait until the configuration's present content is served, and fail if it is refused"),
     timeout: value('--timeout <TIME>', read.duration(100, 86_400_000), 'how long --wait waits (default: 5m)'),
     stateDir,
     json,
   },
   top: {
-    ...FLEET_FLAGS,
+    ...NODE_FLAGS,
     limit: value('--limit <N>', read.whole(1, 200), 'rows in each list (default: 10)'),
     stateDir,
     json,
@@ -237,7 +253,7 @@ export const FLAGS = {
   tail: {
     ...FLEET_FLAGS,
     pod: value('--pod <NAMESPACE/NAME>', read.text, 'only this pod'),
-    namespace: { ...value('--namespace <NS>', read.label, 'only the pods of this namespace'), short: '-n' },
+    namespace: namespace('only the pods of this namespace'),
     client: value('--client <IP>', read.address, 'only this client'),
     name: value('--name <NAME>', read.name, 'only this name and those below it'),
     rcode: value('--rcode <RCODE>', read.rcode, 'only this result, such as SERVFAIL'),
@@ -250,22 +266,19 @@ export const FLAGS = {
     since: value('--since <TIME>', read.since, 'start this long ago, such as 90m, or at this time (default: 24h)'),
     name: value('--name <NAME>', read.name, 'only this name and those below it'),
     pod: value('--pod <NAMESPACE/NAME>', read.text, 'only this pod; a final * matches any ending'),
-    namespace: { ...value('--namespace <NS>', read.label, 'only the pods of this namespace'), short: '-n' },
+    namespace: namespace('only the pods of this namespace'),
     audit: toggle('--audit', 'show the audit log, in place of what went wrong'),
     allowList: toggle('--allow-list', "print the filter's allow list that --namespace has needed, from the audit log"),
     limit: value('--limit <N>', read.whole(1, 100_000), 'rows in each list; --json has all (default: 20)'),
     stateDir,
     json,
   },
-  flush: { ...FLEET_FLAGS, zone: toggle('--zone', 'drop the names below NAME too'), stateDir, json },
+  flush: { ...NODE_FLAGS, zone: toggle('--zone', 'drop the names below NAME too'), stateDir, json },
   explain: {
-    pod: value('--pod <POD>', read.path, 'ask as this pod: NAMESPACE/NAME, on its own node, or a YAML or JSON file'),
-    namespace: {
-      ...value('--namespace <NS>', read.label, 'ask as an ordinary pod in this namespace (default: default)'),
-      short: '-n',
-    },
+    pod: value('--pod <POD>', read.input, 'ask as this pod: NAMESPACE/NAME, on its own node, or a YAML or JSON file'),
+    namespace: namespace('ask as a pod of this namespace (default: default)'),
     node: value('--node <NAME>', read.nodeName, 'make the lookup on this node, through the API server'),
-    resolvConf: value('--resolv-conf <FILE>', read.path, 'ask as a client with this resolv.conf'),
+    resolvConf: value('--resolv-conf <FILE>', read.input, 'ask as a client with this resolv.conf'),
     nodeResolvConf,
     resolver: value(
       '--resolver <KIND>',
@@ -285,11 +298,11 @@ export const FLAGS = {
     json,
   },
   compare: {
-    ...FLEET_FLAGS,
+    ...NODE_FLAGS,
     allNodes: { ...toggle('--all-nodes', 'compare on every node (default: on one node of each pool)'), short: '-A' },
     server: value('--server <ADDR>', read.server, "ask this server (default: the agent's listener for pods)"),
     against: value('--against <ADDR>', read.server, 'expect the answers of this server (default: kube-dns)'),
-    names: value('--names <FILE>', read.path, 'also ask for the names in this list, or in this query log of CoreDNS'),
+    names: value('--names <FILE>', read.input, 'also ask for the names in this list, or in this query log of CoreDNS'),
     ignore: value(
       '--ignore <NAMES>',
       read.names,
@@ -297,12 +310,12 @@ export const FLAGS = {
     ),
     records: value(
       '--records <FILE>',
-      read.path,
+      read.input,
       "take the cluster's objects from this file (default: the API server's)",
     ),
     clusterCorefile: value(
       '--cluster-corefile <FILE>',
-      read.path,
+      read.input,
       'take names from this Corefile, or "none" (default: the cluster\'s)',
     ),
     clusterDomain,
@@ -317,21 +330,28 @@ export const FLAGS = {
   },
   doctor: {
     ...AGENT_FLAGS,
-    ...FLEET_FLAGS,
+    config: { ...AGENT_FLAGS.config, read: read.input },
+    ...NODE_FLAGS,
     only: value('--only <PART>', read.choice(['node', 'cluster'] as const), 'check only the node, or only the cluster'),
     json,
   },
   'resolv-conf': {
-    pod,
+    pod: value('--pod <FILE>', read.input, 'a Pod, as YAML or JSON'),
+    namespace: namespace('the namespace of a Pod that names none (default: default)'),
     nodeResolvConf,
     clusterDns: value('--cluster-dns <ADDRS>', read.servers, "kubelet's clusterDNS"),
     clusterDomain,
     json,
   },
+  version: { json },
+  completion: {},
 } satisfies Record<string, FlagTable>;
 
 export type CommandName = keyof typeof FLAGS;
 export type FlagsOf<Name extends CommandName> = Values<(typeof FLAGS)[Name]>;
+
+/** Lists a flag and its alias. */
+export const spellingsOf = (flag: Flag): Flag[] => (flag.alias ? [flag.alias, flag] : [flag]);
 
 export const longName = ({ usage }: Flag): string => usage.split(' ')[0];
 

@@ -3,6 +3,7 @@ import { VERSION } from '../base/package.js';
 import { quote, suggest } from '../base/text.js';
 import { supportedDirectives } from '../config/corefile/directives.js';
 import { type FlagTable, longName, readValue, type Values, withEnvironment } from './flags.js';
+import * as layout from './layout.js';
 import * as read from './values.js';
 
 /** NodeLocal DNSCache embeds CoreDNS, so both programs have these flags. */
@@ -44,7 +45,15 @@ export function parseGoFlags<Table extends FlagTable>(table: Table, args: readon
 export function printedInformation(flags: Values<typeof COREDNS_FLAGS>, table: FlagTable, title: string): boolean {
   if (flags.help)
     console.log(
-      [title, '', ...Object.values(table).map(({ usage, help }) => `  ${usage.padEnd(32)} ${help}`)].join('\n'),
+      [
+        title,
+        '',
+        ...layout.table(
+          Object.values(table).map(({ usage, help }) => [usage, help]),
+          '  ',
+          layout.helpWidth(),
+        ),
+      ].join('\n'),
     );
   else if (flags.version) console.log(`neardns ${VERSION}`);
   else if (flags.plugins) console.log(supportedDirectives().join('\n'));

@@ -5,7 +5,8 @@ import { nameNodes } from '../fleet/node-groups.js';
 import { type NodeEvent, SUM_KINDS, type SumKind, TROUBLE_KINDS } from '../history/entries.js';
 import { keyOfAsker, totalOf } from '../history/sums.js';
 import { nodeLines, readFromLogLines } from './fleet/lines.js';
-import { paint, section, table } from './output.js';
+import { tableRows } from './layout.js';
+import { paint, section } from './output.js';
 import { clockTime, type Track, timelineLines } from './timeline.js';
 
 interface View {
@@ -48,12 +49,12 @@ function headedTable(headings: readonly string[], rows: readonly string[][], lim
   if (rows.length === 0) return [];
   const shown = rows.slice(0, limit);
   const isUsed = (_: string, column: number): boolean => shown.some((row) => row[column] !== '');
-  const [heading, ...lines] = table(
+  const [heading, ...lines] = tableRows(
     [headings, ...shown].map((row) => row.filter(isUsed)),
     '  ',
   );
   const more = rows.length > limit ? [`  and ${rows.length - limit} more, which --limit or --json shows`] : [];
-  return [paint('dim', heading), ...lines, ...more];
+  return [...heading.map((line) => paint('dim', line)), ...lines.flat(), ...more];
 }
 
 function lookupLines(lookups: readonly Lookup[], limit: number): string[] {

@@ -1,8 +1,8 @@
 #!/usr/bin/env node
 import { codeOf, OperatorError, UsageError } from '../base/errors.js';
 import { memoryLimit } from '../base/limits.js';
-import { printable } from '../base/text.js';
 import { restrainHeap } from '../daemon/memory.js';
+import { printRemark } from './output.js';
 
 // The heap is restrained first, because even loading the program would grow it for good.
 restrainHeap(memoryLimit());
@@ -14,6 +14,9 @@ function hasGoFlag(args: readonly string[], ...names: string[]): boolean {
 }
 
 async function run(args: string[]): Promise<number> {
+  if (args[0] === '__complete') return (await import('./complete.js')).complete(args.slice(1));
+  // kubectl completes a plugin's words by running a program of this name.
+  if (process.argv[1]?.endsWith('/kubectl_complete-neardns')) return (await import('./complete.js')).complete(args);
   if (args[0] === 'node-cache') return (await import('./commands/node-cache.js')).nodeCache(args.slice(1));
   if (hasGoFlag(args, 'localip')) return (await import('./commands/node-cache.js')).nodeCache(args);
   if (hasGoFlag(args, 'conf', 'dns.port', 'plugins') || args[0] === '-version')
@@ -39,6 +42,6 @@ process.stdout.on('error', (error) => {
 run(process.argv.slice(2)).then(exit, (error) => {
   const text =
     error instanceof OperatorError ? error.message : `internal error: ${error instanceof Error ? error.stack : error}`;
-  process.stderr.write(`neardns: ${text.split('\n').map(printable).join('\n')}\n`);
+  printRemark(`neardns: ${text}`);
   exit(error instanceof UsageError ? 2 : 1);
 });

@@ -2,6 +2,7 @@ import { styleText } from 'node:util';
 import type { Status } from '../admin/status.js';
 import { jsonText, printable } from '../base/text.js';
 import { MIB } from '../base/units.js';
+import { widthOf, wrap } from './layout.js';
 
 export type Tone = 'red' | 'yellow' | 'green' | 'dim' | 'bold';
 
@@ -11,22 +12,22 @@ export function paint(tone: Tone | undefined, text: string): string {
   return coloured && tone ? styleText(tone, printable(text)) : printable(text);
 }
 
-export function printLines(lines: readonly string[]): void {
-  process.stdout.write(`${lines.join('\n')}\n`);
+/** A line that is to be pasted is never wrapped. */
+export type Line = string | { readonly verbatim: string };
+
+export function printLines(lines: readonly Line[], stream: NodeJS.WriteStream = process.stdout): void {
+  const width = widthOf(stream);
+  const wrapped = lines.flatMap((line) => (typeof line === 'string' ? wrap(line, width) : line.verbatim));
+  stream.write(wrapped.map((line) => `${line}\n`).join(''));
 }
 
-export function printJson(value: unknown): void {
-  printLines([jsonText(value, 2)]);
+/** Prints what is no part of a command's result on standard error. */
+export function printRemark(text: string): void {
+  printLines(text.split('\n').map(printable), process.stderr);
 }
 
-export function table(rows: readonly (readonly string[])[], indent = ''): string[] {
-  const safe = rows.map((row) => row.map(printable));
-  const widths: number[] = [];
-  for (const row of safe)
-    for (const [column, cell] of row.slice(0, -1).entries())
-      widths[column] = Math.max(widths[column] ?? 0, cell.length);
-  const padded = safe.map((row) => row.map((cell, column) => cell.padEnd(widths[column])));
-  return padded.map((row) => indent + row.join('  ').trimEnd());
+export function printJson(value: unknown, indent = 2): void {
+  printLines([{ verbatim: jsonText(value, indent) }]);
 }
 
 export const section = (title: string, lines: readonly string[]): string[] =>

@@ -2,7 +2,8 @@ import { describeSilentServer } from '../admin/silent-servers.js';
 import type { SilentServer, Status } from '../admin/status.js';
 import { shortHash } from '../base/digest.js';
 import { listSome, plural } from '../base/text.js';
-import { describeUpstream, mebibytes, paint, section, table } from './output.js';
+import { table } from './layout.js';
+import { describeUpstream, mebibytes, paint, section } from './output.js';
 
 type Host = NonNullable<Status['host']>;
 

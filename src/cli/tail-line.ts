@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import type { TailRecord } from '../admin/tail-record.js';
 import { jsonText } from '../base/text.js';
+import { wrap } from './layout.js';
 import { milliseconds, paint, type Tone } from './output.js';
 
 const MAX_ANSWERS_SHOWN = 4;
@@ -29,7 +30,7 @@ let drained: Promise<unknown> | undefined;
 
 /** Waiting for the reader here makes the agent skip events, instead of this process hoarding them. */
 export async function printTailLine(record: TailRecord, asker: string, asJson = false): Promise<void> {
-  if (process.stdout.write(`${asJson ? jsonText(record) : describe(record, asker)}\n`)) return;
+  if (process.stdout.write(`${asJson ? jsonText(record) : wrap(describe(record, asker)).join('\n')}\n`)) return;
   // The streams of many nodes share one listener.
   drained ??= once(process.stdout, 'drain');
   await drained;

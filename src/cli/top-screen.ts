@@ -1,6 +1,7 @@
 import { sleep, systemClock } from '../base/clock.js';
 import type { Ranked } from '../telemetry/top-list.js';
-import { paint, printJson, printLines, section, table } from './output.js';
+import { table, wrap } from './layout.js';
+import { paint, printJson, printLines, section } from './output.js';
 
 type NameLists = Record<'names' | 'failingNames' | 'missingNames', readonly Ranked[]>;
 
@@ -43,8 +44,9 @@ async function showLive<Report>(view: TopView<Report>, first: Report, limit: num
   try {
     for (let report = first; ; report = await view.fetch()) {
       let rows = limit;
-      while (rows > 1 && view.describe(report, rows).length >= (stdout.rows || 40)) rows--;
-      stdout.write(`${SCREEN.clear}${view.describe(report, rows).join('\n')}\n${paint('dim', 'q quits')}`);
+      const screen = (): string[] => view.describe(report, rows).flatMap((line) => wrap(line));
+      while (rows > 1 && screen().length >= (stdout.rows || 40)) rows--;
+      stdout.write(`${SCREEN.clear}${screen().join('\n')}\n${paint('dim', 'q quits')}`);
       await sleep(systemClock, view.pauseMs(report));
     }
   } finally {

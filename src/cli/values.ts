@@ -1,5 +1,6 @@
 import { canonicalIp, type Endpoint, formatEndpoint, isWildcard, parseEndpoint } from '../base/address.js';
 import { UsageError } from '../base/errors.js';
+import { STDIN } from '../base/files.js';
 import { quote } from '../base/text.js';
 import { parseDuration, parseSize, parseWhole } from '../base/units.js';
 import type { Server } from '../config/model.js';
@@ -9,7 +10,11 @@ import { rcodes, types } from '../wire/protocol.js';
 
 // Each reader of a flag's value throws a UsageError that says what to write.
 
-export type Reader<T> = (text: string) => T;
+export interface Reader<T> {
+  (text: string): T;
+  /** The shell offers these words, if they are all that the reader takes. */
+  readonly choices?: readonly string[];
+}
 
 function reader<T>(parse: (text: string) => T | undefined, expected: string): Reader<T> {
   return (text) => {
@@ -60,7 +65,12 @@ export const linkName = reader(
   'an interface name: use up to 15 letters, digits, dots and hyphens',
 );
 export const text: Reader<string> = (value) => value;
-export const path = reader((text) => text || undefined, 'a path');
+export const path = reader(
+  (text) => (text === '' || text === '-' ? undefined : text),
+  'a path. This flag does not read standard input',
+);
+/** A file that is read only once may be `-`, for standard input. */
+export const input = reader((text) => (text === '-' ? STDIN : text || undefined), 'a path, or - for standard input');
 const eachOf =
   (pattern: RegExp, expected: string): Reader<string[]> =>
   (list) =>
@@ -68,7 +78,9 @@ const eachOf =
 export const paths = eachOf(/^\/.*/, 'an absolute path');
 export const directives = eachOf(/^\w+$/, "a directive's name, such as view");
 export const recordType = reader(types.parse, 'a record type, such as A or SRV');
-export const rcode = reader(rcodes.parse, `one of ${rcodes.names.join(', ')}`);
+export const rcode = Object.assign(reader(rcodes.parse, `one of ${rcodes.names.join(', ')}`), {
+  choices: rcodes.names,
+});
 export const flag = reader((text) => {
   if (/^(1|t|true|yes|on)$/i.test(text)) return true;
   return /^(0|f|false|no|off)$/i.test(text) ? false : undefined;
@@ -79,8 +91,12 @@ export function whole(min: number, max: number): Reader<number> {
 }
 
 export function choice<Choice extends string>(choices: readonly Choice[]): Reader<Choice> {
-  return reader((text) => choices.find((known) => known === text.toLowerCase()), `one of ${choices.join(', ')}`);
+  const find = (text: string): Choice | undefined => choices.find((known) => known === text.toLowerCase());
+  return Object.assign(reader(find, `one of ${choices.join(', ')}`), { choices });
 }
+
+const format = choice(['json', 'text']);
+export const isJsonFormat = Object.assign((text: string) => format(text) === 'json', { choices: format.choices });
 
 const between = (min: number, max: number, value: number | undefined): number | undefined =>
   value !== undefined && value >= min && value <= max ? value : undefined;

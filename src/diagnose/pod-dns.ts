@@ -1,5 +1,5 @@
 import { canonicalIp } from '../base/address.js';
-import { OperatorError } from '../base/errors.js';
+import { OperatorError, UsageError } from '../base/errors.js';
 import { type Fields, isFields } from '../base/fields.js';
 import { isSlipOf, printable, quote, suggest } from '../base/text.js';
 import { readManifestFile } from '../kube/manifest-file.js';
@@ -99,8 +99,8 @@ function findStrays(value: unknown, podSpec: Fields, path: string, refuse: Refus
   }
 }
 
-/** Reads a file with one Pod, or one workload with a pod template. */
-export function readPodDns(path: string): PodDns {
+/** Reads a file with one Pod, or one workload with a pod template. `namespace` counts as kubectl's `-n` does. */
+export function readPodDns(path: string, namespace?: string): PodDns {
   const found = readManifestFile(path);
   const objects = found.map(({ kind, value }): Fields => ({ ...fieldsOf(value), kind })).filter(podSpecOf);
   const first = objects.length === 0 && found.length > 0 ? `; its first object's kind is ${quote(found[0].kind)}` : '';
@@ -108,7 +108,10 @@ export function readPodDns(path: string): PodDns {
     throw new OperatorError(
       `${path}:1: error: it holds ${objects.length} Pods or pod templates${first}. Fix: give a file with exactly one`,
     );
-  return podDnsOf(objects[0], path);
+  const pod = podDnsOf(objects[0], path);
+  if (namespace && namespace !== pod.namespace && fieldsOf(objects[0].metadata).namespace)
+    throw new UsageError(`${path} names the namespace ${pod.namespace}, and --namespace ${namespace}: give one`);
+  return { ...pod, namespace: namespace ?? pod.namespace };
 }
 
 /** Throws with everything that the API server would refuse. */

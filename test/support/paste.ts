@@ -4,7 +4,7 @@ import { reportLines } from '../../src/cli/report-lines.js';
 export async function paste(host, findings, env = {}) {
   const commands = findings.map((finding) => {
     const [, first, ...rest] = reportLines({ passed: [], unchecked: [], findings: [finding] });
-    return rest.length > 0 ? rest.join('\n') : first.replace('Fix:', '');
+    return rest.length > 0 ? rest.map(({ verbatim }) => verbatim).join('\n') : first.replace('Fix:', '');
   });
   return host.run(['sh', '-ec', commands.join('\n')], { env: { HOME: host.lab.root, NO_COLOR: '1', ...env } });
 }

@@ -22,7 +22,7 @@ import { askNodeStatus } from '../../fleet/status.js';
 import { findKubeconfig } from '../../kube/cluster-reader.js';
 import { type CompareReport, compareLines } from '../compare-lines.js';
 import { FLAGS, type FlagsOf, withEnvironment } from '../flags.js';
-import { printJson, printLines } from '../output.js';
+import { printJson, printLines, printRemark } from '../output.js';
 import { showProgress } from '../progress.js';
 import { stateDirOf } from '../state-dir.js';
 
@@ -63,8 +63,8 @@ async function prepare(
     clock,
     onProgress: showProgress(`Comparing${node ? ` on ${node}` : ''}`),
     onWait: (count, waitMs) =>
-      process.stderr.write(
-        `${plural(count, 'answer differs', 'answers differ')}. Asking again in ${Math.ceil(waitMs / 1000)}s, once cached ones have expired.\n`,
+      printRemark(
+        `${plural(count, 'answer differs', 'answers differ')}. Asking again in ${Math.ceil(waitMs / 1000)}s, once cached ones have expired.`,
       ),
   });
   return { found: { ...found, names }, optionsFor };

@@ -10,7 +10,8 @@ import { Fleet } from '../../fleet/fleet.js';
 import { type PodName, parsePodName } from '../../fleet/live-pod.js';
 import { type FlagsOf, readValue } from '../flags.js';
 import { askerOf, resultOf } from '../history-lines.js';
-import { milliseconds, paint, printJson, printLines, section, table } from '../output.js';
+import { hang, table } from '../layout.js';
+import { type Line, milliseconds, paint, printJson, printLines, section } from '../output.js';
 import { reportLines } from '../report-lines.js';
 import { stateDirOf } from '../state-dir.js';
 import * as read from '../values.js';
@@ -43,7 +44,7 @@ function describeCandidate(steps: readonly Step[], index: number): string[] {
   const answers = [...new Set(steps.flatMap((step) => step.answers))];
   const hidden = answers.length - MAX_ANSWERS_SHOWN;
   return [
-    `${index + 1}. ${paint('bold', name)}  ${paint('dim', `(${place})`)}`,
+    ...hang(`${index + 1}. `, `${paint('bold', name)}  ${paint('dim', `(${place})`)}`),
     ...table(rows, '   '),
     ...answers.slice(0, MAX_ANSWERS_SHOWN).map((record) => `   ${paint('green', record)}`),
     ...(hidden > 0 ? [`   and ${hidden} more`] : []),
@@ -64,7 +65,7 @@ function recentLines({ recentFailures }: Explanation): string[] {
   return [...table(rows, '  '), ...(hidden > 0 ? [`  and ${hidden} more, which "neardns history" shows`] : [])];
 }
 
-function describe(explanation: Explanation): string[] {
+function describe(explanation: Explanation): Line[] {
   const { name, pod, node, resolver, ndots, candidates, steps, resolved, wastedQueries, cure } = explanation;
   const walk = groupBy(steps, (step) => step.name).flatMap(describeCandidate);
   const untried = candidates.map((candidate, index) => `${index + 1}. ${paint(undefined, candidate)}`);
@@ -80,7 +81,7 @@ function describe(explanation: Explanation): string[] {
     '',
     ...reportLines(explanation),
     ...(resolved === undefined ? [] : [verdict, waste]),
-    ...cure.map((advice, index) => paint(undefined, `${index === 0 ? 'Cure:' : '  or:'} ${advice}`)),
+    ...cure.flatMap((advice, index) => hang(index === 0 ? 'Cure: ' : '  or: ', paint(undefined, advice))),
     ...section('Recent failures of this name on the node', recentLines(explanation)),
   ];
 }
@@ -104,8 +105,8 @@ async function siteFor(flags: FlagsOf<'explain'>, pod: PodName | undefined): Pro
 
 export async function run(flags: FlagsOf<'explain'>, argument: string): Promise<number> {
   const pod = livePodOf(flags);
-  const askers = [pod ? undefined : flags.namespace, flags.pod, flags.resolvConf].filter((each) => each !== undefined);
-  if (askers.length > 1) throw new UsageError('--namespace, --pod and --resolv-conf each say who asks: give one');
+  if (flags.resolvConf !== undefined && (flags.pod ?? flags.namespace) !== undefined)
+    throw new UsageError('--resolv-conf says who asks, and so do --pod and --namespace: give one');
   readValue(read.name, argument, 'NAME');
   const options = { ...flags, podFile: pod ? undefined : flags.pod };
   const explanation = await explain(argument.trim(), options, await siteFor(flags, pod));

@@ -54,7 +54,7 @@ function printAllowList(report: HistoryReport, json: boolean | undefined): numbe
   if (json) printJson({ ...list, since, nodes, failures });
   else {
     printLines(`"allow": ${JSON.stringify(allow, undefined, 2)}`.split('\n'));
-    process.stderr.write(remarks.map((line) => `${line}\n`).join(''));
+    printLines(remarks, process.stderr);
   }
   return gaps.length > 0 ? 1 : 0;
 }

@@ -15,7 +15,7 @@ import {
   tearDown,
 } from '../../host/teardown/teardown.js';
 import type { FlagsOf } from '../flags.js';
-import { paint, printJson, printLines } from '../output.js';
+import { paint, printJson, printLines, printRemark } from '../output.js';
 import { stateDirOf } from '../state-dir.js';
 
 const RECHECK_MS = 1000;
@@ -25,10 +25,10 @@ async function waitUntilUnused(plan: () => Promise<Removal>): Promise<Removal> {
   for (let said = ''; ; await sleep(systemClock, RECHECK_MS)) {
     const removal = await plan();
     if (!removal.agentIsRunning && (await liftGate(runCommand)))
-      process.stderr.write('The filters are lifted: every pod fails open now.\n');
+      printRemark('The filters are lifted: every pod fails open now.');
     const obstacles = obstaclesTo(removal).join(' ');
     if (obstacles === '') return removal;
-    if (obstacles !== said) process.stderr.write(`${paint(undefined, `Waiting. ${obstacles}`)}\n`);
+    if (obstacles !== said) printRemark(paint(undefined, `Waiting. ${obstacles}`));
     said = obstacles;
   }
 }

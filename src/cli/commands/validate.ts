@@ -12,6 +12,7 @@ import { realSources } from '../../config/sources.js';
 import { readLists } from '../../stages/filter/lists.js';
 import type { FlagsOf } from '../flags.js';
 import { paint, printJson, printLines } from '../output.js';
+import { input } from '../values.js';
 
 const TONES = { error: 'red', warning: 'yellow', notice: 'dim' } as const;
 
@@ -48,7 +49,8 @@ async function linesOf({ name, config, diagnostics }: Part): Promise<string[]> {
   ];
 }
 
-export async function run(flags: FlagsOf<'validate'>, file: string): Promise<number> {
+export async function run(flags: FlagsOf<'validate'>, argument: string): Promise<number> {
+  const file = input(argument);
   if (flags.records) return (await import('./validate-records.js')).validateRecords(file, flags.json);
   const clusterDomain = flags.clusterDomain ?? DEFAULT_CLUSTER_DOMAIN;
   const parts = await readParts(file, { clusterDomain, sources: realSources, offline: true });

@@ -7,7 +7,8 @@ import { nameNodes } from '../../fleet/node-groups.js';
 import { fleetStatus } from '../../fleet/status.js';
 import { type OnRound, waitForConfiguration } from '../../fleet/wait.js';
 import type { FlagsOf } from '../flags.js';
-import { milliseconds, paint, printJson, printLines, section, table } from '../output.js';
+import { table } from '../layout.js';
+import { milliseconds, paint, printJson, printLines, printRemark, section } from '../output.js';
 import { showProgress } from '../progress.js';
 import { silentServerLines, statusLines } from '../status-lines.js';
 import { nodeLines, readFromLogLines, skippedLines } from './lines.js';
@@ -117,8 +118,8 @@ function showWaiting(): OnRound {
     const { served, older, total } = nodes;
     const replicas = resolvers.total > 0 ? ` and ${resolvers.served} of ${plural(resolvers.total, 'resolver')}` : '';
     const upgrade = older > 0 ? `; ${plural(older, 'node has', 'nodes have')} yet to be upgraded` : '';
-    const line = `Waiting: ${served} of ${plural(total, 'node')}${replicas} serve the ConfigMap's content${upgrade}\n`;
-    if ((served < total || resolvers.served < resolvers.total) && line !== last) process.stderr.write(line);
+    const line = `Waiting: ${served} of ${plural(total, 'node')}${replicas} serve the ConfigMap's content${upgrade}`;
+    if ((served < total || resolvers.served < resolvers.total) && line !== last) printRemark(line);
     last = line;
   };
 }

@@ -1,7 +1,7 @@
-import { printable } from '../../base/text.js';
 import { Fleet } from '../../fleet/fleet.js';
 import { FleetTail, type FleetTailRecord } from '../../fleet/tail.js';
 import type { FlagsOf } from '../flags.js';
+import { printRemark } from '../output.js';
 import { podFilterOf } from '../pod-filter.js';
 import { showProgress } from '../progress.js';
 import { printTailLine } from '../tail-line.js';
@@ -20,6 +20,6 @@ export async function run(flags: FlagsOf<'tail'>): Promise<number> {
     pod,
     onProgress: showProgress(),
     print: (record) => printTailLine(record, askerOf(record), flags.json),
-    notify: (message) => process.stderr.write(`${printable(message)}\n`),
+    notify: printRemark,
   }).run();
 }

@@ -124,7 +124,7 @@ export async function explain(name: string, options: ExplainOptions, site: Site)
   const report = new Report();
   const { resolver = 'glibc' } = options;
   const domain = options.clusterDomain ?? site.agent.status?.flags.clusterDomain ?? DEFAULT_CLUSTER_DOMAIN;
-  const pod = site.pod?.dns ?? (options.podFile ? readPodDns(options.podFile) : undefined);
+  const pod = site.pod?.dns ?? (options.podFile ? readPodDns(options.podFile, options.namespace) : undefined);
   const conf = await clientResolvConf(options, domain, site, pod, report);
   const candidates = candidatesFor(name, conf, resolver);
   if (resolver === 'musl' && muslIgnoresSearch(conf))

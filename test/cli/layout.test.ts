@@ -1,0 +1,53 @@
+import { stripVTControlCharacters, styleText } from 'node:util';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { hang, table, wrap } from '../../src/cli/layout.js';
+import { holds } from '../support/properties.js';
+
+test('a line breaks between words, and a word that is too long stays whole', () => {
+  expect(wrap('  one two three a.very.long.name.example four', 14)).toEqual([
+    '  one two',
+    '    three',
+    '    a.very.long.name.example',
+    '    four',
+  ]);
+});
+
+test('colours take no room', () => {
+  const red = (text) => styleText('red', text, { validateStream: false });
+  const lines = hang(`${red('FOUND')} `, red('one two three'), 13);
+  expect(lines.map(stripVTControlCharacters)).toEqual(['FOUND one two', '      three']);
+});
+
+test('a table wraps its last column, and moves columns that have no room to a line of their own', () => {
+  const rows = [
+    ['NAME', 'ASKED BY', 'RESULT'],
+    ['ledger.bank.svc.cluster.local.', 'bank/report', 'SERVFAIL: no upstream answered in time'],
+  ];
+  expect(table(rows, '', 80)).toEqual([
+    'NAME                            ASKED BY     RESULT',
+    'ledger.bank.svc.cluster.local.  bank/report  SERVFAIL: no upstream answered in',
+    '                                             time',
+  ]);
+  expect(table(rows, '', 60)).toEqual([
+    'NAME                            ASKED BY',
+    '    RESULT',
+    'ledger.bank.svc.cluster.local.  bank/report',
+    '    SERVFAIL: no upstream answered in time',
+  ]);
+});
+
+test('any table fits 80 columns, and keeps every word in its order', () => {
+  const cell = fc
+    .array(fc.stringMatching(/^[a-z.]{1,70}$/, { size: 'large' }), { maxLength: 6 })
+    .map((words) => words.join(' '));
+  const wordsOf = (texts) => texts.join(' ').split(' ').filter(Boolean);
+  holds(
+    fc.property(fc.array(fc.array(cell, { maxLength: 8 }), { maxLength: 4 }), (rows) => {
+      const lines = table(rows, '  ', 80);
+      expect(lines.filter(({ length }) => length > 80)).toEqual([]);
+      expect(wordsOf(lines)).toEqual(wordsOf(rows.flat()));
+    }),
+    200,
+  );
+});
