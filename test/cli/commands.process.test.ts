@@ -52,6 +52,9 @@ test.each([
   [['status', '--json'], {}, 1, 'not-running'],
   [['tail'], { NEARDNS_JSON: '1' }, 1, 'not-running'],
   [['top', '--limit', 'many', '--json'], {}, 2, 'usage'],
+  [['top', '--limit', 'many', '-o', 'json'], {}, 2, 'usage'],
+  [['top', '--bogus', '-ojson'], {}, 2, 'usage'],
+  [['top', '--output=json'], {}, 1, 'not-running'],
   [['flush', '--bogus', '--json'], {}, 2, 'usage'],
   [['status', '--json', '--kubeconfig', '/nonexistent/\u009b'], {}, 1, 'failed'],
 ])('neardns %j %j prints its failure as JSON', async (args, env, status, code) => {
@@ -199,7 +202,7 @@ test("CoreDNS's and NodeLocal DNSCache's flags need no command", async () => {
   ]);
 });
 
-test('npm start serves the demo cluster', async () => {
+test('npm start serves the demo cluster, and a second one says that the first is running', async () => {
   const dns = await freeAddress();
   const env = {
     NEARDNS_CLUSTER_LISTEN: dns,
@@ -207,10 +210,19 @@ test('npm start serves the demo cluster', async () => {
     NEARDNS_UPSTREAM: upstream.address,
     NEARDNS_STATE_DIR: lab.directory(),
   };
-  const demo = await lab.start([process.execPath, repoPath('scripts/start.mjs')], { env }).waitFor(/serving DNS/);
+  const start = [process.execPath, repoPath('scripts/start.mjs')];
+  const demo = await lab.start(start, { env }).waitFor(/serving DNS/);
   const names = [...demo.stdout.matchAll(/\+short (\S+local)( SRV| CNAME)?/g)];
   expect(names).toHaveLength(5);
   for (const [, name, type = ' A'] of names)
     await until(name, async () => (await ask(dns, name, type.trim())).data.length > 0);
+  expect(await lab.attempt(start, { env })).toMatchObject({
+    status: 1,
+    stdout: '',
+    stderr: expect.stringContaining(`already running, as process ${demo.pid} on ${dns}`),
+  });
+  demo.signal('SIGSTOP');
+  expect((await lab.attempt(start, { env })).stderr).toMatch(/already running.*Ctrl-Z/s);
+  demo.signal('SIGCONT');
   expect((await ask(dns, HELLO.name)).data).toEqual([HELLO.address]);
 });
