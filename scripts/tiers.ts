@@ -3,6 +3,7 @@
 import { existsSync } from 'node:fs';
 import { cgroupObstacle } from './lab/cgroups.js';
 import { historyObstacle, RELEASES } from './lab/releases.js';
+import { namespaceObstacle, provide } from './tools.js';
 
 interface Tier {
   /** The programs that `provide` must find or install. */
@@ -33,6 +34,8 @@ const KUBERNETES = ['kubelet', 'kubectl', 'coredns', 'containerd', 'runc', '/usr
 const SYSTEMD = ['systemd', 'systemd-resolved', 'system/dbus.service'].map((file) => `/usr/lib/systemd/${file}`);
 const ARM64 = ['mmdebstrap', 'qemu-aarch64', 'aarch64-linux-gnu-gcc', '/usr/aarch64-linux-gnu/include/stdio.h'];
 const IMAGES = ['buildah', 'mmdebstrap', 'busybox', 'node24'];
+const SHELLS = ['zsh', 'fish'];
+const WORKFLOWS = ['actionlint', 'shellcheck'];
 
 /** The enclosure cannot load a module, and the kernel does not load this one on demand. */
 const bridgeObstacle = () =>
@@ -40,11 +43,14 @@ const bridgeObstacle = () =>
 
 export const TIERS: Record<string, Tier> = {
   process: { tools: [], workers: 3 },
-  peers: { tools: [...API, 'coredns', 'cc', 'kubectl', 'helm', 'git', 'script', 'node24'], workers: 2 },
+  peers: {
+    tools: [...API, 'coredns', 'cc', 'kubectl', 'helm', 'git', 'script', 'node24', ...SHELLS, ...WORKFLOWS],
+    workers: 2,
+  },
   netns: { tools: [...NETNS, 'delv', 'dnssec-signzone', 'unbound', 'java'], needsRoot: true, workers: 2 },
   planes: { tools: [...NETNS, 'mmdebstrap'], needsRoot: true, workers: 7 },
   cluster: {
-    tools: [...API, ...NETWORK, ...KUBERNETES, ...IMAGES, 'helm'],
+    tools: [...API, ...NETWORK, ...KUBERNETES, ...IMAGES, 'helm', 'script'],
     globalSetup: 'test/support/build-images.ts',
     runsBeside: true,
     // A cluster uses CPU for as long as it lives, so the whole run is cheaper when this tier ends early.
@@ -80,3 +86,8 @@ export const TIERS: Record<string, Tier> = {
   // The unit tier never waits, so as the last one it keeps the cores busy after the other lanes have ended.
   unit: { tools: [], workers: 2 },
 };
+
+/** Fetches the tools of a tier, and says why it cannot run on this machine, if it cannot. */
+export function prepareTier({ tools, needsRoot, obstacle }: Tier): string {
+  return (needsRoot ? namespaceObstacle() : undefined) ?? obstacle?.() ?? provide(tools).join('; ');
+}

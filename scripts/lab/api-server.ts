@@ -101,7 +101,7 @@ export async function create(access: Access, objects: KubernetesObject[]): Promi
   await Promise.all(Array.from({ length: 16 }, work));
 }
 
-export async function awaitReady(access: Access): Promise<void> {
+async function awaitReady(access: Access): Promise<void> {
   await until(
     'the API server',
     async () =>

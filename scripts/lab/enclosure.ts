@@ -22,7 +22,7 @@ export function requireEnclosure(): void {
   if (isEnclosed()) return;
   throw new Error(
     'This needs root, and runs only inside the enclosure that protects the machine. ' +
-      'As root, use "npm test -- TIER [FILTER]", or "node scripts/run.mjs lab COMMAND" for any other command.',
+      'As root, use "npm test -- TIER [FILTER]", or "node scripts/run.mjs enclose COMMAND" for any other command.',
   );
 }
 

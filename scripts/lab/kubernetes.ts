@@ -6,7 +6,7 @@ import { startNode } from './isolation.js';
 import { type Command, type Lab, until } from './lab.js';
 import { ADDRESS, Namespace, startNsd } from './netns.js';
 
-export const NODE_IP = '192.0.2.10';
+const NODE_IP = '192.0.2.10';
 export const SECOND_NODE = 'lab-node-2';
 const LAPTOP_IP = '192.0.2.1';
 /** For IPv4 and then for IPv6. */
@@ -33,6 +33,8 @@ interface KubernetesOptions {
   /** Paths of the image archives to import. */
   archives: string[];
   outsideZone: string;
+  /** Kubelet's `clusterDNS`, which is the agent's address by default. */
+  clusterDns?: string;
 }
 
 async function makeNode(lab: Lab, spec: NodeSpec) {
@@ -108,7 +110,8 @@ function writeKubeconfig(lab: Lab, { ca, certificate, key }: Certificates, addre
   });
 }
 
-function writeConfigs(lab: Lab, { state, pods }: LabNode, certificates: Certificates, proxyMode: string) {
+function writeConfigs(lab: Lab, { state, pods }: LabNode, certificates: Certificates, options: KubernetesOptions) {
+  const { proxyMode, clusterDns = ADDRESS.clusterListener } = options;
   const { ca, certificate, key } = certificates;
   const file = (name: string, content: string | object) => lab.file(join(state, name), content);
   const kubeconfig = writeKubeconfig(lab, certificates, NODE_IP);
@@ -140,7 +143,7 @@ disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.snapshotter.
     cgroupRoot: '/pods',
     oomScoreAdj: 0,
     failSwapOn: false,
-    clusterDNS: [ADDRESS.clusterListener],
+    clusterDNS: [clusterDns],
     clusterDomain: 'cluster.local',
     volumePluginDir: '/var/lib/kubelet/volumeplugins',
     imageGCHighThresholdPercent: 100,
@@ -160,9 +163,9 @@ disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.snapshotter.
   return { kubeconfig, containerd, kubelet, proxy };
 }
 
-/** Kubelet's `clusterDNS` is the agent's address, and nsd serves `outsideZone` as the node's upstream. */
+/** nsd serves `outsideZone` as the node's upstream. */
 export async function startKubernetes(lab: Lab, options: KubernetesOptions) {
-  const { proxyMode, dualStack, secondNode, archives, outsideZone } = options;
+  const { dualStack, secondNode, archives, outsideZone } = options;
   const ofFamilies = (values: string[]) => values.slice(0, dualStack ? 2 : 1);
   const nodes = await Promise.all(
     NODES.slice(0, secondNode ? 2 : 1).map(({ name, addresses, pods }) =>
@@ -233,7 +236,7 @@ export async function startKubernetes(lab: Lab, options: KubernetesOptions) {
   await startNsd(network, outsideZone, [ADDRESS.outside]);
   const workers = await Promise.all(
     nodes.map(async (each) => {
-      const configs = writeConfigs(lab, each, certificates, proxyMode);
+      const configs = writeConfigs(lab, each, certificates, options);
       await each.node.start(['containerd', '--config', configs.containerd]).waitFor(/successfully booted/);
       for (const archive of archives) await each.node.run(['ctr', '-n', 'k8s.io', 'images', 'import', archive]);
       return { ...each, configs };

@@ -1,7 +1,7 @@
 // `npm test`: runs every tier that can run here. Name tiers to run only those; other arguments go to vitest.
 import { memoryBudget, runEnclosed } from '../lab/enclosure.js';
-import { TIERS } from '../tiers.js';
-import { isCi, namespaceObstacle, provide } from '../tools.js';
+import { prepareTier, TIERS } from '../tiers.js';
+import { isCi } from '../tools.js';
 import { planLanes } from './lanes.js';
 
 const args = process.argv.slice(2);
@@ -12,9 +12,9 @@ const named = args.filter(isTier);
 const budget = memoryBudget();
 const runnable: string[] = [];
 const skipped: string[] = [];
-for (const [name, { tools, needsRoot, obstacle }] of Object.entries(TIERS)) {
+for (const [name, tier] of Object.entries(TIERS)) {
   if (named.length > 0 && !named.includes(name)) continue;
-  const reason = (needsRoot ? namespaceObstacle() : undefined) ?? obstacle?.() ?? provide(tools).join('; ');
+  const reason = prepareTier(tier);
   if (reason) skipped.push(`SKIPPED the ${name} tier: ${reason}`);
   else runnable.push(name);
 }
