@@ -21,7 +21,6 @@ export interface ExecOptions {
   onOpen?(write: (text: string) => void): void;
   /** No more is read while a promise from `onStdout` is pending. */
   onStdout(text: string): Promise<unknown> | undefined;
-  onStderr?(text: string): void;
 }
 
 export interface Exit {
@@ -59,7 +58,7 @@ export class PodExec {
   ) {}
 
   async run(target: Container, command: readonly string[], options: ExecOptions): Promise<Exit> {
-    const { signal, holdStdin = false, onStdout, onStderr } = options;
+    const { signal, holdStdin = false, onStdout } = options;
     const { namespace, pod, container } = target;
     const query = new URLSearchParams({ container, stdin: String(holdStdin), stdout: 'true', stderr: 'true' });
     for (const word of command) query.append('command', word);
@@ -74,10 +73,7 @@ export class PodExec {
       if (data.length === 0) return undefined;
       if (stream === STDOUT) return onStdout(decoder.write(data));
       if (stream === STATUS) status = (status + data).slice(0, MAX_STDERR_LENGTH);
-      if (stream === STDERR) {
-        stderr = (stderr + data).slice(-MAX_STDERR_LENGTH);
-        onStderr?.(String(data));
-      }
+      if (stream === STDERR) stderr = (stderr + data).slice(-MAX_STDERR_LENGTH);
       return undefined;
     };
     let onAbort = (): void => undefined;

@@ -1,7 +1,7 @@
 import type * as DnsPacket from 'dns-packet';
 import { familyOf, ipToBytes } from '../base/address.js';
 import { require } from '../base/package.js';
-import { type Bytes, bytes16, read32 } from './bytes.js';
+import { type Bytes, bytes16 } from './bytes.js';
 import type { ResourceRecord } from './message.js';
 import { type Name, nameToBytes, readName } from './name.js';
 import { CLASS_IN, Type, types } from './protocol.js';
@@ -70,9 +70,4 @@ export function mapTarget(original: ResourceRecord, replace: (target: Name) => N
   if (!layout) return original;
   const { name, end } = readName(data, layout.offset);
   return { ...original, data: data.slice(0, layout.offset) + nameToBytes(replace(name)) + data.slice(end) };
-}
-
-/** How long an SOA record lets a denial be cached (RFC 2308 section 5). */
-export function denialTtl(soa: ResourceRecord): number {
-  return Math.min(soa.ttl, read32(soa.data, soa.data.length - 4));
 }
