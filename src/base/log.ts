@@ -11,7 +11,7 @@ export type LogFormat = (typeof LOG_FORMATS)[number];
 /** What a line says, as data. Only the JSON format prints it. */
 export type LogFields = Readonly<Record<string, string | number | boolean | undefined>>;
 
-export type RecordKind = 'status' | 'history' | 'audit';
+type RecordKind = 'status' | 'history' | 'audit';
 
 /** This much output may queue up for a reader that has stopped reading. Later lines are dropped. */
 const MAX_BACKLOG_BYTES = MIB;

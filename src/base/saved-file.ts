@@ -25,7 +25,7 @@ interface Header {
   readonly savedAt: number;
 }
 
-export interface Saved<T> extends Header {
+interface Saved<T> extends Header {
   readonly items: T[];
 }
 

@@ -4,7 +4,7 @@ import { MultiMap } from './multi-map.js';
 import { type EndpointSlice, endpointLabel, isAlias, type ReadyEndpoint } from './objects.js';
 
 /** An endpoint, with the slice that gives its ports. */
-export interface Member {
+interface Member {
   readonly slice: EndpointSlice;
   readonly endpoint: ReadyEndpoint;
 }

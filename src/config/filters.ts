@@ -3,7 +3,7 @@ import type { Name } from '../wire/name.js';
 export const FILTER_ACTIONS = ['Enforce', 'Audit'] as const;
 
 /** Each domain is an object, so that `places.ts` can tell its line. */
-export interface WrittenDomain {
+interface WrittenDomain {
   readonly domain: Name;
 }
 

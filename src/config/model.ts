@@ -329,7 +329,7 @@ export type Target =
   | { readonly kind: 'resolvConf'; readonly path: string }
   | ({ readonly kind: 'server' } & Server);
 
-export type Policy = 'sequential' | 'round_robin' | 'random';
+type Policy = 'sequential' | 'round_robin' | 'random';
 
 export interface HealthCheck {
   readonly intervalMs: number;

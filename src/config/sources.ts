@@ -3,7 +3,7 @@ import { MISSING_FILE, readText, UnreadableFile } from '../base/files.js';
 import { MIB } from '../base/units.js';
 
 /** A ConfigMap cannot hold a larger file. */
-export const MAX_CONFIG_BYTES = MIB;
+const MAX_CONFIG_BYTES = MIB;
 
 /** Everything outside the process that a configuration is read from. */
 export interface Sources {

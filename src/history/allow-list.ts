@@ -3,7 +3,7 @@ import { labelsOf, type Name, suffixesOf, withoutDot } from '../wire/name.js';
 import type { Sum } from './entries.js';
 
 /** What `history --allow-list --json` prints, beside how the nodes were read. */
-export interface AllowList {
+interface AllowList {
   readonly allow: readonly string[];
   /** These names were asked for, but only a person can say whether they belong in the list. */
   readonly undecided: readonly Name[];

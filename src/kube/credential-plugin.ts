@@ -9,7 +9,7 @@ import { MIB } from '../base/units.js';
 // client-node runs a plugin without its terminal and without KUBERNETES_EXEC_INFO, so this file does what client-go does.
 
 /** A user's `exec` in a kubeconfig. */
-export interface PluginConfig {
+interface PluginConfig {
   readonly apiVersion?: string;
   readonly command?: string;
   readonly args?: readonly string[] | null;
@@ -19,7 +19,7 @@ export interface PluginConfig {
   readonly interactiveMode?: string;
 }
 
-export interface PluginCredential {
+interface PluginCredential {
   readonly token?: string;
   readonly clientCertificateData?: string;
   readonly clientKeyData?: string;

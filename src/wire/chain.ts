@@ -7,7 +7,7 @@ import { targetOf } from './records.js';
 const MAX_CHAIN_LENGTH = 32;
 
 /** The part of an answer that is about one name of the CNAME chain. */
-export interface Link {
+interface Link {
   /** The name's records, with their signatures and any DNAME that they were made from. */
   readonly records: readonly ResourceRecord[];
   /** The CNAME that leads on, unless it is itself what was asked for. */
