@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { isFields } from './fields.js';
 import { pauseIfDue } from './slices.js';
 
 /** The SHA-256 of a value's JSON, in hexadecimal. The order of keys matters. */
@@ -10,7 +11,7 @@ export function fingerprint(value: unknown): string {
 export const shortHash = (hash: string): string => hash.slice(0, 12);
 
 function withSortedKeys(_key: string, value: unknown): unknown {
-  if (typeof value !== 'object' || value === null || Array.isArray(value)) return value;
+  if (!isFields(value)) return value;
   return Object.fromEntries(Object.entries(value).sort(([left], [right]) => (left < right ? -1 : 1)));
 }
 
