@@ -11,7 +11,7 @@ import type { PushNetwork } from './subscription.js';
 
 interface Channel {
   readonly client: string;
-  /** Bytes written and not yet taken by the kernel. */
+  /** The backlog counts the bytes that Node holds for the subscriber, and those that have piled up in the kernel. */
   readonly backlog: number;
   write(bytes: Buffer): void;
   close(): void;
