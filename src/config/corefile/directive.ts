@@ -173,7 +173,8 @@ export class Directive {
     return values;
   }
 
-  pattern(source = this.word('a regular expression')): string {
+  pattern(): string {
+    const source = this.word('a regular expression');
     try {
       new Pattern(source).compile();
     } catch (error) {
