@@ -3,7 +3,7 @@ import { parseJson } from '../base/fields.js';
 import type { AdminCall, AdminHandler } from './server.js';
 
 /** A command may leave this many requests of a session unanswered. */
-export const MAX_OPEN_REQUESTS = 512;
+const MAX_OPEN_REQUESTS = 512;
 const ALLOWED = ['ask', 'trace', 'questions', 'resolv-conf'];
 
 /** The first reply has no ID, and says that the session has begun. */

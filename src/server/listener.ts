@@ -72,10 +72,6 @@ export class Listener {
     }
   }
 
-  get router(): Router {
-    return this.responder.router;
-  }
-
   serve({ router, onStateful }: Service): void {
     this.responder.router = router;
     this.tcp.onStateful = onStateful;
