@@ -5,20 +5,16 @@ import { exposedRecords } from '../cluster/open.js';
 import { isEmptySet, namesWithin } from '../config/corefile/survey.js';
 import type { ZoneConfig } from '../config/model.js';
 import { cache } from '../stages/cache/descriptor.js';
-import type { AnyStage, PlanContext } from '../stages/descriptor.js';
+import type { PlanContext } from '../stages/descriptor.js';
 import { STAGES, stageNamed } from '../stages/order.js';
 import { isWithin, type Name } from '../wire/name.js';
 import { zoneFor } from './cluster-dns.js';
 import type { ListenerConfig } from './listeners.js';
 import type { PublicationPlan, StagePlan, ZonePlan } from './plan.js';
 
-interface PlannedStage extends StagePlan {
-  readonly descriptor: AnyStage;
-}
-
-function planStages(zone: ZoneConfig, context: PlanContext): PlannedStage[] {
+function planStages(zone: ZoneConfig, context: PlanContext): StagePlan[] {
   return STAGES.flatMap((descriptor) =>
-    descriptor.plan(zone, context).map((spec) => ({ descriptor, name: descriptor.name, spec })),
+    descriptor.plan(zone, context).map((spec) => ({ name: descriptor.name, spec })),
   );
 }
 
@@ -28,23 +24,23 @@ export function essentialsOf({ name, spec }: StagePlan): [string, object] {
   return [name, Object.fromEntries(Object.entries(spec).filter(([field]) => !tuning?.includes(field)))];
 }
 
-function digestOf(zone: ZoneConfig, stages: readonly PlannedStage[]): Promise<string> {
+function digestOf(zone: ZoneConfig, stages: readonly StagePlan[]): Promise<string> {
   return digestInSlices([zone.listener, zone.name, zone.only, stages.map(essentialsOf)]);
 }
 
 /** Returns the function that gives a zone's `cacheId`. */
 function cacheIds(
   listeners: readonly ListenerConfig[],
-  stagesOf: (zone: ZoneConfig) => PlannedStage[],
+  stagesOf: (zone: ZoneConfig) => StagePlan[],
 ): (zone: ZoneConfig) => Promise<string> {
   const listenerDigestOf = memoize(async ({ zones }: ListenerConfig) =>
     dataDigest((await mapInSlices(zones, (zone) => digestOf(zone, stagesOf(zone)))).sort()),
   );
   return async (zone) => {
     const stages = stagesOf(zone);
-    const first = stages.findIndex(({ descriptor }) => descriptor === cache);
+    const first = stages.findIndex(({ name }) => name === cache.name);
     const cached = stages.slice(Math.max(first, 0));
-    const followsAliases = cached.some(({ descriptor, spec }) => descriptor.followsAliases?.(spec));
+    const followsAliases = cached.some(({ name, spec }) => stageNamed(name).followsAliases?.(spec));
     const servedOn = followsAliases ? listeners.filter(({ zones }) => zones.includes(zone)) : [];
     return dataDigest([await digestOf(zone, cached), await mapInSlices(servedOn, listenerDigestOf)]);
   };
@@ -58,7 +54,7 @@ export async function planZones(listeners: readonly ListenerConfig[], context: P
     const [{ endpoint }] = listeners.filter(({ zones }) => zones.includes(zone));
     return {
       config: zone,
-      stages: stagesOf(zone).map(({ name, spec }) => ({ name, spec })),
+      stages: stagesOf(zone),
       cacheId: await cacheIdOf(zone),
       destinations: zone.forwards.flatMap(({ to }) => to.map(context.destinationOf)),
       firstEndpoint: endpoint,
