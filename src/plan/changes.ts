@@ -4,9 +4,9 @@ import { mapInSlices } from '../base/slices.js';
 import type { ForwardSpec } from '../stages/forward/descriptor.js';
 import { stageNamed } from '../stages/order.js';
 import { isWithin, isWithinAny, longestZone, type Name } from '../wire/name.js';
-import { isAllRecords } from './cluster-dns.js';
+import { isAllRecords, takes } from './cluster-dns.js';
 import type { ListenerPlan, Plan, ZonePlan } from './plan.js';
-import { listenersToServe, takes, zoneServing } from './routing.js';
+import { listenersToServe, zoneServing } from './routing.js';
 
 /** The forwards that one name is offered to, in order. */
 export interface Way {

@@ -19,11 +19,14 @@ export function zoneFor<Zone extends { readonly name: Name }>(zones: readonly Zo
 export const isAllRecords = ({ name, kubernetes }: ZoneConfig): boolean =>
   kubernetes !== undefined && isWithinAny(name, kubernetes.zones) && !overlapsAny(name, kubernetes.fallthrough);
 
+export const takes = ({ from, except }: ForwardConfig, name: Name): boolean =>
+  isWithin(name, from) && !isWithinAny(name, except);
+
 /** The forward that a query for this name reaches first, unless the cluster's records answer it. */
 export function forwardFor(zones: readonly ZoneConfig[], name: Name): ForwardConfig | undefined {
   const zone = zoneFor(zones, name);
   if (zone?.kubernetes && isWithinAny(name, zone.kubernetes.zones)) return undefined;
-  return zone?.forwards.find(({ from, except }) => isWithin(name, from) && !isWithinAny(name, except));
+  return zone?.forwards.find((forward) => takes(forward, name));
 }
 
 export const namesClusterDns = (forward: ForwardConfig): boolean => forward.to.some(({ kind }) => kind === 'cluster');

@@ -1,9 +1,9 @@
 import { pushTo } from '../base/lists.js';
 import { memoizeWeakly } from '../base/memoize.js';
 import type { Claim, Survey } from '../config/corefile/survey.js';
-import type { ForwardConfig, NameSet } from '../config/model.js';
+import type { NameSet } from '../config/model.js';
 import { nameSetMatcher } from '../server/name-set.js';
-import { isWithin, isWithinAny, type Name, suffixesOf } from '../wire/name.js';
+import { type Name, suffixesOf } from '../wire/name.js';
 import { CLASS_IN, Type } from '../wire/protocol.js';
 import { makeQuery, SELF } from '../wire/query.js';
 import { zoneFor } from './cluster-dns.js';
@@ -35,9 +35,6 @@ export function zoneServing({ zones }: ListenerPlan, name: Name): ZonePlan | und
     .flatMap((suffix) => zonesByName(zones).get(suffix) ?? [])
     .find(({ config: { only } }) => !only || includes(only, name));
 }
-
-export const takes = ({ from, except }: ForwardConfig, name: Name): boolean =>
-  isWithin(name, from) && !isWithinAny(name, except);
 
 /** The claim of the cluster's Corefile that says most about a name: a line for that very name before one for all. */
 export function claimOn({ zones }: Survey, name: Name): Claim | undefined {
