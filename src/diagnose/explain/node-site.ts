@@ -8,18 +8,11 @@ import type { Fleet } from '../../fleet/fleet.js';
 import { mayHaveLog, nodeHistory } from '../../fleet/history.js';
 import { type PodName, readLivePod } from '../../fleet/live-pod.js';
 import { askNodeStatus } from '../../fleet/status.js';
-import type { Container } from '../../kube/exec.js';
 import { types } from '../../wire/protocol.js';
 import { podDnsOf } from '../pod-dns.js';
 import type { RunningAgent } from '../running-agent.js';
 import type { Site } from './site.js';
 import { type Asker, endsTheAsking, type Step, throughAgent, type Who } from './step.js';
-
-/** Returns undefined if the container lacks the program, or may not be entered. */
-async function outputOf(fleet: Fleet, container: Container, command: readonly string[]): Promise<string | undefined> {
-  const result = await fleet.run(container, command).catch(() => undefined);
-  return result?.exitCode === 0 ? result.stdout : undefined;
-}
 
 /** Has the node's own `explain` look up one full name at a time, so that the search is walked only here. */
 function byCommand(fleet: Fleet, agent: Agent, server: string): Asker {
@@ -78,10 +71,13 @@ export async function nodeSite(fleet: Fleet, node: string | undefined, client?: 
 }
 
 /** Kubelet's `clusterDNS` is in no object, so only the pod's own file shows which servers the pod asks. */
-function readResolvConf(fleet: Fleet, { metadata, status }: V1Pod): Promise<string | undefined> | undefined {
+async function readResolvConf(fleet: Fleet, { metadata, status }: V1Pod): Promise<string | undefined> {
   const container = status?.containerStatuses?.find(({ state }) => state?.running)?.name;
   if (!container || !metadata?.namespace || !metadata.name) return undefined;
-  return outputOf(fleet, { namespace: metadata.namespace, pod: metadata.name, container }, ['cat', '/etc/resolv.conf']);
+  const target = { namespace: metadata.namespace, pod: metadata.name, container };
+  // The container may lack the program, or the user may not enter it.
+  const result = await fleet.run(target, ['cat', '/etc/resolv.conf']).catch(() => undefined);
+  return result?.exitCode === 0 ? result.stdout : undefined;
 }
 
 export async function podSite(fleet: Fleet, name: PodName): Promise<Site> {
