@@ -10,6 +10,8 @@ export type NodeResult<T> = { readonly agent: Agent } & (
   | { readonly value?: undefined; readonly failure: Failure }
 );
 
+export type NodeFailure = Failure & { readonly node: string };
+
 export type Progress = (done: number, total: number) => void;
 
 /** Fifty connections are no burden to an API server, and cover 500 nodes in ten round trips. */
@@ -24,7 +26,7 @@ export function failureOf(error: unknown): Failure {
   return { kind: isForbidden(error) ? 'forbidden' : 'unreachable', reason: describeApiFault(error) };
 }
 
-export function failuresOf(results: readonly NodeResult<unknown>[]): (Failure & { node: string })[] {
+export function failuresOf(results: readonly NodeResult<unknown>[]): NodeFailure[] {
   return results.flatMap(({ agent, failure }) => (failure ? [{ node: agent.node, ...failure }] : []));
 }
 

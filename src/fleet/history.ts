@@ -6,7 +6,7 @@ import { LoggedHistory } from '../history/log-records.js';
 import type { HistoryRequest, NodeHistory } from '../history/recorder.js';
 import { insteadOf, recordsOf, STATUS_WINDOW_MS, secondsSince } from './agent-log.js';
 import type { Agent } from './agents.js';
-import { failureOf, failuresOf, fanOut, type Progress } from './fan-out.js';
+import { failureOf, failuresOf, fanOut, type NodeFailure, type Progress } from './fan-out.js';
 import type { Fleet } from './fleet.js';
 import { PodDirectory } from './pod-directory.js';
 
@@ -28,7 +28,7 @@ export interface HistoryReport {
   readonly lookups: readonly (Sum & { readonly node?: string; readonly workload?: string | undefined })[];
   readonly events: readonly (NodeEvent & { readonly node?: string })[];
   readonly nodes: readonly Reading[];
-  readonly failures: readonly (Failure & { readonly node: string })[];
+  readonly failures: readonly NodeFailure[];
 }
 
 /** All nodes together give about this many sums at most, which bounds the command's memory. */

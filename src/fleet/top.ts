@@ -1,10 +1,9 @@
 import type { TopReport } from '../admin/commands.js';
-import type { Failure } from '../admin/status.js';
 import { OperatorError } from '../base/errors.js';
 import { groupBy } from '../base/lists.js';
 import { type Ranked, rank } from '../telemetry/top-list.js';
 import type { Agent } from './agents.js';
-import { failuresOf, fanOut, type Progress } from './fan-out.js';
+import { failuresOf, fanOut, type NodeFailure, type Progress } from './fan-out.js';
 import type { Fleet } from './fleet.js';
 import { type Identity, PodDirectory } from './pod-directory.js';
 
@@ -17,7 +16,7 @@ export interface FleetTop extends Pick<TopReport, 'queriesPerSecond' | 'queries'
   readonly missingNames: readonly Ranked[];
   /** The nodes that answered are listed busiest first. */
   readonly nodes: readonly (Omit<TopReport, List | 'ownAddresses'> & { readonly node: string })[];
-  readonly failures: readonly (Failure & { readonly node: string })[];
+  readonly failures: readonly NodeFailure[];
   readonly unchecked: readonly { readonly check: string; readonly reason: string }[];
 }
 

@@ -1,9 +1,8 @@
 import type { KnownQuestions } from '../../admin/questions.js';
-import type { Failure } from '../../admin/status.js';
 import { OperatorError } from '../../base/errors.js';
 import { forEachAtOnce, groupBy } from '../../base/lists.js';
 import type { Agent } from '../../fleet/agents.js';
-import { failureOf, fanOut } from '../../fleet/fan-out.js';
+import { failureOf, fanOut, type NodeFailure } from '../../fleet/fan-out.js';
 import type { Fleet } from '../../fleet/fleet.js';
 import { askNodeStatus } from '../../fleet/status.js';
 import { type CompareOptions, type Comparison, compare } from './compare.js';
@@ -38,7 +37,7 @@ export async function compareOnNodes(
   { agents, everyNode }: { agents: readonly Agent[]; everyNode: boolean },
   found: Found,
   optionsFor: (node: string) => CompareOptions,
-): Promise<{ comparisons: Comparison[]; failures: (Failure & { node: string })[] }> {
+): Promise<{ comparisons: Comparison[]; failures: NodeFailure[] }> {
   const leaders = leadersOf(agents);
   async function onNode(agent: Agent): Promise<Comparison> {
     const status = await askNodeStatus(fleet, agent);
@@ -56,7 +55,7 @@ export async function compareOnNodes(
     }
   }
   const chosen = everyNode ? agents : leaders;
-  const results = new Map<Agent, Comparison | (Failure & { node: string })>();
+  const results = new Map<Agent, Comparison | NodeFailure>();
   await forEachAtOnce(chosen, NODES_AT_ONCE, async (agent) => {
     results.set(agent, await onNode(agent).catch((error) => ({ node: agent.node, ...failureOf(error) })));
   });
