@@ -13,7 +13,7 @@ interface Connection {
 type Run = (hooks: { connect(connection: Connection): void; receive(reply: SessionReply): void }) => Promise<void>;
 
 /** A trace may take as long as the longest `--upstream-timeout`. */
-const SILENCE_MS = 35_000;
+export const TRACE_TIMEOUT_MS = 35_000;
 
 /** A command's end of a session with one agent. */
 export class Session {
@@ -79,7 +79,7 @@ export class Session {
   }
 
   private watchSilence(): void {
-    const frozen = `the agent did not answer in ${SILENCE_MS / 1000}s; it may be frozen`;
-    this.silence.set(SILENCE_MS, () => this.close(new OperatorError(frozen, 'frozen')));
+    const frozen = `the agent did not answer in ${TRACE_TIMEOUT_MS / 1000}s; it may be frozen`;
+    this.silence.set(TRACE_TIMEOUT_MS, () => this.close(new OperatorError(frozen, 'frozen')));
   }
 }

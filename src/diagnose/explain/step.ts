@@ -1,4 +1,5 @@
 import type { AdminRequest } from '../../admin/commands.js';
+import { TRACE_TIMEOUT_MS } from '../../admin/session.js';
 import type { Trace, TraceRequest } from '../../admin/trace.js';
 import { type Endpoint, formatEndpoint } from '../../base/address.js';
 import { systemClock } from '../../base/clock.js';
@@ -33,8 +34,6 @@ function forEachType(ask: (name: Name, type: number, uncached?: boolean) => Prom
 
 /** glibc waits this long for a reply. */
 const TIMEOUT_MS = 5000;
-/** A trace must outlast the longest `--upstream-timeout`. */
-const TRACE_TIMEOUT_MS = 35_000;
 
 export function resultOf(message: Message | undefined, type: number): Result {
   if (!message) return 'TIMEOUT';
