@@ -2,17 +2,15 @@
 import { freeAddress } from '../lab/client.js';
 import { type Lab, listeningOnlyOn } from '../lab/lab.js';
 import { agentPod, nodeObject, startSimulatedFleet } from '../lab/simulated-fleet.js';
-import { type Figures, markdownTable, type Options, progress, verdict, withSpread } from './report.js';
+import { type Figures, markdownTable, type Options, progress, withSpread } from './report.js';
 
 export const TOOLS = ['openssl'];
 
 const ANSWER_MS = 300;
 /** With its managed fields, a real agent's Pod or a Node is about this large. */
 const OBJECT_BYTES = 10_000;
-const CASES = [
-  { nodes: 500, silent: 0, targetSeconds: 10 },
-  { nodes: 500, silent: 10 },
-];
+const NODES = 500;
+const SILENT_COUNTS = [0, 10];
 
 async function realStatus(lab: Lab): Promise<string> {
   const [dns, http, upstream] = [await freeAddress(), await freeAddress(), await freeAddress()];
@@ -26,14 +24,14 @@ async function realStatus(lab: Lab): Promise<string> {
 export async function run(lab: Lab, options: Options): Promise<Figures> {
   const status = await realStatus(lab);
   const rows = [];
-  for (const { nodes, silent, targetSeconds } of CASES) {
-    const names = Array.from({ length: nodes }, (_, index) => `node-${index}`);
+  for (const silent of SILENT_COUNTS) {
+    const names = Array.from({ length: NODES }, (_, index) => `node-${index}`);
     const objects = names.flatMap((name) => [agentPod(name), nodeObject(name)]);
     const api = await startSimulatedFleet(
       lab,
       objects.map((object) => ({ ...object, padding: 'x'.repeat(OBJECT_BYTES) })),
     );
-    const silentPods = new Set(Array.from({ length: silent }, (_, index) => `agent-node-${(index * nodes) / silent}`));
+    const silentPods = new Set(Array.from({ length: silent }, (_, index) => `agent-node-${(index * NODES) / silent}`));
     api.exec = (session) => {
       if (silentPods.has(session.pod)) return;
       setTimeout(() => {
@@ -46,12 +44,11 @@ export async function run(lab: Lab, options: Options): Promise<Figures> {
       const startedAt = performance.now();
       const { stdout, stderr } = await lab.neardns(['status', '--all-nodes', '--kubeconfig', api.kubeconfig]);
       seconds.push((performance.now() - startedAt) / 1000);
-      if (!stdout.startsWith(`${nodes} nodes: ${nodes - silent} serving`))
+      if (!stdout.startsWith(`${NODES} nodes: ${NODES - silent} serving`))
         throw new Error(`a wrong report:\n${stdout}${stderr}`);
-      progress(`${nodes} nodes, ${silent} silent: ${seconds[round].toFixed(1)} s`);
+      progress(`${NODES} nodes, ${silent} silent: ${seconds[round].toFixed(1)} s`);
     }
-    const target = targetSeconds ? [targetSeconds, verdict(Math.max(...seconds) <= targetSeconds)] : ['', ''];
-    rows.push([nodes, silent, withSpread(seconds, 1), ...target]);
+    rows.push([NODES, silent, withSpread(seconds, 1)]);
   }
-  return { text: markdownTable(['Nodes', 'Of them silent', '`status --all-nodes`, s', 'Target', ''], rows) };
+  return { text: markdownTable(['Nodes', 'Of them silent', '`status --all-nodes`, s'], rows) };
 }

@@ -6,12 +6,11 @@ import { type Host, Lab, listeningOnlyOn, type Server, until } from '../lab/lab.
 import { startUpstream, usageOf } from '../lab/load.js';
 import { pathOfTool } from '../tools.js';
 import { INPUTS, type Input, type Trial } from './inputs.js';
-import { type Figures, markdownTable, type Options, progress, type Row, verdict } from './report.js';
+import { type Figures, markdownTable, type Options, progress, type Row } from './report.js';
 
 export const TOOLS = ['cc', 'node24'];
 
 const METER = fileURLToPath(new URL('pause-meter.cjs', import.meta.url));
-const MAX_PAUSE_MS = 20;
 
 /** Returns the longest pause since the last call. */
 async function longestPause(server: Server): Promise<number> {
@@ -65,8 +64,7 @@ async function rowOf(input: Input, upstream: string): Promise<Row> {
     input.work,
     `${small.cpuSeconds.toFixed(1)}, ${large.cpuSeconds.toFixed(1)}`,
     `${small.peak.toFixed(0)}, ${large.peak.toFixed(0)}`,
-    verdict(large.cpuSeconds <= 10 * small.cpuSeconds && large.peak <= 10 * small.peak),
-    `${large.pauseMs.toFixed(0)} ms, ${verdict(large.pauseMs < MAX_PAUSE_MS)}`,
+    large.pauseMs.toFixed(0),
   ];
 }
 
@@ -78,6 +76,6 @@ export async function run(lab: Lab, { inputs = Object.keys(INPUTS) }: Options): 
     rows.push(await rowOf(INPUTS[name], upstream));
     progress(`limits: ${rows.at(-1)?.join(' | ')}`);
   }
-  const header = ['Input', 'Work', 'CPU, s', 'Peak memory, MiB', 'At most tenfold', `Pause under ${MAX_PAUSE_MS} ms`];
+  const header = ['Input', 'Work', 'CPU, s', 'Peak memory, MiB', 'Longest pause, ms'];
   return { text: markdownTable(header, rows) };
 }

@@ -6,7 +6,7 @@ import { type Host, type Lab, listeningOnlyOn, type Server, sleep } from '../lab
 import { usageOf } from '../lab/load.js';
 import { ROOT } from '../setup.mjs';
 import { pathOfTool } from '../tools.js';
-import { type Figures, markdownTable, progress, type Row, verdict } from './report.js';
+import { type Figures, markdownTable, progress, type Row } from './report.js';
 import { SHIPPED } from './shipped.js';
 
 export const TOOLS = ['cc', 'node24'];
@@ -33,7 +33,7 @@ async function cost(lab: Lab): Promise<Row> {
     env: { NEARDNS_STATE_DIR: agent.stateDir },
   });
   const eachMs = (1000 * (cpuSeconds() - before)) / PROBES;
-  return ["CPU for one probe, with the agent's answer", `${eachMs.toFixed(1)} ms`, '10 ms', verdict(eachMs < 10)];
+  return ["CPU for one probe, with the agent's answer", `${eachMs.toFixed(1)} ms`];
 }
 
 async function saturated(lab: Lab): Promise<Row> {
@@ -55,8 +55,6 @@ async function saturated(lab: Lab): Promise<Row> {
   return [
     `On saturated cores, with a request of ${SHIPPED.millicores}m`,
     `${failed} of ${delays.length} failed; the slowest took ${slowest.toFixed(0)} ms`,
-    'None fails, or takes 5 s',
-    verdict(failed === 0 && slowest < 5000),
   ];
 }
 
@@ -64,5 +62,5 @@ export async function run(lab: Lab): Promise<Figures> {
   const obstacle = cgroupObstacle(['cpu']);
   if (obstacle) progress(`skipped the saturated node: ${obstacle}`);
   const rows = [await cost(lab), ...(obstacle ? [] : [await saturated(lab)])];
-  return { text: markdownTable(['Probes', 'Measured', 'Target', ''], rows) };
+  return { text: markdownTable(['Probes', 'Measured'], rows) };
 }

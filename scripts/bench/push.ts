@@ -4,7 +4,7 @@ import { ask, freeAddress, metric, type Reply } from '../lab/client.js';
 import { type Lab, listeningOnlyOn, type Process, sleep, until } from '../lab/lab.js';
 import { usageOf } from '../lab/load.js';
 import { service, slice } from '../lab/objects.js';
-import { markdownTable, percentile, progress, type Row, verdict } from './report.js';
+import { markdownTable, percentile, progress, type Row } from './report.js';
 import type { Totals } from './subscribers.js';
 
 /** A running resolver or CoreDNS. */
@@ -100,10 +100,10 @@ async function freshness(api: ApiServer, dns: string): Promise<Row[]> {
       ),
     );
   }
-  return Object.entries(times).map(([what, values]) => {
-    const p99 = percentile(values, 0.99);
-    return [`${what}: to the new answer at the agent, p99`, `${p99.toFixed(1)} ms`, '100 ms', verdict(p99 <= 100)];
-  });
+  return Object.entries(times).map(([what, values]) => [
+    `${what}: to the new answer at the agent, p99`,
+    `${percentile(values, 0.99).toFixed(1)} ms`,
+  ]);
 }
 
 async function searchListQueries(dns: string, resolver: ClusterDns): Promise<number> {
@@ -146,18 +146,14 @@ async function underChurn(lab: Lab, api: ApiServer, dns: string, resolver: Clust
     [
       `${SUBSCRIBERS} subscribers, ${rate} changes/s: resolver CPU`,
       `${((100 * (after.cpuSeconds - before.cpuSeconds)) / seconds).toFixed(0)}% of a core`,
-      '',
-      '',
     ],
-    ['The same: resolver memory', `${after.resident.toFixed(0)} MiB`, '', ''],
-    ['The same: a moved pod to the new answer, p99', `${percentile(delays, 0.99).toFixed(0)} ms`, '', ''],
+    ['The same: resolver memory', `${after.resident.toFixed(0)} MiB`],
+    ['The same: a moved pod to the new answer, p99', `${percentile(delays, 0.99).toFixed(0)} ms`],
     [
       'The same: sent to each subscriber',
       `${(snapshotBytes / 1024).toFixed(0)} KiB at first, then ${((bytes / SUBSCRIBERS - snapshotBytes) / seconds / 1024).toFixed(1)} KiB/s`,
-      '',
-      '',
     ],
-    ['The same: subscribers dropped', dropped, '', ''],
+    ['The same: subscribers dropped', dropped],
   ];
 }
 
@@ -175,11 +171,11 @@ export async function measurePush(lab: Lab, { api, resolver, coredns, upstream }
   const fresh = await freshness(api, subscribed.dns);
   progress(`push: ${SUBSCRIBERS} subscribers`);
   return markdownTable(
-    ['At 10,000 Services', 'Measured', 'Target', ''],
+    ['At 10,000 Services', 'Measured'],
     [
       ...fresh,
-      ['Search-list queries to the resolver for 100 new outside names', leaked, 0, verdict(leaked === 0)],
-      ["The agent's memory for its subscription", `${extra.toFixed(1)} MiB`, '5 MiB', verdict(extra <= 5)],
+      ['Search-list queries to the resolver for 100 new outside names', leaked],
+      ["The agent's memory for its subscription", `${extra.toFixed(1)} MiB`],
       ...(await underChurn(lab, api, subscribed.dns, resolver)),
     ],
   );

@@ -64,8 +64,6 @@ export function markdownTable(header: Row, rows: Row[]): string {
   return [header, header.map(() => '---'), ...rows].map((row) => `| ${row.join(' | ')} |`).join('\n');
 }
 
-export const verdict = (met: boolean): string => (met ? 'met' : '**missed**');
-
 export function progress(text: string): void {
   console.error(`[${Math.round(process.uptime())}s] ${text}`);
 }

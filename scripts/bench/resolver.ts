@@ -12,13 +12,10 @@ import {
   type Figures,
   LOAD_CPU,
   markdownTable,
-  median,
   type Options,
-  pairedRatios,
   percentile,
   progress,
   SERVER_CPU,
-  verdict,
   withSpread,
 } from './report.js';
 
@@ -155,7 +152,6 @@ export async function run(lab: Lab, options: Options): Promise<Figures> {
   const startOurs = () => startResolver(lab, ['--kubeconfig', api.kubeconfig], upstream);
   progress('resolver: starts');
   const starts = await readyTimes([startOurs, () => startCoredns(lab, api, upstream, 2)]);
-  const slowness = median(pairedRatios(starts[0], starts[1]));
   progress(`resolver: Ready after ${starts.map((times) => withSpread(times, 2)).join(' s, against ')} s`);
   const [resolver, coredns] = [await startOurs(), await startCoredns(lab, api, upstream, 1)];
   const both = [resolver, coredns];
@@ -165,34 +161,13 @@ export async function run(lab: Lab, options: Options): Promise<Figures> {
   const delays = [await creationDelay(api, resolver, 1), await creationDelay(api, coredns, 2)];
   await forceRelist(api, both);
   const peaks = both.map(({ process }) => usageOf(process.pid).peak);
-  const ratio = median(rates[0]) / median(rates[1]);
   const table = markdownTable(
-    ['10,000 Services, 50,000 endpoints', 'neardns', 'CoreDNS', 'Target', ''],
+    ['10,000 Services, 50,000 endpoints', 'neardns', 'CoreDNS'],
     [
-      [
-        'Ready after, s',
-        ...starts.map((times) => withSpread(times, 2)),
-        '1.5 times',
-        `${slowness.toFixed(2)} times, ${verdict(slowness <= 1.5)}`,
-      ],
-      [
-        'Peak memory, with load and a relist, MiB',
-        ...peaks.map((peak) => peak.toFixed(0)),
-        "170, and under CoreDNS's",
-        verdict(peaks[0] <= 170 && peaks[0] < peaks[1]),
-      ],
-      [
-        'A new Service answers after, p95, ms',
-        ...delays.map((delay) => delay.toFixed(1)),
-        20,
-        verdict(delays[0] <= 20),
-      ],
-      [
-        'Thousand answers/s',
-        ...rates.map((values) => withSpread(values)),
-        '2 times',
-        `${ratio.toFixed(1)} times, ${verdict(ratio >= 2)}`,
-      ],
+      ['Ready after, s', ...starts.map((times) => withSpread(times, 2))],
+      ['Peak memory, with load and a relist, MiB', ...peaks.map((peak) => peak.toFixed(0))],
+      ['A new Service answers after, p95, ms', ...delays.map((delay) => delay.toFixed(1))],
+      ['Thousand answers/s', ...rates.map((values) => withSpread(values))],
     ],
   );
   progress(`\n${table}`);

@@ -5,7 +5,7 @@ import { startUpstream, usageOf } from '../lab/load.js';
 import { addressOf, largeCluster, service, slice } from '../lab/objects.js';
 import { type MockApi, startMockApi } from './mock-api.js';
 import { type ClusterDns, startAgent, timeToAnswer } from './push.js';
-import { type Figures, markdownTable, percentile, progress, type Row, verdict } from './report.js';
+import { type Figures, markdownTable, percentile, progress, type Row } from './report.js';
 import { startResolver } from './resolver.js';
 import type { Move, Totals } from './subscribers.js';
 
@@ -69,7 +69,7 @@ async function bystander({ agent }: Cluster, end: Promise<unknown>): Promise<Row
     );
   });
   const failed = outcomes.filter((succeeded) => !succeeded).length;
-  return ["The same: a bystander's failed cluster misses", `${failed} of ${outcomes.length}`, 0, verdict(failed === 0)];
+  return ["The same: a bystander's failed cluster misses", `${failed} of ${outcomes.length}`];
 }
 
 async function replicaDeath(cluster: Cluster): Promise<Row[]> {
@@ -86,15 +86,13 @@ async function replicaDeath(cluster: Cluster): Promise<Row[]> {
   const seconds = (endedAt - killedAt) / 1000;
   const what = 'A replica is killed: its 1,000 subscribers are current again after';
   return [
-    [what, `${seconds.toFixed(1)} s`, '5 s', verdict(seconds <= 5)],
+    [what, `${seconds.toFixed(1)} s`],
     [
       "The same: the other replica's CPU time",
       `${(usageOf(resolver.process.pid).cpuSeconds - cpuBefore).toFixed(1)} s`,
-      '',
-      '',
     ],
     failures,
-    ['The same: subscriptions lost before the kill', losses.filter((time) => time < killedAt).length, '', ''],
+    ['The same: subscriptions lost before the kill', losses.filter((time) => time < killedAt).length],
   ];
 }
 
@@ -115,15 +113,10 @@ async function fullReplica(cluster: Cluster): Promise<Row[]> {
   const [{ dropped }] = await Promise.all([totals, churning]);
   const p99 = percentile(delays, 0.99);
   return [
-    ['Subscribers that one replica admits within 15 s', count, 5000, verdict(count >= 5000)],
-    [
-      'The same: a moved pod to the new answer, p99',
-      `${p99.toFixed(0)} ms`,
-      '100 ms',
-      verdict(count >= 5000 && p99 <= 100),
-    ],
-    ['The same: resolver CPU', `${(100 * share).toFixed(0)}% of a core`, '', ''],
-    ['The same: subscribers dropped', dropped, 0, verdict(dropped === 0)],
+    ['Subscribers that one replica admits within 15 s', count],
+    ['The same: a moved pod to the new answer, p99', `${p99.toFixed(0)} ms`],
+    ['The same: resolver CPU', `${(100 * share).toFixed(0)}% of a core`],
+    ['The same: subscribers dropped', dropped],
   ];
 }
 
@@ -156,7 +149,7 @@ async function rollout(cluster: Cluster): Promise<Row[]> {
   );
   const [failures] = await Promise.all([bystander(cluster, others), repeat(10, others, rollSlice)]);
   const what = `1,000 endpoints roll, and ${NODES} nodes ask: one agent's fetches`;
-  return [[what, `${fetches} for ${asked.length} queries`, 'a tenth', verdict(10 * fetches <= asked.length)], failures];
+  return [[what, `${fetches} for ${asked.length} queries`], failures];
 }
 
 export async function run(lab: Lab): Promise<Figures> {
@@ -167,7 +160,7 @@ export async function run(lab: Lab): Promise<Figures> {
   const { dns: agent } = await startAgent(lab, resolver.dns, upstream);
   const rows: Row[] = [];
   const add = (added: Row[]) => {
-    for (const row of added) progress(`scale: ${row.slice(0, 2).join(': ')}`);
+    for (const row of added) progress(`scale: ${row.join(': ')}`);
     rows.push(...added);
   };
   for (const scenario of [replicaDeath, rollout, fullReplica]) {
@@ -177,5 +170,5 @@ export async function run(lab: Lab): Promise<Figures> {
   }
   await resolver.process.stop('SIGKILL');
   api.close();
-  return { text: markdownTable(['At 10,000 Services', 'Measured', 'Target', ''], rows) };
+  return { text: markdownTable(['At 10,000 Services', 'Measured'], rows) };
 }

@@ -15,7 +15,7 @@ interface Subject {
   reconfigure(settings: object): void;
 }
 
-/** `mostLost` is the promise. Each fault leaves an agent serving. */
+/** The chaos run fails if a fault loses more than `mostLost` queries. Each fault leaves an agent serving. */
 export interface Fault {
   name: string;
   title: string;

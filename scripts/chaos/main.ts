@@ -1,6 +1,6 @@
 // `npm run chaos`: runs each fault in network namespaces, and prints what a pod lost. docs/development.md lists the flags.
 import { parseArgs } from 'node:util';
-import { markdownTable, median, progress, type Row, verdict, writeToDocs } from '../bench/report.js';
+import { markdownTable, median, progress, type Row, writeToDocs } from '../bench/report.js';
 import { cgroupObstacle } from '../lab/cgroups.js';
 import { continueEnclosed } from '../lab/enclosure.js';
 import { Lab } from '../lab/lab.js';
@@ -30,9 +30,17 @@ function whole(flag: string, text: string, least: number, most: number): number 
     : refuse(`${flag} takes ${least} to ${most}`);
 }
 
-function judged(met: boolean): string {
-  if (!met) process.exitCode = 1;
-  return verdict(met);
+/** A figure beyond its bound fails the run, which goes on so that the tables are whole. */
+function checkBound(figure: string, bound: string, isWithin: boolean): void {
+  if (isWithin) return;
+  console.error(`Beyond its bound (${bound}): ${figure}`);
+  process.exitCode = 1;
+}
+
+/** Returns the row without its bound, because the tables hold only what was measured. */
+function checkedRow(event: string, measured: string, bound: string, isWithin: boolean): Row {
+  checkBound(`${event}: ${measured}`, bound, isWithin);
+  return [event, measured];
 }
 
 async function inLab<Result>(run: (lab: Lab) => Promise<Result>): Promise<Result> {
@@ -46,21 +54,18 @@ async function outageTable(outages: Outage[], planes: PlaneName[], rounds: numbe
   for (const name of planes) {
     await inLab(async (lab) => {
       const plane = await startPlane(lab, name);
-      for (const [index, { title, measure }] of outages.entries()) {
+      for (const [index, { title, mostLost, measure }] of outages.entries()) {
         const lost: number[][] = [];
         while (lost.length < rounds) lost.push(await measure(plane));
         progress(`${name}: ${title}: ${lost.map((round) => round.join(' / ')).join(', ')} lost`);
         worst[index].push(FAMILIES.map((_, family) => Math.max(...lost.map((round) => round[family]))));
+        const most = Math.max(...lost.flat());
+        checkBound(`${name}: ${title}: ${most} lost`, `${mostLost} lost`, most <= mostLost);
       }
     });
   }
-  const rows = outages.map(({ title, mostLost }, index) => [
-    title,
-    ...worst[index].map((lost) => lost.join(' / ')),
-    mostLost,
-    judged(Math.max(...worst[index].flat()) <= mostLost),
-  ]);
-  return markdownTable(['Event', ...planes.map((name) => `\`${name}\``), 'Promise', ''], rows);
+  const rows = outages.map(({ title }, index) => [title, ...worst[index].map((lost) => lost.join(' / '))]);
+  return markdownTable(['Event', ...planes.map((name) => `\`${name}\``)], rows);
 }
 
 const share = ({ answered, sent }: LoadResult): number => (100 * answered) / sent;
@@ -69,30 +74,35 @@ const answeredText = (result: LoadResult): string => `${share(result).toFixed(1)
 async function overloadRows(lab: Lab): Promise<Row[]> {
   const scene = await startScene(lab);
   const storm = await missStorm(scene, 20);
-  const measured = `${answeredText(storm)}, peak ${storm.peak.toFixed(0)} MiB`;
   const rows = [
-    ['20,000 misses/s to a silent upstream', measured, '128 MiB', judged(storm.peak <= 128 && share(storm) >= 99)],
+    checkedRow(
+      '20,000 misses/s to a silent upstream',
+      `${answeredText(storm)}, peak ${storm.peak.toFixed(0)} MiB`,
+      '99% answered, peak 128 MiB',
+      storm.peak <= 128 && share(storm) >= 99,
+    ),
   ];
   for (const [what, line] of Object.entries({ hits: 'cached.example 1 -', 'new names': 'uuuuuuuu.new.example 1 u' })) {
     const result = await flood(scene, line, 5);
-    rows.push([
-      `A neighbour floods with ${what}, ${(result.floodRate / 1000).toFixed(0)},000/s`,
-      `${answeredText(result)}, ${result.diverted} handed on`,
-      '99.5%, 0',
-      judged(share(result) >= 99.5 && result.diverted === 0),
-    ]);
+    rows.push(
+      checkedRow(
+        `A neighbour floods with ${what}, ${(result.floodRate / 1000).toFixed(0)},000/s`,
+        `${answeredText(result)}, ${result.diverted} handed on`,
+        '99.5% answered, 0 handed on',
+        share(result) >= 99.5 && result.diverted === 0,
+      ),
+    );
   }
   const noLimit = cgroupObstacle(['cpu']);
   if (noLimit) progress(`skipped the CPU limit: ${noLimit}`);
   for (const millicores of noLimit ? [] : [50, 20]) {
     const result = await throttle(scene, millicores, { rate: 50, seconds: 20 });
-    // At 20m one full garbage collection outlasts the lease. The row shows where the promise ends.
-    const promise = millicores === 20 ? ['none', ''] : ['0 handed on', judged(result.diverted === 0)];
-    rows.push([
-      `A CPU limit of ${millicores}m, at 50 queries/s`,
-      `${answeredText(result)}, ${result.diverted} handed on`,
-      ...promise,
-    ]);
+    const event = `A CPU limit of ${millicores}m, at 50 queries/s`;
+    const measured = `${answeredText(result)}, ${result.diverted} handed on`;
+    // The limit of 20m has no bound, because there one full garbage collection outlasts the lease.
+    rows.push(
+      millicores === 20 ? [event, measured] : checkedRow(event, measured, '0 handed on', result.diverted === 0),
+    );
   }
   return rows;
 }
@@ -106,19 +116,19 @@ async function soakRows(lab: Lab, minutes: number): Promise<Row[]> {
   );
   const sizes = memory.map((mebibytes) => `${mebibytes.toFixed(0)} MiB`);
   return [
-    [`${minutes}-minute soak: memory`, sizes.join(', then '), 'within 5%', judged(memory[1] <= 1.05 * memory[0])],
-    [
+    checkedRow(`${minutes}-minute soak: memory`, sizes.join(', then '), '5% more', memory[1] <= 1.05 * memory[0]),
+    checkedRow(
       'The same: descriptors',
       descriptors.join(', then '),
-      'within 10%',
-      judged(descriptors[1] <= 1.1 * descriptors[0]),
-    ],
-    [
+      '10% more',
+      descriptors[1] <= 1.1 * descriptors[0],
+    ),
+    checkedRow(
       'The same: the steady pod',
       `${failures(steady)} lost of ${steady.sent}`,
       '0 lost',
-      judged(failures(steady) === 0),
-    ],
+      failures(steady) === 0,
+    ),
   ];
 }
 
@@ -140,7 +150,7 @@ const rows = chosen(
 const planes = chosen('--planes', values.planes, Object.keys(PLANES) as PlaneName[]);
 const rounds = whole('--rounds', values.rounds, 1, 100);
 const minutes = whole('--soak', values.soak, 0, 60);
-const HEADER = ['Event', 'Measured', 'Promise', ''];
+const HEADER = ['Event', 'Measured'];
 const TABLES = {
   outages: () =>
     outageTable(
