@@ -31,15 +31,9 @@ const PARTS = [
   'fleet',
   'compare',
 ];
-/** These parts run on loopback, and have their own pages. The others need namespaces. */
-const PAGES: Record<string, string> = {
-  resolver: 'internals/scale.md',
-  scale: 'internals/scale.md',
-  limits: 'internals/scale.md',
-  probes: 'internals/scale.md',
-  fleet: 'fleet.md',
-  compare: 'compare.md',
-};
+/** These parts run on loopback, so they need no namespaces. */
+const ON_LOOPBACK = ['resolver', 'scale', 'limits', 'probes', 'fleet', 'compare'];
+const ON_SCALE_PAGE = ['recording', 'filters', 'resolver', 'scale', 'limits', 'probes', 'fleet', 'compare'];
 const text = { type: 'string' } as const;
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -90,7 +84,7 @@ if (values.baseline !== undefined) {
 const parts = new Map<string, Part>();
 for (const name of positionals.length > 0 ? positionals : PARTS) {
   const part: Part = await import(`./${name}.js`);
-  const obstacle = (PAGES[name] ? undefined : namespaceObstacle()) ?? provide(part.TOOLS).join('; ');
+  const obstacle = (ON_LOOPBACK.includes(name) ? undefined : namespaceObstacle()) ?? provide(part.TOOLS).join('; ');
   if (obstacle) refuse(obstacle);
   parts.set(name, part);
 }
@@ -98,7 +92,7 @@ await continueEnclosed('bench');
 
 // Every server that a part starts inherits the image's options.
 process.env.NODE_OPTIONS = `${SHIPPED.nodeOptions} ${process.env.NODE_OPTIONS ?? ''}`;
-if ([...parts.keys()].some((name) => !PAGES[name]))
+if ([...parts.keys()].some((name) => !ON_LOOPBACK.includes(name)))
   for (const bin of new Set([BIN, options.baseline ?? BIN]))
     if (asInImage(bin) !== bin) await makeCodeCache(asInImage(bin), pathOfTool('node24'));
 
@@ -106,7 +100,8 @@ for (const [part, { run }] of parts) {
   const lab = new Lab();
   const result = await run(lab, options).finally(() => lab.close());
   console.log(`\n${result.text}\n`);
-  if (values.write) writeToDocs(PAGES[part] ?? 'performance.md', part, result.text);
+  if (values.write)
+    writeToDocs(ON_SCALE_PAGE.includes(part) ? 'internals/scale.md' : 'performance.md', part, result.text);
   if (values.write && result.chart) writeFileSync(join(ROOT, 'docs/performance.svg'), result.chart);
 }
 process.exit(0);

@@ -1,4 +1,4 @@
-// `npm run chaos`: runs each fault in network namespaces, and prints what a pod lost. docs/development.md lists the flags.
+// `npm run chaos`: runs each fault in network namespaces, and prints what a pod lost. docs/internals/development.md lists the flags.
 import { parseArgs } from 'node:util';
 import { markdownTable, median, progress, type Row, writeToDocs } from '../bench/report.js';
 import { cgroupObstacle } from '../lab/cgroups.js';
@@ -175,6 +175,6 @@ await continueEnclosed('chaos');
 for (const name of tables.filter((table) => table !== 'soak' || minutes > 0)) {
   const table = await TABLES[name]();
   console.log(`\n${table}`);
-  if (values.write) writeToDocs('reliability.md', name, table);
+  if (values.write) writeToDocs('internals/faults.md', name, table);
 }
 process.exit();
