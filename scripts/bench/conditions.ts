@@ -24,8 +24,8 @@ async function fill({ pod }: Running): Promise<void> {
   await runLoad(pod, LISTENER, queryFile(pod.lab, everydayQueries(1000)), { count: 20_000, ...LOAD_CPU });
 }
 
-async function throughSave({ node, pod, process: { stateDir } }: Running, queries: string[]): Promise<number> {
-  const file = queryFile(pod.lab, queries);
+async function throughSave({ node, pod, process: { stateDir } }: Running): Promise<number> {
+  const file = queryFile(pod.lab, everydayQueries(1000));
   const load = startLoad(pod, LISTENER, file, { rate: 1000, seconds: ROUND_SECONDS, ...LOAD_CPU });
   await sleep(500);
   await node.run(['busybox', 'wget', '-qO', '/dev/null', `http://${METRICS}/metrics`], LOAD_CPU);
@@ -38,10 +38,7 @@ export async function run(lab: Lab, options: Options): Promise<Figures> {
   const entries = await takeTurns(servers, 1, conntrack);
   for (const server of Object.values(servers)) await fill(server);
   const latency = await takeTurns(servers, Math.ceil(options.rounds / 2), async (server) => ({
-    'p99 at 1,000 a second, through a scrape and a save of a full cache, µs': await throughSave(
-      server,
-      everydayQueries(1000),
-    ),
+    'p99 at 1,000 a second, through a scrape and a save of a full cache, µs': await throughSave(server),
   }));
   return { text: comparisonTable({ ...latency, ...entries }, Object.keys(servers)) };
 }

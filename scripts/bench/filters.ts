@@ -6,7 +6,7 @@ import { BIN } from '../setup.mjs';
 import { hitCostTable } from './hit-cost.js';
 import { agent, agentWith, LISTENER, type Start, startEach } from './peers.js';
 import { type Figures, LOAD_CPU, markdownTable, type Options, progress } from './report.js';
-import { hits } from './workloads.js';
+import { hits, outsideHits } from './workloads.js';
 
 export const TOOLS = ['ip', 'nft', 'dig', 'cc', 'taskset', 'node24'];
 
@@ -39,10 +39,9 @@ function costTable(lab: Lab, options: Options): Promise<string> {
     'The pod is under one of the 100': filtered(list),
     'The pod is under all 100': filtered(list, true),
   };
-  const services = hits(10_000);
   const workloads = {
-    'Outside names': services.map((line) => line.replace('svc.cluster.local', 'example')),
-    "Other namespaces' Services": services,
+    'Outside names': outsideHits(10_000),
+    "Other namespaces' Services": hits(10_000),
   };
   return hitCostTable('Time for a hit, ÷ that without filters', servers, workloads, options);
 }

@@ -23,7 +23,7 @@ import {
 import { LOAD_CPU, type Options, SERVER_CPU } from './report.js';
 import { SHIPPED } from './shipped.js';
 
-export const SERVICES = 4000;
+const SERVICES = 4000;
 export const serviceName = (index: number): string => `service${index % SERVICES}.demo.svc.cluster.local`;
 
 function stockCorefile(manifest: string): string {
@@ -50,7 +50,7 @@ export function installedAgent(bin: string, otherNode?: string): Start {
   };
 }
 
-export function nodeLocalDnsCache({ coredns }: Options): Start {
+function nodeLocalDnsCache({ coredns }: Options): Start {
   const corefile = stockCorefile('node-local-dns.yaml')
     .replaceAll(/169\.254\.20\.10( 10\.96\.0\.10)?/g, LISTENER)
     .replaceAll('__PILLAR__CLUSTER__DNS__', ADDRESS.clusterDns)

@@ -1,17 +1,15 @@
 // What kubelet's probes cost, and whether they answer in time on a saturated node.
-import { join } from 'node:path';
+import { PROBE } from '../build-addon.mjs';
 import { Cgroup, cgroupObstacle } from '../lab/cgroups.js';
 import { freeAddress } from '../lab/client.js';
 import { type Host, type Lab, listeningOnlyOn, type Server, sleep } from '../lab/lab.js';
 import { usageOf } from '../lab/load.js';
-import { ROOT } from '../setup.mjs';
 import { pathOfTool } from '../tools.js';
 import { type Figures, markdownTable, progress, type Row } from './report.js';
 import { SHIPPED } from './shipped.js';
 
 export const TOOLS = ['cc', 'node24'];
 
-const PROBE = join(ROOT, 'build/neardns-probe');
 const PROBES = 300;
 const SATURATED_SECONDS = 6;
 

@@ -17,7 +17,7 @@ import { hitCostTable } from './hit-cost.js';
 import { agent, type Start } from './peers.js';
 import { type Figures, LOAD_CPU, markdownTable, type Options, progress, SERVER_CPU } from './report.js';
 import { SHIPPED } from './shipped.js';
-import { hits } from './workloads.js';
+import { outsideHits } from './workloads.js';
 
 export const TOOLS = ['ip', 'nft', 'dig', 'cc', 'taskset', 'node24'];
 
@@ -31,10 +31,7 @@ const SERVERS: Record<string, Start> = {
 };
 
 function costTable(options: Options): Promise<string> {
-  const workloads = NAME_COUNTS.map((count) => [
-    `${count.toLocaleString('en')} names`,
-    hits(count).map((line) => line.replace('svc.cluster.local', 'example')),
-  ]);
+  const workloads = NAME_COUNTS.map((count) => [`${count.toLocaleString('en')} names`, outsideHits(count)]);
   return hitCostTable('Time for a hit, ÷ that without pod names', SERVERS, Object.fromEntries(workloads), options);
 }
 

@@ -42,6 +42,9 @@ export function hits(count: number): string[] {
   );
 }
 
+export const outsideHits = (count: number): string[] =>
+  hits(count).map((line) => line.replace('svc.cluster.local', 'example'));
+
 export const MISS = 'uuuuuuuu.udp.example 1 u';
 
 /** One query in twenty is for a new name. The others go round this many outside names. */
