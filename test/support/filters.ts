@@ -65,8 +65,8 @@ export const isBlocked = ({ rcode, opt }) =>
   rcode === 'NXDOMAIN' && opt.options.some(({ code, data }) => code === 15 && data.readUInt16BE(0) === 15);
 
 /** An agent with the cluster's records and the pods' names, or a resolver that follows the agents' file. */
-export async function filtering(filters, { role, files = {}, flags, whenFinished = onTestFinished, prepare } = {}) {
-  const lab = testLab(whenFinished);
+export async function filtering(filters, { role, files = {}, flags, prepare } = {}) {
+  const lab = testLab();
   const cniCache = lab.directory();
   for (const [space, address] of Object.entries(PODS)) writeCniResult(cniCache, `${space}/app`, [address]);
   for (const [name, text] of Object.entries(files)) lab.file(name, text);
@@ -101,14 +101,13 @@ export async function filtering(filters, { role, files = {}, flags, whenFinished
     },
     reload: () => server.world.daemon.reload(),
     edit: (given) => write(given) && server.reload(),
-    async restart(whileStopped) {
+    async restart() {
       await server.world.stop();
-      whileStopped?.();
       server.world = await start();
     },
     status: () => server.world.daemon.status(),
     left: () => server.world.asked.map(({ name }) => name.toLowerCase()),
   };
-  whenFinished(() => server.world.stop());
+  onTestFinished(() => server.world.stop());
   return server;
 }
