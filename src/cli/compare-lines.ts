@@ -1,10 +1,10 @@
-import type { Failure } from '../admin/status.js';
 import { plural } from '../base/text.js';
 import type { Difference } from '../diagnose/compare/causes.js';
 import type { Comparison } from '../diagnose/compare/compare.js';
 import { ORIGINS, type Origin } from '../diagnose/compare/questions.js';
 import type { Saving } from '../diagnose/compare/savings.js';
 import type { Unchecked } from '../diagnose/report.js';
+import type { NodeFailure } from '../fleet/fan-out.js';
 import { withoutDot } from '../wire/name.js';
 import { nodeLines, skippedLines } from './fleet/lines.js';
 import { table } from './layout.js';
@@ -13,7 +13,7 @@ import { milliseconds, paint, section } from './output.js';
 export interface CompareReport {
   readonly same: boolean;
   readonly comparisons: readonly Comparison[];
-  readonly failures: readonly (Failure & { readonly node: string })[];
+  readonly failures: readonly NodeFailure[];
   readonly unchecked: readonly Unchecked[];
 }
 
@@ -69,8 +69,8 @@ function comparisonLines(comparison: Comparison): string[] {
   const results = [
     `${asked - differing - varying.length - unanswered} the same`,
     `${differing} different`,
-    ...(varying.length > 0 ? [`${varying.length} that vary anyway`] : []),
-    ...(unanswered > 0 ? [`${unanswered} that fail on both sides`] : []),
+    ...(varying.length > 0 ? [plural(varying.length, 'that varies anyway', 'that vary anyway')] : []),
+    ...(unanswered > 0 ? [plural(unanswered, 'that fails on both sides', 'that fail on both sides')] : []),
   ];
   const rows = [
     ...paths.map(({ kind, address }, index) => [index === 0 ? 'Asked' : '', `${PATH_TEXTS[kind]} ${address}`]),

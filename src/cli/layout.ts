@@ -7,6 +7,8 @@ const GAP = '  ';
 /** A column is moved to the next line rather than wrapped into less room than this. */
 const MIN_WRAPPED_WIDTH = 28;
 const HELP_WIDTH = 80;
+/** A number stays with its unit. */
+const WORDS = /( *)([\d.]+ (?:ms|MiB)\b[^ ]*|[^ ]+)/g;
 
 export function widthOf(stream: NodeJS.WriteStream = process.stdout): number {
   return parseWhole(process.env.COLUMNS ?? '', 1, 1e6) ?? (stream.columns || Number.POSITIVE_INFINITY);
@@ -22,7 +24,7 @@ export function hang(label: string, text: string, width = widthOf(), indent = le
   if (label.length + text.length <= width) return [label + text];
   const lines = [label];
   let used = lengthOf(label);
-  for (const { 1: space, 2: word, index } of text.matchAll(/( *)([^ ]+)/g)) {
+  for (const { 1: space, 2: word, index } of text.matchAll(WORDS)) {
     const fits = index === 0 || used + space.length + lengthOf(word) <= width;
     if (fits) lines[lines.length - 1] += space + word;
     else lines.push(' '.repeat(indent) + word);

@@ -1,13 +1,14 @@
 import { describeSilentServer } from '../admin/silent-servers.js';
 import type { SilentServer, Status } from '../admin/status.js';
 import { shortHash } from '../base/digest.js';
+import { groupBy } from '../base/lists.js';
 import { listSome, plural } from '../base/text.js';
 import { table } from './layout.js';
 import { describeUpstream, mebibytes, paint, section } from './output.js';
 
 type Host = NonNullable<Status['host']>;
 
-function zoneRow({ name, listeners, routedBy, records, forwards, cache }: Status['zones'][number]): string[] {
+function zoneRow({ name, routedBy, records, forwards, cache }: Status['zones'][number]): string[] {
   const destinations = forwards.map(
     ({ from, to, transport }) =>
       `${from === '.' ? '' : `${from} to `}${to.join(', ')}${transport === 'tcp' ? ' over TCP' : ''}`,
@@ -15,7 +16,6 @@ function zoneRow({ name, listeners, routedBy, records, forwards, cache }: Status
   const stale =
     cache?.staleAfterMs === undefined ? '' : `, an expired answer if no new one comes in ${cache.staleAfterMs} ms`;
   return [
-    listeners.join(', '),
     routedBy ? `${name} (followed names)` : name,
     [...(records ? ['cluster records'] : []), ...destinations].join(', then ') || 'answered here',
     cache ? `cache ${cache.maxTtlSeconds}s${stale}` : 'no cache',
@@ -128,7 +128,9 @@ export function statusLines(status: Status): string[] {
   return [
     `${paint(undefined, `neardns ${status.version} ${status.role}`)}, ${readiness}, up ${status.uptimeSeconds}s, ${mebibytes(status.residentBytes)}`,
     ...table(rows),
-    ...section('Zones', table(status.zones.map(zoneRow), '  ')),
+    ...groupBy(status.zones, ({ listeners }) => listeners.join()).flatMap((zones) =>
+      section(`Zones on ${zones[0].listeners.join(', ')}`, table(zones.map(zoneRow), '  ')),
+    ),
     ...section('Filters', table((status.filters ?? []).map(filterRow), '  ')),
     ...routeLines(status.routes),
   ];

@@ -37,6 +37,10 @@ const REASONS: Partial<Record<ErrorCode, string>> = {
   frozen: 'its agent runs but does not answer, so it may be frozen',
 };
 
+function refuseOverlong(output: string): void {
+  if (output.length > MAX_OUTPUT_LENGTH) throw new OperatorError(`its answer is over ${MAX_OUTPUT_LENGTH / MIB} MiB`);
+}
+
 /** Parses what a node printed, and throws if that is an error. A command and the agent's socket word one differently. */
 export function readAnswer<T>(text: string): T {
   const answer = parseJson(text);
@@ -198,8 +202,7 @@ export class Fleet {
       const reader = new LineReader();
       const onStdout = (text: string): undefined => {
         for (const line of reader.push(text)) receive(readAnswer<{ result: SessionReply }>(line).result);
-        if (reader.rest.length > MAX_OUTPUT_LENGTH)
-          throw new OperatorError(`its answer is over ${MAX_OUTPUT_LENGTH / MIB} MiB`);
+        refuseOverlong(reader.rest);
       };
       const onOpen = (write: (text: string) => void): void => connect({ write, close });
       connect({ write: () => undefined, close });
@@ -218,8 +221,7 @@ export class Fleet {
     let stdout = '';
     const onStdout = (text: string): undefined => {
       stdout += text;
-      if (stdout.length > MAX_OUTPUT_LENGTH)
-        throw new OperatorError(`its answer is over ${MAX_OUTPUT_LENGTH / MIB} MiB`);
+      refuseOverlong(stdout);
     };
     const exit = await start({ signal: abort.signal, onStdout }).finally(cancel);
     return { ...exit, stdout };

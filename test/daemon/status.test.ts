@@ -34,12 +34,17 @@ async function start({ mode = 'Required', follows, flags, ...options }) {
   return world;
 }
 
-/** The rows of the printed table of zones, without the cache's column. */
+/** The rows of the printed tables of zones, each with its listeners and without the cache's column. */
 function zoneRows(status) {
-  const lines = [...statusLines(status), ''];
-  const first = lines.indexOf('Zones') + 1;
-  const rows = first === 0 ? [] : lines.slice(first, lines.indexOf('', first));
-  return rows.map((line) => line.trim().split(/ {2,}/).slice(0, 3).join(' | '));
+  const tables = statusLines(status)
+    .join('\n')
+    .matchAll(/^Zones on (.*)\n((?: .*\n?)*)/gm);
+  return [...tables].flatMap(([, listeners, rows]) =>
+    rows
+      .trim()
+      .split('\n')
+      .map((row) => [listeners, ...row.trim().split(/ {2,}/).slice(0, 2)].join(' | ')),
+  );
 }
 
 describe('status describes what is served', () => {

@@ -109,7 +109,7 @@
 {{- /* Helm could take that DaemonSet over, but would keep its container beside ours. */}}
 {{- range dig "spec" "template" "spec" "containers" list (lookup "apps/v1" "DaemonSet" "kube-system" "node-local-dns") }}
 {{- if and (eq .name "node-cache") (not $.Values.teardown) }}
-{{- fail "NodeLocal DNSCache is installed, and Helm cannot replace its DaemonSet: follow \"From NodeLocal DNSCache\" in docs/install.md" }}
+{{- fail "NodeLocal DNSCache is installed, and Helm cannot replace its DaemonSet: follow \"From NodeLocal DNSCache\" in docs/migrate.md" }}
 {{- end }}
 {{- end }}
 {{- end }}

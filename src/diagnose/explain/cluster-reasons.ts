@@ -74,13 +74,13 @@ async function reportNoEndpoints(
     find(
       'selector-matches-no-pod',
       `the selector ${formatLabels(selector)} of the Service ${id} matches no Pod`,
-      `compare it with: ${show} --show-labels`,
+      `compare it with the Pods' labels:\n${show} --show-labels`,
     );
   } else if (!pods.some(isReady)) {
     find(
       'no-ready-pod',
       `no Pod of the Service ${id} is ready (it selects ${plural(pods.length, 'Pod')})`,
-      `see why: ${show} -l ${formatLabels(selector)}. Peers that must find each other first need publishNotReadyAddresses`,
+      `peers that must find each other first need publishNotReadyAddresses. Otherwise see why:\n${show} -l ${formatLabels(selector)}`,
     );
   } else
     find(
@@ -123,7 +123,7 @@ async function explainService(reader: ClusterReader, found: Found, report: Repor
       report.find(
         'no-ready-pod',
         `the Pod behind ${prefix[0]} is not ready`,
-        `see why: kubectl -n ${namespace} get pods`,
+        `see why:\nkubectl -n ${namespace} get pods`,
       );
     else
       report.find(
@@ -174,7 +174,7 @@ async function explainMissing(
     report.find(
       'no-such-service',
       `there is no such Service: nothing named ${service} in the namespace ${namespace}, or in any other`,
-      near ? `did you mean ${near}?` : `create it, or see: kubectl -n ${namespace} get services`,
+      near ? `did you mean ${near}?` : `create it, or see which there are:\nkubectl -n ${namespace} get services`,
     );
     return;
   }
@@ -182,7 +182,7 @@ async function explainMissing(
   report.find(
     'no-such-service',
     `there is no such Service as ${service}, and no namespace ${namespace}`,
-    'see: kubectl get services --all-namespaces',
+    'see which there are:\nkubectl get services --all-namespaces',
   );
 }
 

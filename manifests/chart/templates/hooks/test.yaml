@@ -21,6 +21,8 @@ spec:
       resources: {{ toJson .Values.hooks.resources }}
       command: [node, --input-type=module, --eval, {{ .Files.Get "files/test.mjs" | toJson }}]
       args: [{{ toJson $settings | toJson }}]
+      # The log is read through a pipe, where the report would not be wrapped.
+      env: [{name: COLUMNS, value: "80"}]
       securityContext:
         # Only root may open the agent's admin socket.
         runAsUser: 0

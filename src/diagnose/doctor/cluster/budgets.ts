@@ -80,7 +80,7 @@ export async function checkBudgets({ reader, kubectl }: Cluster, service: DnsSer
     'no-disruption-budget',
     `${name} has no PodDisruptionBudget, so a drain may evict every replica at once`,
     selector
-      ? kubectl.command(namespace, ...create)
+      ? `create one:\n${kubectl.command(namespace, ...create)}`
       : `widen ${nameOf(budgetsOf(covered[0], budgets)[0])} to select ${formatLabels(base)}; a second budget would stop drains`,
   );
 }
