@@ -33,7 +33,7 @@ const PARTS = [
 ];
 /** These parts run on loopback, so they need no namespaces. */
 const ON_LOOPBACK = ['resolver', 'scale', 'limits', 'probes', 'fleet', 'compare'];
-const ON_SCALE_PAGE = ['recording', 'filters', 'resolver', 'scale', 'limits', 'probes', 'fleet', 'compare'];
+const ON_SCALE_PAGE = ['cache', 'recording', 'filters', 'resolver', 'scale', 'limits', 'probes', 'fleet', 'compare'];
 const text = { type: 'string' } as const;
 const { values, positionals } = parseArgs({
   allowPositionals: true,

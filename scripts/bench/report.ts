@@ -76,8 +76,10 @@ export const LOAD_CPU = { cpu: 1 };
 export function writeToDocs(page: string, part: string, figures: string): void {
   const path = join(ROOT, 'docs', page);
   const between = new RegExp(`(<!-- ${part} -->\\n)[\\s\\S]*?(<!-- /${part} -->)`);
+  const text = readFileSync(path, 'utf8');
+  if (!between.test(text)) throw new Error(`${path} lacks the markers <!-- ${part} --> and <!-- /${part} -->`);
   writeFileSync(
     path,
-    readFileSync(path, 'utf8').replace(between, (_, opening, closing) => `${opening}\n${figures}\n\n${closing}`),
+    text.replace(between, (_, opening, closing) => `${opening}\n${figures}\n\n${closing}`),
   );
 }

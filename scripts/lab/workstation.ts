@@ -4,7 +4,7 @@ import { delimiter, join } from 'node:path';
 import { commandLine } from '../../src/diagnose/doctor/shell.js';
 import { BIN, ROOT } from '../setup.mjs';
 import { IMAGES } from './images.js';
-import { startKubernetes } from './kubernetes.js';
+import { SECOND_NODE, startKubernetes } from './kubernetes.js';
 import { Host, type Lab } from './lab.js';
 import { ADDRESS } from './netns.js';
 
@@ -29,7 +29,7 @@ function onNodeScript(nodes: readonly { name: string; node: Host }[]): string {
   return `case $1:$2 in\n${cases.join('')}esac\necho '${usage}' >&2\nexit 2`;
 }
 
-/** Starts the cluster with CoreDNS. Programs on the returned host have its kubeconfig, and an empty home. */
+/** Starts the cluster with CoreDNS and the pod `client`. Programs on the returned host have its kubeconfig, and an empty home. */
 export async function startWorkstation(lab: Lab, archives: string[]): Promise<Host> {
   const { nodes, laptop, kubectl } = await startKubernetes(lab, {
     proxyMode: 'nftables',
@@ -42,6 +42,10 @@ export async function startWorkstation(lab: Lab, archives: string[]): Promise<Ho
   for (const { node } of nodes)
     await node.run(['ctr', '-n', 'k8s.io', 'images', 'tag', IMAGES.neardns, DOCUMENTED_IMAGE]);
   await kubectl(['apply', '-f', join(ROOT, 'test/fixtures/stock/coredns.yaml')]);
+  const idle = ['busybox', 'sh', '-c', 'busybox --install -s /bin && exec sleep inf'];
+  const spec = JSON.stringify({ spec: { nodeName: SECOND_NODE, terminationGracePeriodSeconds: 0 } });
+  await kubectl(['run', 'client', '--image', IMAGES.client, '--overrides', spec, '--command', '--', ...idle]);
+  await kubectl(['wait', '--for=condition=Ready', 'pod/client', '--timeout=5m']);
   await kubectl(['-n', 'kube-system', 'rollout', 'status', 'deployment/coredns', '--timeout=5m']);
 
   const [home, programs] = [lab.directory(), lab.directory()];
