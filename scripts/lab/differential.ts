@@ -169,7 +169,7 @@ interface Traits {
   caches: boolean;
 }
 
-/** Says how a reply differs from CoreDNS's, leaving out what docs/differences.md lists. */
+/** Says how a reply differs from CoreDNS's, leaving out what docs/internals/conformance.md lists. */
 function differenceOf(question: string, theirs: Reply, ours: Reply, { rotates, caches }: Traits): string | undefined {
   const addresses = ({ answer }: Reply) => answer.filter((record) => record.includes(' IN A '));
   // An ExternalName whose target has no address keeps the target's rcode.
@@ -199,7 +199,7 @@ class Bench {
     this.write(this.directory, { ...cluster.shared, Corefile: `${cluster.shared.Corefile}\n# ${performance.now()}` });
     const [coredns, ours] = await Promise.all([this.startCoreDns(cluster), this.follow(layout)]);
     if (!coredns.running) return { isRefused: true, differences: [], shortcuts: 0 };
-    // docs/differences.md says what cannot be known of a Corefile that is unseen, or that has unseen blocks or views.
+    // docs/internals/conformance.md says what cannot be known of an unseen Corefile, an unseen block or a view.
     const text = Object.values(cluster.shared).join();
     const isBlind = cluster.layout === 'another ConfigMap';
     const hasUnseenBlocks = isBlind || /private\/\*\.server|^\{\$|^view /m.test(text);

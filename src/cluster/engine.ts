@@ -85,7 +85,7 @@ function hostName({ service, namespace, endpoint }: Host, zone: Name): Name {
   return under(zone, `${endpoint ? `${endpointLabel(endpoint)}.` : ''}${service}.${namespace}.svc`);
 }
 
-/** The Kubernetes DNS specification, with CoreDNS's extensions. docs/cluster-dns.md lists where we differ. */
+/** The Kubernetes DNS specification, with CoreDNS's extensions. docs/internals/conformance.md lists where we differ. */
 export class RecordEngine {
   readonly domain: Name;
   private readonly store: RecordStore;

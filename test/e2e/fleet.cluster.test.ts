@@ -161,10 +161,10 @@ test('status sees one node refuse a configuration that the other takes, and wait
 });
 
 test('the rights that the docs list are enough, and a missing one is named', async () => {
-  const docs = readFileSync(repoPath('docs/fleet.md'), 'utf8');
+  const docs = readFileSync(repoPath('docs/recipes.md'), 'utf8');
   await cluster.kubectl(
     ['apply', '-f', '-'],
-    /```yaml\n([^`]*)```/.exec(docs)[1].replaceAll('YOUR-USER', 'system:serviceaccount:shop:default'),
+    /```yaml\n(apiVersion[^`]*)```/.exec(docs)[1].replaceAll('YOUR-USER', 'system:serviceaccount:shop:default'),
   );
   const asOnCall = await asAccountOf('shop');
   await eventually('the rights', async () => (await json('status', ...asOnCall)).counts.unknown === 0);

@@ -1,5 +1,6 @@
 import { cpSync } from 'node:fs';
 import { join } from 'node:path';
+import { load } from 'js-yaml';
 import { beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { startApiServer } from '../../scripts/lab/api-server.js';
 import { namespace, service } from '../../scripts/lab/objects.js';
@@ -7,19 +8,14 @@ import { AGENT_FLAGS, withEnvironment } from '../../src/cli/flags.js';
 import { agentSettings } from '../../src/cli/settings.js';
 import { builtInAgentFile } from '../../src/config/defaults.js';
 import { validate } from '../support/configs.js';
-import { CHART, dryRunOf, objectsOf } from '../support/helm.js';
+import { examplesOf } from '../support/docs.js';
+import { CHART, dryRunOf, helmIn, objectsOf } from '../support/helm.js';
 import { sharedLab } from '../support/servers.js';
 
 const lab = sharedLab();
 const DIGEST = `sha256:${'ab'.repeat(32)}`;
 
-const valuesFile = (values) => ['--values', lab.file(join(lab.directory(), 'values.json'), values)];
-const helm = (...args) => lab.attempt(['helm', ...args], { env: { HOME: lab.root } });
-async function render(values, ...args) {
-  const { status, stdout, stderr } = await helm('template', 'neardns', CHART, ...valuesFile(values), ...args);
-  expect(status, stderr).toBe(0);
-  return objectsOf(stdout);
-}
+const { valuesFile, helm, render } = helmIn(lab);
 
 const podOf = (object) => object.spec.template.spec;
 const agentOf = (objects, name = 'node-local-dns') => podOf(objects[`DaemonSet ${name}`]).containers[0];
@@ -290,4 +286,13 @@ describe("on a real API server, whose DNS Service has RKE2's name and selector",
     const input = (await helm('get', 'hooks', ...release)).stdout;
     await lab.run(['kubectl', ...cluster, 'create', '--dry-run=server', '-f', '-'], { input });
   });
+});
+
+test('every example of values in the docs gives the agents a valid configuration', async () => {
+  const examples = examplesOf('yaml').filter((text) => text.startsWith('agent:'));
+  expect(examples.length).toBeGreaterThan(5);
+  for (const example of examples) {
+    const config = configOf(await render(load(example)));
+    expect((await validate(JSON.stringify(config))).errors, example).toEqual([]);
+  }
 });

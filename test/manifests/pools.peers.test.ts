@@ -1,20 +1,12 @@
-import { join } from 'node:path';
 import fc from 'fast-check';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { startApiServer } from '../../scripts/lab/api-server.js';
 import { namespace, service } from '../../scripts/lab/objects.js';
-import { CHART, objectsOf } from '../support/helm.js';
+import { CHART, helmIn } from '../support/helm.js';
 import { sharedLab } from '../support/servers.js';
 
 const lab = sharedLab();
-const valuesFile = (values) => ['--values', lab.file(join(lab.directory(), 'values.json'), values)];
-const helm = (...args) => lab.attempt(['helm', ...args], { env: { HOME: lab.root } });
-const template = (values, ...args) => helm('template', 'neardns', CHART, ...valuesFile(values), ...args);
-async function render(values, ...args) {
-  const { status, stdout, stderr } = await template(values, ...args);
-  expect(status, stderr).toBe(0);
-  return objectsOf(stdout);
-}
+const { valuesFile, helm, template, render } = helmIn(lab);
 const podOf = (object) => object.spec.template.spec;
 const zone = (address) => ({ forwardTo: [address] });
 

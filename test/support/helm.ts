@@ -1,4 +1,6 @@
+import { join } from 'node:path';
 import { loadAll } from 'js-yaml';
+import { expect } from 'vitest';
 import { repoPath } from './fixtures.js';
 
 export const CHART = repoPath('manifests/chart');
@@ -10,6 +12,19 @@ export function objectsOf(yaml) {
     if (data?.['localdnsconfig.json']) data['localdnsconfig.json'] = JSON.parse(data['localdnsconfig.json']);
   }
   return Object.fromEntries(objects.map((object) => [`${object.kind} ${object.metadata.name}`, object]));
+}
+
+/** The ways to run Helm in a lab without a cluster. */
+export function helmIn(lab) {
+  const valuesFile = (values) => ['--values', lab.file(join(lab.directory(), 'values.json'), values)];
+  const helm = (...args) => lab.attempt(['helm', ...args], { env: { HOME: lab.root } });
+  const template = (values, ...args) => helm('template', 'neardns', CHART, ...valuesFile(values), ...args);
+  async function render(values, ...args) {
+    const { status, stdout, stderr } = await template(values, ...args);
+    expect(status, stderr).toBe(0);
+    return objectsOf(stdout);
+  }
+  return { valuesFile, helm, template, render };
 }
 
 /** Runs the agent's dry run with a container's variables, which it expands in order, as kubelet does. */

@@ -9,7 +9,7 @@ import { FakeClock } from '../support/fake-clock.js';
 import { holds } from '../support/properties.js';
 import { replyTo } from '../support/replies.js';
 
-/** As docs/configuration.md gives it. */
+/** As docs/internals/upstreams.md gives it. */
 const DOCUMENTED_CONNECTIONS = 256;
 const TIMEOUT_MS = 3000;
 const NEVER = 1e9;

@@ -10,7 +10,7 @@ import { isWithin, OUTSIDE_NAME, withoutDot } from '../../wire/name.js';
 import { CLASS_IN, rcodes, Type, types } from '../../wire/protocol.js';
 import { ask, type TrialNetwork } from './ask.js';
 
-// docs/configuration.md, under "Trying an edit", gives these rules to operators.
+// docs/internals/reloading.md gives these rules under "Trying an edit".
 
 /** What goes on serving if an edit is refused. */
 export interface Baseline {

@@ -42,7 +42,7 @@ export function outcomeOf(reply: Message | undefined, { name, type }: NamedType,
     const key = JSON.stringify([...new Set(records.map(keyOf))].sort());
     return { kind: 'records', key, ttl, describe: () => describeRecords(records) };
   }
-  // docs/differences.md lists the cluster names that CoreDNS denies in the other way. No search list can tell.
+  // docs/internals/conformance.md lists the names that CoreDNS denies in the other way. No search list can tell.
   const isEitherWay =
     isClusterName(name, domain) && (reply.answers.length > 0 || (type !== Type.A && type !== Type.AAAA));
   const text = rcode === Rcode.NXDOMAIN ? 'NXDOMAIN' : 'no such record';
