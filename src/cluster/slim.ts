@@ -5,6 +5,7 @@ import { parseWhole } from '../base/units.js';
 import { matchesLabels } from '../config/label-selector.js';
 import type { KubernetesConfig } from '../config/model.js';
 import { parseName } from '../wire/name.js';
+import { MAX_TTL } from '../wire/protocol.js';
 import {
   type ClusterObject,
   type EndpointSlice,
@@ -26,6 +27,9 @@ export type SlimOptions = Pick<
   'labels' | 'namespaceLabels' | 'endpointPodNames' | 'externalAddresses'
 > &
   Partial<Pick<KubernetesConfig, 'namespaces'>> & { readonly isFromFile?: boolean };
+
+/** The name of a file of saved records has a digest of these options, so their form must stay. */
+export const UNFILTERED: SlimOptions = { labels: [], namespaceLabels: [], endpointPodNames: false };
 
 export interface Slimmed {
   /** There is no key if even the object's name cannot be read. */
@@ -136,7 +140,7 @@ function readPod({ namespace, name }: Identity, raw: Fields, metadata: Fields): 
 
 function readTtl({ annotations }: Fields): number | undefined {
   const annotation = fields(annotations, 'metadata.annotations')[TTL_ANNOTATION];
-  const ttl = parseWhole(textOf(annotation).trim(), 0, 0x7fffffff);
+  const ttl = parseWhole(textOf(annotation).trim(), 0, MAX_TTL);
   if (annotation === undefined || ttl !== undefined) return ttl;
   throw new Malformed(`its ${TTL_ANNOTATION} annotation is not a whole number of seconds`);
 }

@@ -19,7 +19,6 @@ export const STALE_WAIT_MS = 1800;
 export const DEFAULT_PREFETCH = { hits: 3, percent: 10 } as const;
 /** The stock Corefiles of CoreDNS and NodeLocal DNSCache hold an answer for this long at most. */
 const STOCK_CACHE_SECONDS = 30;
-export const MAX_TTL = 0x7fffffff;
 export const HEALTH_CHECK_NAME: Name = 'health-check.localdns.local.';
 /** The addresses of AKS LocalDNS. */
 export const DEFAULT_LISTENERS = {

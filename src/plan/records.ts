@@ -4,6 +4,7 @@ import { recordsFile } from '../base/state-files.js';
 import { format1RecordFiles } from '../cluster/format-1.js';
 import type { Kind } from '../cluster/objects.js';
 import type { RecordSourceSpec } from '../cluster/open.js';
+import { UNFILTERED } from '../cluster/slim.js';
 import { defaultKubernetes } from '../config/defaults.js';
 import type { ApiAccess, Config, KubernetesConfig, ZoneConfig } from '../config/model.js';
 import type { Facts, PlanContext } from '../stages/descriptor.js';
@@ -39,10 +40,9 @@ export function apiAccessesOf({ zones }: Config, settings: Settings): ApiAccess[
 
 /** A source of nothing but Pods, by which `acl` tells a pod from an agent. */
 export function planPods({ records, api, stateDir }: Settings, facts: Facts): RecordSourceSpec {
-  const filter = { labels: [], namespaceLabels: [], endpointPodNames: false };
-  if (records !== undefined) return { kind: 'file', path: records, filter };
-  const savePath = join(stateDir, recordsFile(dataDigest([facts.apiServer(api), ['Pod'], filter])));
-  return { kind: 'api', access: api, kinds: ['Pod'], filter, savePath, formerPaths: [] };
+  if (records !== undefined) return { kind: 'file', path: records, filter: UNFILTERED };
+  const savePath = join(stateDir, recordsFile(dataDigest([facts.apiServer(api), ['Pod'], UNFILTERED])));
+  return { kind: 'api', access: api, kinds: ['Pod'], filter: UNFILTERED, savePath, formerPaths: [] };
 }
 
 /** Returns the function that gives a zone's source of records: the file, if there is one, or else its API server. */

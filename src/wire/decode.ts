@@ -7,6 +7,7 @@ import {
   Flag,
   HEADER_BYTES,
   MAX_NAME_BYTES,
+  MAX_TTL,
   QUESTION_TAIL_BYTES,
   RECORD_FIELDS_BYTES,
   Type,
@@ -14,7 +15,6 @@ import {
 import { layoutOf } from './record-layout.js';
 
 const POINTER_TO_QUESTION = 0xc000 | HEADER_BYTES;
-const MAX_TTL = 0x7fffffff;
 
 const spelling = Buffer.allocUnsafeSlow(MAX_NAME_BYTES);
 

@@ -131,3 +131,6 @@ export const rcodes = mnemonics(Rcode, 'RCODE');
 export function isConclusive(rcode: number): boolean {
   return rcode === Rcode.NOERROR || rcode === Rcode.NXDOMAIN;
 }
+
+/** A TTL with its top bit set counts as zero (RFC 2181, section 8). */
+export const MAX_TTL = 0x7fffffff;

@@ -4,7 +4,7 @@ import { parseWhole } from '../base/units.js';
 import { type Bytes, bytes16, bytes32 } from './bytes.js';
 import type { ResourceRecord } from './message.js';
 import { escapeLabel, isValidName, type Name, nameToBytes, under } from './name.js';
-import { Type, types } from './protocol.js';
+import { MAX_TTL, Type, types } from './protocol.js';
 import { layoutOf } from './record-layout.js';
 import { addressType, characterStrings, dnsPacket, MAX_STRING_BYTES, record, recordData } from './records.js';
 
@@ -112,7 +112,7 @@ export class RecordFields {
   }
 
   ttl(): number {
-    return this.seconds('the TTL', 0x7fffffff);
+    return this.seconds('the TTL', MAX_TTL);
   }
 }
 

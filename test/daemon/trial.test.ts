@@ -4,15 +4,13 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { Daemon } from '../../src/daemon/daemon.js';
 import { settle } from '../support/fake-clock.js';
 import { CLUSTER_FILE, fixture } from '../support/fixtures.js';
-import { a, always, silent, soa } from '../support/replies.js';
+import { a, always, denying, failing, silent } from '../support/replies.js';
 import { seriesOf } from '../support/running.js';
 import { testLab } from '../support/servers.js';
 import { at, World } from '../support/world.js';
 
 const [OLD, NEW, WRONG, CLUSTER] = ['10.0.0.1', '10.0.0.2', '10.0.0.9', '10.96.0.10'];
 const ON_A_NODE = { noHostSetup: false, nodeListen: [], clusterListen: at('169.254.10.11') };
-const denying = () => ({ rcode: 'NXDOMAIN', authorities: [soa()] });
-const failing = (rcode) => () => ({ rcode });
 const file = (zones, mode = 'Required') =>
   JSON.stringify({ mode, kubeDNSOverrides: { '.': { forwardDestination: 'VnetDNS' }, ...zones } }, undefined, 1);
 const rootAt = (server, more) => file({ '.': { forwardTo: server, ...more } });

@@ -5,17 +5,13 @@ import { MAX_NAMED_QUESTIONS, readNamesFile } from '../../src/diagnose/compare/n
 import { pacer } from '../../src/diagnose/compare/pace.js';
 import { Type, types } from '../../src/wire/protocol.js';
 import { FakeClock } from '../support/fake-clock.js';
-import { a, replyTo, soa } from '../support/replies.js';
+import { a, denying, empty, failing, replyTo, silent } from '../support/replies.js';
 import { testLab } from '../support/servers.js';
 
 const [OURS, THEIRS] = ['10.0.0.1:53', '10.0.0.2:53'];
 const giving =
   (...addresses) =>
   ({ name }) => ({ answers: addresses.map((address) => a(name, address)) });
-const denying = () => ({ rcode: 'NXDOMAIN', authorities: [soa()] });
-const empty = () => ({ authorities: [soa()] });
-const failing = (rcode) => () => ({ rcode });
-const silent = () => undefined;
 
 /** Each server is a function of the question and the time. It is asked only for names below `example`. */
 async function compared(ours, theirs, { names = ['www.example.'], rate = 500, ...options } = {}) {

@@ -6,11 +6,9 @@ import { HISTORY_MS, matches } from '../../src/history/entries.js';
 import { History, TROUBLE_SHAPE } from '../../src/history/history.js';
 import { Sums } from '../../src/history/sums.js';
 import { holds } from '../support/properties.js';
-import { a, always, cname, soa } from '../support/replies.js';
+import { a, always, cname, empty as NODATA, denying as NXDOMAIN } from '../support/replies.js';
 import { World } from '../support/world.js';
 
-const NXDOMAIN = () => ({ rcode: 'NXDOMAIN', authorities: [soa()] });
-const NODATA = () => ({ authorities: [soa()] });
 const read = async ({ applier }, audit = false) =>
   (await applier.recorder.read({ filter: { since: 0 }, audit, maxSums: 10_000 })).lookups;
 const summary = async (world) => (await read(world)).map(({ kind, name, count }) => `${kind} ${name} ${count}`).sort();

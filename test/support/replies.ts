@@ -27,6 +27,9 @@ export function replyTo(query, { rcode = 'NOERROR', flags = 0, ...rest } = {}) {
 /** Answers every name with one address. */
 export const always = (address, ttl) => (query) => ({ answers: [a(query.questions[0].name, address, ttl)] });
 export const silent = () => undefined;
+export const denying = () => ({ rcode: 'NXDOMAIN', authorities: [soa()] });
+export const empty = () => ({ authorities: [soa()] });
+export const failing = (rcode) => () => ({ rcode });
 
 /** Health checks and probes for loops are no client's queries. */
 export const isProbe = ({ name, type }) =>

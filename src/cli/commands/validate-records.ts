@@ -4,7 +4,7 @@ import { plural } from '../../base/text.js';
 import { MIB } from '../../base/units.js';
 import type { Kind } from '../../cluster/objects.js';
 import { type RecordsSink, readRecordsFile } from '../../cluster/records-file.js';
-import { describeFault, type Slimmed } from '../../cluster/slim.js';
+import { describeFault, type Slimmed, UNFILTERED } from '../../cluster/slim.js';
 import { paint, printJson, printLines } from '../output.js';
 
 const MAX_WARNINGS = 200;
@@ -27,7 +27,7 @@ class Tally implements RecordsSink {
 export async function validateRecords(file: string, json: boolean | undefined): Promise<number> {
   try {
     const { sink, neededBytes, warning } = await readRecordsFile(file, {
-      filter: { labels: [], namespaceLabels: [], endpointPodNames: false },
+      filter: UNFILTERED,
       memoryLimit: memoryLimit(),
       newSink: () => new Tally(),
     });

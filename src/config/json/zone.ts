@@ -1,14 +1,13 @@
 import { canonicalIp } from '../../base/address.js';
 import { quote } from '../../base/text.js';
 import { isWithin, type Name, parseName, withoutDot } from '../../wire/name.js';
-import { RCODE_MASK, Rcode, rcodes, Type } from '../../wire/protocol.js';
+import { MAX_TTL, RCODE_MASK, Rcode, rcodes, Type } from '../../wire/protocol.js';
 import {
   bareZone,
   COMMON_LOG_FORMAT,
   DEFAULT_PREFETCH,
   defaultCache,
   defaultForward,
-  MAX_TTL,
   STALE_WAIT_MS,
 } from '../defaults.js';
 import type { SourcePosition } from '../diagnostics.js';

@@ -3,14 +3,13 @@ import { PATHS } from '../../cluster/api-source.js';
 import { type ClusterObject, type EndpointSlice, endpointLabel, isAlias, type Service } from '../../cluster/objects.js';
 import { readRecordsFile } from '../../cluster/records-file.js';
 import { SCHEMAS } from '../../cluster/schemas.js';
-import { slim } from '../../cluster/slim.js';
+import { slim, UNFILTERED } from '../../cluster/slim.js';
 import type { ClusterReader } from '../../kube/cluster-reader.js';
 import { type Name, OUTSIDE_NAME, reverseName, under } from '../../wire/name.js';
 import { Type } from '../../wire/protocol.js';
 import { addressType } from '../../wire/records.js';
 import { ABSENT_LABEL, type Found, type NamedType } from './questions.js';
 
-const UNFILTERED = { labels: [], namespaceLabels: [], endpointPodNames: false };
 const SAMPLES_OF_KIND = 100;
 
 export async function readClusterObjects(reader: ClusterReader): Promise<ClusterObject[]> {

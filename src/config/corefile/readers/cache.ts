@@ -1,5 +1,6 @@
 import { parseDuration, parseWhole } from '../../../base/units.js';
-import { defaultCache, MAX_TTL, STALE_WAIT_MS } from '../../defaults.js';
+import { MAX_TTL } from '../../../wire/protocol.js';
+import { defaultCache, STALE_WAIT_MS } from '../../defaults.js';
 import type { CacheConfig } from '../../model.js';
 import type { Directive, Draft } from '../directive.js';
 

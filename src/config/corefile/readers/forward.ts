@@ -1,7 +1,7 @@
 import { quote } from '../../../base/text.js';
 import { parseName } from '../../../wire/name.js';
-import { Rcode, rcodes } from '../../../wire/protocol.js';
-import { defaultForward, MAX_TTL } from '../../defaults.js';
+import { MAX_TTL, Rcode, rcodes } from '../../../wire/protocol.js';
+import { defaultForward } from '../../defaults.js';
 import type { ForwardConfig, HealthCheck, Target } from '../../model.js';
 import { SYSTEM_RESOLV_CONF } from '../../resolv-conf.js';
 import { parseServer, SERVER_FORMS } from '../../server-address.js';

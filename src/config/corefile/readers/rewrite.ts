@@ -1,7 +1,6 @@
 import { parseWhole } from '../../../base/units.js';
 import { parseName } from '../../../wire/name.js';
-import { RCODE_MASK, rcodes, types } from '../../../wire/protocol.js';
-import { MAX_TTL } from '../../defaults.js';
+import { MAX_TTL, RCODE_MASK, rcodes, types } from '../../../wire/protocol.js';
 import { type AnswerRewrite, MATCH_KINDS, type NameMatch, type RewriteRule } from '../../model.js';
 import type { Directive } from '../directive.js';
 
