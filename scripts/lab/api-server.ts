@@ -91,10 +91,14 @@ async function createOne(access: Access, object: KubernetesObject): Promise<void
   if (deletionTimestamp) await send(access, 'DELETE', pathOf(object));
 }
 
-/** Creates objects with their status, Namespaces first. */
+/** Other objects are refused until these exist. */
+const CREATED_FIRST = ['Namespace', 'ServiceAccount'];
+
+/** Creates objects with their status. */
 export async function create(access: Access, objects: KubernetesObject[]): Promise<void> {
-  for (const object of objects.filter(({ kind }) => kind === 'Namespace')) await createOne(access, object);
-  const rest = objects.filter(({ kind }) => kind !== 'Namespace').values();
+  for (const first of CREATED_FIRST)
+    for (const object of objects.filter(({ kind }) => kind === first)) await createOne(access, object);
+  const rest = objects.filter(({ kind }) => !CREATED_FIRST.includes(kind)).values();
   const work = async () => {
     for (const object of rest) await createOne(access, object);
   };
