@@ -51,5 +51,9 @@ StatefulSet's pod, its port, an ExternalName and an address:
 
 Ctrl-C stops it.
 `);
+// These long lines of the log are for commands that read it through Kubernetes. Here they would bury the instructions.
+const write = process.stdout.write.bind(process.stdout);
+process.stdout.write = (text, ...rest) =>
+  Reflect.apply(write, undefined, [String(text).replace(/^\{.*"log":"(status|history)".*\n/gm, ''), ...rest]);
 process.argv.splice(1, 1, BIN, 'agent');
 await import(pathToFileURL(BIN).href);

@@ -23,8 +23,8 @@ const ORIGIN_TEXTS: Record<Origin, string> = {
   corefile: 'from the Corefile',
   agent: "from the agent's file",
   caches: 'from caches',
-  records: 'on each kind of record',
-  services: 'on the other Services',
+  records: "on the cluster's records",
+  services: 'on further Services',
 };
 const PATH_TEXTS = { server: 'the server', agent: 'the agent', fallback: "the kernel's fallback path to" };
 

@@ -39,5 +39,6 @@ export const milliseconds = (ms: number): string => `${ms.toFixed(ms < 1 ? 2 : 1
 export function describeUpstream({ address, healthy, looping, latencyMs }: Status['upstreams'][number]): string {
   if (looping) return `${address} LOOPS`;
   if (!healthy) return `${address} DOWN`;
-  return `${address} up${latencyMs ? ` (p50 ${milliseconds(latencyMs.p50)}, p99 ${milliseconds(latencyMs.p99)})` : ''}`;
+  if (!latencyMs) return `${address} presumed up`;
+  return `${address} up (p50 ${milliseconds(latencyMs.p50)}, p99 ${milliseconds(latencyMs.p99)})`;
 }

@@ -121,9 +121,11 @@ export class Fleet {
     const listed = this.listOurs((scope) => this.reader.list<V1Pod>(`/api/v1${scope}/pods`, AGENT_LABELS));
     const all = toAgents(await this.need("the agents' pods", listed));
     if (all.length === 0) {
-      const place = agentNamespace ? `the namespace ${agentNamespace}` : 'any namespace';
+      const label = `has the label ${formatLabels(AGENT_LABELS)}`;
       throw new OperatorError(
-        `no agent is installed at ${this.api.server}: no pod in ${place} has the label ${formatLabels(AGENT_LABELS)}`,
+        agentNamespace
+          ? `no pod in the namespace ${agentNamespace} ${label}: name the agents' own namespace, or none to look in all`
+          : `no agent is installed at ${this.api.server}: no pod in any namespace ${label}`,
       );
     }
     const known = all.map(({ node }) => node);

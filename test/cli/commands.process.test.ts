@@ -221,6 +221,7 @@ test('npm start serves the demo cluster, and a second one says that the first is
     stdout: '',
     stderr: expect.stringContaining(`already running, as process ${demo.pid} on ${dns}`),
   });
+  expect(demo.stdout).not.toContain('"log":');
   demo.signal('SIGSTOP');
   expect((await lab.attempt(start, { env })).stderr).toMatch(/already running.*Ctrl-Z/s);
   demo.signal('SIGCONT');

@@ -2,6 +2,7 @@ import { stripVTControlCharacters, styleText } from 'node:util';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { hang, table, wrap } from '../../src/cli/layout.js';
+import { commandLine } from '../../src/diagnose/doctor/shell.js';
 import { holds } from '../support/properties.js';
 
 test('a line breaks between words, and a word that is too long stays whole', () => {
@@ -50,4 +51,12 @@ test('any table fits 80 columns, and keeps every word in its order', () => {
     }),
     200,
   );
+});
+
+test('a long command to paste is continued with a backslash', () => {
+  const words = 'kubectl -n kube-system create poddisruptionbudget kube-dns --selector=k8s-app=kube-dns'.split(' ');
+  expect(commandLine(...words, 'two words').split('\n')).toEqual([
+    'kubectl -n kube-system create poddisruptionbudget kube-dns \\',
+    "  --selector=k8s-app=kube-dns 'two words'",
+  ]);
 });

@@ -169,6 +169,7 @@ test('the rights that the docs list are enough, and a missing one is named', asy
   const asOnCall = await asAccountOf('shop');
   await eventually('the rights', async () => (await json('status', ...asOnCall)).counts.unknown === 0);
   expect((await json('status', ...asOnCall)).unchecked).toEqual([]);
+  expect(JSON.stringify(await json('doctor', '--only', 'cluster', ...asOnCall))).not.toContain('lacks the right');
   await kubectl(...SYSTEM, 'delete', 'rolebinding', 'neardns-operator');
   await eventually('the refusal', async () =>
     (await neardns('status', ...asOnCall)).stdout.includes(

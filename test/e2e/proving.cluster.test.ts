@@ -71,7 +71,7 @@ test('a clean install gives the answers of CoreDNS by both paths, and the switch
     savings: [{ names: 'outside' }, { names: 'services', queriesLeaving: { repeat: 0 } }],
   });
   const log = (await helm('test', 'neardns', ...SYSTEM, '--logs')).replace(/\s+/g, ' ');
-  expect(log).toMatch(/from the Corefile, .* on each kind of record.*No differences/s);
+  expect(log).toMatch(/from the Corefile, .* on the cluster's records.*No differences/s);
   expect(log).not.toContain("the cluster's Services");
 
   await onBothNodes(switchOver);

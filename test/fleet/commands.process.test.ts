@@ -59,6 +59,7 @@ test('kubectl neardns asks every node, and shows how long an upstream takes', as
   expect(stdout).toMatch(/^2 nodes: 2 serving, 0 failing open; 0 not Ready\n/);
   expect(stdout).toMatch(/up on 2; p50 \d{3,}\.\d ms[\s\S]*a: \S+, a name server of the node, takes over 500 ms/);
   expect(status).toBe(1);
+  expect((await kubectl('explain', 'hello', '-n', 'demo')).stdout).toMatch(/would on a,.*hello resolves as/s);
   expect(await kubectl('flush')).toMatchObject({ status: 2, stderr: expect.stringContaining('--all-nodes') });
 });
 

@@ -64,7 +64,7 @@ async function prepare(
     onProgress: showProgress(`Comparing${node ? ` on ${node}` : ''}`),
     onWait: (count, waitMs) =>
       printRemark(
-        `${plural(count, 'answer differs', 'answers differ')}. Asking again in ${Math.ceil(waitMs / 1000)}s, once cached ones have expired.`,
+        `${plural(count, 'answer differs', 'answers differ')} so far. A cache may be the cause, so the question is repeated in ${Math.ceil(waitMs / 1000)}s.`,
       ),
   });
   return { found: { ...found, names }, optionsFor };

@@ -13,6 +13,7 @@ import { askerOf, resultOf } from '../history-lines.js';
 import { hang, table } from '../layout.js';
 import { type Line, milliseconds, paint, printJson, printLines, section } from '../output.js';
 import { reportLines } from '../report-lines.js';
+import { isKubectlPlugin } from '../scope.js';
 import { stateDirOf } from '../state-dir.js';
 import * as read from '../values.js';
 
@@ -91,11 +92,21 @@ function livePodOf({ pod, namespace }: FlagsOf<'explain'>): PodName | undefined 
   return pod === undefined || existsSync(pod) || /\.(ya?ml|json)$/.test(pod) ? undefined : parsePodName(pod, namespace);
 }
 
+/** The plugin is for a cluster, so its lookup is made on any node. Without agents, the cluster's objects still explain much. */
+async function defaultNode({ node: _, ...flags }: FlagsOf<'explain'>): Promise<string | undefined> {
+  if (!isKubectlPlugin() || (flags.stateDir ?? flags.server ?? flags.resolvConf) !== undefined) return undefined;
+  const agents = await Fleet.connect(flags)
+    .then((fleet) => fleet.agents())
+    .catch(() => []);
+  return agents.find(({ notRunning }) => !notRunning)?.node;
+}
+
 async function siteFor(flags: FlagsOf<'explain'>, pod: PodName | undefined): Promise<Site> {
   const { node, ...access } = flags;
   if (pod && node) throw new UsageError("a live pod's lookup is made on its own node: leave out --node");
   if (pod) return podSite(await Fleet.connect(access), pod);
-  if (node) return nodeSite(await Fleet.connect(access), node);
+  const chosen = node ?? (await defaultNode(flags));
+  if (chosen) return nodeSite(await Fleet.connect(access), chosen);
   if ((flags.agentNamespace ?? flags.requestTimeout) !== undefined)
     throw new UsageError(
       '--agent-namespace and --request-timeout are for a lookup on a node: add --pod NAMESPACE/NAME, or --node',

@@ -26,7 +26,10 @@ function titled(title: string, texts: readonly string[]): string[][] {
 type Upstream = FleetStatus['upstreams'][number];
 
 function describeUpstream({ address, role, up, down, latencyMs }: Upstream): string {
-  const health = [...(up > 0 ? [`up on ${up}`] : []), ...(down > 0 ? [`DOWN on ${down}`] : [])].join(', ');
+  const health = [
+    ...(up > 0 ? [`${latencyMs ? '' : 'presumed '}up on ${up}`] : []),
+    ...(down > 0 ? [`DOWN on ${down}`] : []),
+  ].join(', ');
   const slowest =
     latencyMs && up + down > 1 ? `, slowest ${milliseconds(latencyMs.slowest)} on ${latencyMs.slowestNode}` : '';
   return `${address} (${role}) ${health}${latencyMs ? `; p50 ${milliseconds(latencyMs.p50)}${slowest}` : ''}`;

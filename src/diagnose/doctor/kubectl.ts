@@ -20,7 +20,7 @@ export class Kubectl {
 
   apply(object: object): string {
     const { dump }: typeof Yaml = require('js-yaml');
-    const yaml = dump(object, { flowLevel: 4, noRefs: true, skipInvalid: true, quotingType: '"', lineWidth: -1 });
+    const yaml = dump(object, { noRefs: true, skipInvalid: true, quotingType: '"', lineWidth: -1 });
     return `echo ${shellWord(`\n${yaml}`)} | ${this.command(undefined, 'apply', '-f', '-')}`;
   }
 }

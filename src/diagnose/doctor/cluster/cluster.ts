@@ -32,7 +32,7 @@ function checkCoverage({ metadata, status }: V1DaemonSet, kubectl: Kubectl, repo
 }
 
 async function findAgentsIn(cluster: Cluster, fleet: Fleet, assumed: Assumed, report: Report) {
-  const agents = await report.attempt('the installed agent, for which the default manifests stand in', async () => {
+  const agents = await report.attempt('the installed agent, so the defaults are assumed', async () => {
     const daemonSets = await findDaemonSets(fleet);
     if (daemonSets.length === 0) throw new Error(NOT_INSTALLED);
     const found: AgentInCluster[] = [];
