@@ -105,7 +105,7 @@ export async function create(access: Access, objects: KubernetesObject[]): Promi
   await Promise.all(Array.from({ length: 16 }, work));
 }
 
-async function awaitReady(access: Access): Promise<void> {
+export async function awaitReady(access: Access): Promise<void> {
   await until(
     'the API server',
     async () =>
