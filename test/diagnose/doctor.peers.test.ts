@@ -219,6 +219,18 @@ describe('an installation under another name, in another namespace', () => {
   );
   const MALWARE = ['name=malware', 'deny={evil.example}'].map((it) => `agent.filters[1].${it}`);
 
+  test("a fix for a new address leaves open what a filtered namespace's policy has left open", async () => {
+    const shipped = load(readFileSync(repoPath('manifests/policies/filtered-namespace.yaml'), 'utf8'));
+    shipped.metadata.namespace = 'sandbox-1';
+    await install(...SANDBOXES, 'agent.clusterListen={169.254.7.7}');
+    await plant([namespace('sandbox-1'), shipped]);
+    const { findings } = await doctor();
+    expect(codesOf({ findings })).toEqual(['network-policy']);
+    await paste(lab, findings);
+    expect((await api.send('GET', pathOf(shipped))).spec).toEqual(shipped.spec);
+    expect((await doctor()).findings).toEqual([]);
+  });
+
   test('a filtered namespace needs a policy that keeps its pods from other servers', async () => {
     const [shipped, forOthers] = ['filtered-namespace', 'network-policy'].map((file) => ({
       ...load(readFileSync(repoPath(`manifests/policies/${file}.yaml`), 'utf8')),

@@ -12,6 +12,8 @@ export interface Destination {
 }
 
 const SUFFIX = '-neardns';
+/** This policy also opens the ports that are not for DNS, so no allowance may replace it. */
+const CONFINEMENT = 'dns-only-through-neardns';
 const MAX_STEM_LENGTH = 230;
 const MAX_PORT = 65_535;
 
@@ -41,7 +43,7 @@ function networkPolicy(namespace: string | undefined, name: string, spec: object
 /** An allowance keeps its name, so that a wider one replaces it. Two policies never share an allowance. */
 function nameFor({ name, part, kind }: Policy, onCilium: boolean): string {
   const origin = onCilium && kind === 'NetworkPolicy' ? '-k8s' : '';
-  if (name.endsWith(SUFFIX) && part === undefined && !origin) return name;
+  if (name.endsWith(SUFFIX) && name !== CONFINEMENT && part === undefined && !origin) return name;
   return `${name.slice(0, MAX_STEM_LENGTH)}${origin}${part === undefined ? '' : `-${part}`}${SUFFIX}`;
 }
 
@@ -88,7 +90,7 @@ export function dnsConfinement(
     ranges.filter(({ port, endPort }) => port <= endPort).map((range) => ({ ...range, protocol })),
   );
   const egress = [...egressRules(listeners, failsOpen ? servers : []), ...(opensRest ? [{ ports }] : [])];
-  return networkPolicy(namespace, 'dns-only-through-neardns', { podSelector: {}, policyTypes: ['Egress'], egress });
+  return networkPolicy(namespace, CONFINEMENT, { podSelector: {}, policyTypes: ['Egress'], egress });
 }
 
 /** Only Cilium's own kinds can name the entity `host`. `dns` keeps the limits on names that the pods have now. */
