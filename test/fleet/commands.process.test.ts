@@ -54,7 +54,7 @@ test('kubectl neardns asks every node, and shows how long an upstream takes', as
   upstream.behave = always('192.0.2.1');
   const plugin = join(lab.directory(), 'kubectl-neardns');
   symlinkSync(BIN, plugin);
-  const kubectl = (...args) => lab.neardns(args, { bin: plugin, env: fleet.env });
+  const kubectl = (...args) => lab.neardns(args, { bin: plugin, env: { ...fleet.env, NEARDNS_STATE_DIR: lab.root } });
   const { status, stdout } = await kubectl('--context', 'lab', 'status');
   expect(stdout).toMatch(/^2 nodes: 2 serving, 0 failing open; 0 not Ready\n/);
   expect(stdout).toMatch(/up on 2; p50 \d{3,}\.\d ms[\s\S]*a: \S+, a name server of the node, takes over 500 ms/);

@@ -8,7 +8,7 @@ import { type Site, thisMachine } from '../../diagnose/explain/site.js';
 import type { Step } from '../../diagnose/explain/step.js';
 import { Fleet } from '../../fleet/fleet.js';
 import { type PodName, parsePodName } from '../../fleet/live-pod.js';
-import { type FlagsOf, readValue } from '../flags.js';
+import { type FlagsOf, readValue, stateDir, withEnvironment } from '../flags.js';
 import { askerOf, resultOf } from '../history-lines.js';
 import { hang, table } from '../layout.js';
 import { type Line, milliseconds, paint, printJson, printLines, section } from '../output.js';
@@ -94,7 +94,8 @@ function livePodOf({ pod, namespace }: FlagsOf<'explain'>): PodName | undefined 
 
 /** The plugin is for a cluster, so its lookup is made on any node. Without agents, the cluster's objects still explain much. */
 async function defaultNode({ node: _, ...flags }: FlagsOf<'explain'>): Promise<string | undefined> {
-  if (!isKubectlPlugin() || (flags.stateDir ?? flags.server ?? flags.resolvConf) !== undefined) return undefined;
+  const namesAgent = flags.stateDir !== withEnvironment({ stateDir }).stateDir;
+  if (!isKubectlPlugin() || namesAgent || (flags.server ?? flags.resolvConf) !== undefined) return undefined;
   const agents = await Fleet.connect(flags)
     .then((fleet) => fleet.agents())
     .catch(() => []);
