@@ -380,6 +380,12 @@ export function withEnvironment<Table extends FlagTable>(table: Table, given: ob
   return { ...Object.fromEntries(entries), ...given };
 }
 
+/** Tells which flags were typed. A command that runs in an agent's container also inherits the agent's variables. */
+export function typedIn<Table extends FlagTable>(table: Table, flags: Values<Table>): (key: keyof Table) => boolean {
+  const inherited = withEnvironment(table);
+  return (key) => flags[key] !== inherited[key];
+}
+
 /** Finds likely misspellings of our variables. Kubernetes itself makes the `_PORT` and `_SERVICE_` ones for each Service. */
 export function unknownVariables(otherFlagNames: readonly string[] = []): string[] {
   const names = [

@@ -1,6 +1,6 @@
 import { basename } from 'node:path';
 import { UsageError } from '../base/errors.js';
-import { FLEET_FLAGS, stateDir, type Values, withEnvironment } from './flags.js';
+import { FLEET_FLAGS, stateDir, typedIn, type Values } from './flags.js';
 
 /** kubectl runs `kubectl neardns` as the program `kubectl-neardns`. */
 export const isKubectlPlugin = (): boolean => basename(process.argv[1] ?? '').startsWith('kubectl-');
@@ -14,9 +14,7 @@ type ScopeFlags = Values<typeof SCOPE_FLAGS>;
 export function asksCluster(flags: ScopeFlags, byDefault = false): boolean {
   const { allNodes, node } = flags;
   if (allNodes && node) throw new UsageError('--all-nodes and --node each say which nodes to ask: give one');
-  // Only typed flags count, because a command that runs in an agent's container inherits the agent's variables.
-  const defaults = withEnvironment(SCOPE_FLAGS);
-  const isTyped = (key: keyof ScopeFlags): boolean => flags[key] !== defaults[key];
+  const isTyped = typedIn(SCOPE_FLAGS, flags);
   const remote = allNodes === true || node !== undefined || ACCESS.some(isTyped);
   const local = isTyped('stateDir');
   if (remote && local)

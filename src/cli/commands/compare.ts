@@ -21,7 +21,7 @@ import { Fleet } from '../../fleet/fleet.js';
 import { askNodeStatus } from '../../fleet/status.js';
 import { findKubeconfig } from '../../kube/cluster-reader.js';
 import { type CompareReport, compareLines } from '../compare-lines.js';
-import { FLAGS, type FlagsOf, withEnvironment } from '../flags.js';
+import { FLAGS, type FlagsOf, typedIn } from '../flags.js';
 import { printJson, printLines, printRemark } from '../output.js';
 import { showProgress } from '../progress.js';
 import { stateDirOf } from '../state-dir.js';
@@ -100,9 +100,7 @@ async function fromHere(flags: Flags, names: NamedType[], report: Report): Promi
 }
 
 async function compareWhereAsked(flags: Flags, names: NamedType[], report: Report): Promise<Results> {
-  // A command in an agent's container inherits the agent's variables, so only typed flags say where to ask.
-  const defaults = withEnvironment(FLAGS.compare);
-  const isTyped = (key: keyof Flags): boolean => flags[key] !== defaults[key];
+  const isTyped = typedIn(FLAGS.compare, flags);
   if (flags.allNodes || flags.node || flags.agentNamespace) return onNodes(flags, names, report);
   const server = flags.server && formatEndpoint(flags.server);
   const isPair = server !== undefined && flags.against !== undefined;
@@ -123,11 +121,7 @@ export async function run(flags: Flags): Promise<number> {
     throw new UsageError('--all-nodes and --node each say which nodes to ask: give one');
   const { clusterCorefile } = flags;
   // The variable may name a Corefile that this pod cannot mount, but a mistyped flag must not pass for a clean result.
-  if (
-    clusterCorefile &&
-    clusterCorefile !== 'none' &&
-    clusterCorefile !== withEnvironment(FLAGS.compare).clusterCorefile
-  )
+  if (clusterCorefile && clusterCorefile !== 'none' && typedIn(FLAGS.compare, flags)('clusterCorefile'))
     realSources.read(clusterCorefile);
   const names = flags.names === undefined ? [] : await readNamesFile(flags.names);
   const skipped = new Report();

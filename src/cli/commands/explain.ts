@@ -8,7 +8,7 @@ import { type Site, thisMachine } from '../../diagnose/explain/site.js';
 import type { Step } from '../../diagnose/explain/step.js';
 import { Fleet } from '../../fleet/fleet.js';
 import { type PodName, parsePodName } from '../../fleet/live-pod.js';
-import { type FlagsOf, readValue, stateDir, withEnvironment } from '../flags.js';
+import { type FlagsOf, readValue, stateDir, typedIn } from '../flags.js';
 import { askerOf, resultOf } from '../history-lines.js';
 import { hang, table } from '../layout.js';
 import { type Line, milliseconds, paint, printJson, printLines, section } from '../output.js';
@@ -93,21 +93,22 @@ function livePodOf({ pod, namespace }: FlagsOf<'explain'>): PodName | undefined 
 }
 
 /** The plugin is for a cluster, so its lookup is made on any node. Without agents, the cluster's objects still explain much. */
-async function defaultNode({ node: _, ...flags }: FlagsOf<'explain'>): Promise<string | undefined> {
-  const namesAgent = flags.stateDir !== withEnvironment({ stateDir }).stateDir;
+async function anyNodeSite(flags: Omit<FlagsOf<'explain'>, 'node'>): Promise<Site | undefined> {
+  const namesAgent = typedIn({ stateDir }, flags)('stateDir');
   if (!isKubectlPlugin() || namesAgent || (flags.server ?? flags.resolvConf) !== undefined) return undefined;
-  const agents = await Fleet.connect(flags)
-    .then((fleet) => fleet.agents())
-    .catch(() => []);
-  return agents.find(({ notRunning }) => !notRunning)?.node;
+  const fleet = await Fleet.connect(flags).catch(() => undefined);
+  const agents = await fleet?.agents().catch(() => []);
+  const running = agents?.find(({ notRunning }) => !notRunning);
+  return fleet && running && nodeSite(fleet, running.node);
 }
 
 async function siteFor(flags: FlagsOf<'explain'>, pod: PodName | undefined): Promise<Site> {
   const { node, ...access } = flags;
   if (pod && node) throw new UsageError("a live pod's lookup is made on its own node: leave out --node");
   if (pod) return podSite(await Fleet.connect(access), pod);
-  const chosen = node ?? (await defaultNode(flags));
-  if (chosen) return nodeSite(await Fleet.connect(access), chosen);
+  if (node) return nodeSite(await Fleet.connect(access), node);
+  const onAnyNode = await anyNodeSite(access);
+  if (onAnyNode) return onAnyNode;
   if ((flags.agentNamespace ?? flags.requestTimeout) !== undefined)
     throw new UsageError(
       '--agent-namespace and --request-timeout are for a lookup on a node: add --pod NAMESPACE/NAME, or --node',
