@@ -42,6 +42,6 @@ process.stdout.on('error', (error) => {
 run(process.argv.slice(2)).then(exit, (error) => {
   const text =
     error instanceof OperatorError ? error.message : `internal error: ${error instanceof Error ? error.stack : error}`;
-  printRemark(`neardns: ${text}`);
+  printRemark(...`neardns: ${text}`.split('\n'));
   exit(error instanceof UsageError ? 2 : 1);
 });

@@ -21,9 +21,9 @@ export function printLines(lines: readonly Line[], stream: NodeJS.WriteStream = 
   stream.write(wrapped.map((line) => `${line}\n`).join(''));
 }
 
-/** Prints what is no part of a command's result on standard error. */
-export function printRemark(text: string): void {
-  printLines(text.split('\n').map(printable), process.stderr);
+/** Prints what is no part of a command's result on standard error. A line break inside a line is escaped. */
+export function printRemark(...lines: readonly string[]): void {
+  printLines(lines.map(printable), process.stderr);
 }
 
 export function printJson(value: unknown, indent = 2): void {

@@ -87,7 +87,7 @@ export async function runProgram(given: readonly string[]): Promise<number> {
     .addHelpText('after', CONVENTIONS)
     .showHelpAfterError('(add --help for usage)')
     .configureHelp({ helpWidth: helpWidth(), minWidthToWrap: 1 })
-    .configureOutput({ outputError: (text) => printRemark(text.trimEnd()) })
+    .configureOutput({ outputError: (text) => printRemark(...text.trimEnd().split('\n')) })
     .exitOverride();
   for (const name of Object.keys(COMMANDS) as CommandName[]) define(program, name, result);
   // node-cache is listed here only for the help. main.ts runs it, since commander cannot read flags in Go's spelling.

@@ -1,7 +1,8 @@
 import { stripVTControlCharacters, styleText } from 'node:util';
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { hang, table, wrap } from '../../src/cli/layout.js';
+import { printRemark } from '../../src/cli/output.js';
 import { commandLine } from '../../src/diagnose/doctor/shell.js';
 import { holds } from '../support/properties.js';
 
@@ -59,4 +60,11 @@ test('a long command to paste is continued with a backslash', () => {
     'kubectl -n kube-system create poddisruptionbudget kube-dns \\',
     "  --selector=k8s-app=kube-dns 'two words'",
   ]);
+});
+
+test("a node's text cannot add a line to a remark", () => {
+  const write = vi.spyOn(process.stderr, 'write').mockReturnValue(true);
+  onTestFinished(() => write.mockRestore());
+  printRemark('a: failed\nb: streaming');
+  expect(write.mock.calls).toEqual([['a: failed\\u{a}b: streaming\n']]);
 });

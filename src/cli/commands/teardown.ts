@@ -28,7 +28,7 @@ async function waitUntilUnused(plan: () => Promise<Removal>): Promise<Removal> {
       printRemark('The filters are lifted: every pod fails open now.');
     const obstacles = obstaclesTo(removal).join(' ');
     if (obstacles === '') return removal;
-    if (obstacles !== said) printRemark(paint(undefined, `Waiting. ${obstacles}`));
+    if (obstacles !== said) printRemark(`Waiting. ${obstacles}`);
     said = obstacles;
   }
 }
