@@ -24,6 +24,10 @@ function reader<T>(parse: (text: string) => T | undefined, expected: string): Re
   };
 }
 
+function oneOf<T>(choices: readonly string[], parse: (text: string) => T | undefined): Reader<T> {
+  return Object.assign(reader(parse, `one of ${choices.join(', ')}`), { choices });
+}
+
 function listOf<T extends Endpoint>(read: Reader<T>): Reader<T[]> {
   return (text) => {
     const items =
@@ -78,9 +82,7 @@ const eachOf =
 export const paths = eachOf(/^\/.*/, 'an absolute path');
 export const directives = eachOf(/^\w+$/, "a directive's name, such as view");
 export const recordType = reader(types.parse, 'a record type, such as A or SRV');
-export const rcode = Object.assign(reader(rcodes.parse, `one of ${rcodes.names.join(', ')}`), {
-  choices: rcodes.names,
-});
+export const rcode = oneOf(rcodes.names, rcodes.parse);
 export const flag = reader((text) => {
   if (/^(1|t|true|yes|on)$/i.test(text)) return true;
   return /^(0|f|false|no|off)$/i.test(text) ? false : undefined;
@@ -91,8 +93,7 @@ export function whole(min: number, max: number): Reader<number> {
 }
 
 export function choice<Choice extends string>(choices: readonly Choice[]): Reader<Choice> {
-  const find = (text: string): Choice | undefined => choices.find((known) => known === text.toLowerCase());
-  return Object.assign(reader(find, `one of ${choices.join(', ')}`), { choices });
+  return oneOf(choices, (text) => choices.find((known) => known === text.toLowerCase()));
 }
 
 const format = choice(['json', 'text']);
