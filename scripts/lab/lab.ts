@@ -1,11 +1,11 @@
 // Owns what a test or benchmark starts, and removes all of it again.
 import { type ChildProcessWithoutNullStreams, type SpawnSyncReturns, spawnSync } from 'node:child_process';
-import { mkdirSync, mkdtempSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { BIN } from '../setup.mjs';
+import { BIN, ROOT } from '../setup.mjs';
 import '../tools.js';
 import { buildRunner } from './call.js';
 import { spawnGroup } from './process-group.js';
@@ -247,6 +247,14 @@ export class Lab extends Host {
     const path = join(this.root, `d${this.#count++}`);
     mkdirSync(path);
     return path;
+  }
+
+  /** Returns a directory with the package's commands, linked as npm links them. */
+  linkCommands(): string {
+    const directory = this.directory();
+    const { bin } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+    for (const name of Object.keys(bin)) symlinkSync(BIN, join(directory, name));
+    return directory;
   }
 
   /** Writes a file, atomically, and returns its path. An object is written as JSON. */

@@ -1,8 +1,8 @@
 // The cluster of docs/tutorial.md, and the operator's machine beside it.
-import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { commandLine } from '../../src/diagnose/doctor/shell.js';
-import { BIN, ROOT } from '../setup.mjs';
+import { ROOT } from '../setup.mjs';
 import { IMAGES } from './images.js';
 import { SECOND_NODE, startKubernetes } from './kubernetes.js';
 import { Host, type Lab } from './lab.js';
@@ -48,9 +48,7 @@ export async function startWorkstation(lab: Lab, archives: string[]): Promise<Ho
   await kubectl(['wait', '--for=condition=Ready', 'pod/client', '--timeout=5m']);
   await kubectl(['-n', 'kube-system', 'rollout', 'status', 'deployment/coredns', '--timeout=5m']);
 
-  const [home, programs] = [lab.directory(), lab.directory()];
-  const { bin } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
-  for (const name of Object.keys(bin)) symlinkSync(BIN, join(programs, name));
+  const [home, programs] = [lab.directory(), lab.linkCommands()];
   for (const [name, script] of Object.entries({ 'on-node': onNodeScript(nodes), 'kill-agent': KILL_AGENT }))
     writeFileSync(join(programs, name), `#!/bin/sh\n${script}\n`, { mode: 0o755 });
   const variables = {

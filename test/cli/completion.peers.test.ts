@@ -1,12 +1,9 @@
-import { readFileSync, symlinkSync } from 'node:fs';
-import { join } from 'node:path';
+import { readFileSync } from 'node:fs';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { until } from '../../scripts/lab/lab.js';
 import { namespace, pod } from '../../scripts/lab/objects.js';
 import { spawnGroup } from '../../scripts/lab/process-group.js';
 import { nodeObject, startSimulatedFleet } from '../../scripts/lab/simulated-fleet.js';
-import { BIN } from '../../scripts/setup.mjs';
-import { repoPath } from '../support/fixtures.js';
 import { sharedLab } from '../support/servers.js';
 
 const lab = sharedLab();
@@ -17,9 +14,7 @@ beforeAll(async () => {
   const { kubeconfig } = await startSimulatedFleet(lab, objects);
   const config = JSON.parse(readFileSync(kubeconfig, 'utf8'));
   lab.file(kubeconfig, { ...config, contexts: [...config.contexts, { name: CONTEXT, context: {} }] });
-  const programs = lab.directory();
-  for (const name of Object.keys(JSON.parse(readFileSync(repoPath('package.json'), 'utf8')).bin))
-    symlinkSync(BIN, join(programs, name));
+  const programs = lab.linkCommands();
   lab.file('settings.json', '');
   env = { PATH: `${programs}:${process.env.PATH}`, HOME: lab.directory(), KUBECONFIG: kubeconfig, TERM: 'dumb' };
 });

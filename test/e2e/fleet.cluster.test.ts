@@ -1,5 +1,4 @@
-import { readFileSync, symlinkSync } from 'node:fs';
-import { join } from 'node:path';
+import { readFileSync } from 'node:fs';
 import { beforeAll, expect, test } from 'vitest';
 import { SECOND_NODE } from '../../scripts/lab/kubernetes.js';
 import { until } from '../../scripts/lab/lab.js';
@@ -16,8 +15,7 @@ const { lab, cluster, kubectl, apply, pods, rolledOut, clientSpec, editConfig, r
     proxyMode: 'nftables',
     secondNode: true,
   });
-const plugins = lab.directory();
-symlinkSync(BIN, join(plugins, 'kubectl-neardns'));
+const plugins = lab.linkCommands();
 const environment = () => ({
   env: { KUBECONFIG: cluster.laptop.kubeconfig, HOME: lab.root, PATH: `${plugins}:${process.env.PATH}` },
 });

@@ -8,7 +8,7 @@ import { testLab } from '../support/servers.js';
 
 const CHANGES_THE_CLUSTER = /helm (install|upgrade|uninstall)|kill-agent/;
 /** These parts of the shown output are different in each run. */
-const VARYING = /[\d.]+ ms|\b[\d.]+s\b|\d\d:\d\d:\d\d|\d+ queries unseen|\d+ the same/;
+const VARYING = /[\d.]+ ms|\b[\d.]+s\b|\d\d:\d\d:\d\d|\d+ queries unseen/;
 
 /** In the shown output, "..." stands for any text, and any space for a line's end. */
 function patternOf(shown) {

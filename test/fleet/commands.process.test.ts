@@ -1,4 +1,3 @@
-import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { sleep, until } from '../../scripts/lab/lab.js';
@@ -52,8 +51,7 @@ test('kubectl neardns asks every node, and shows how long an upstream takes', as
   upstream.behave = (query) => sleep(600).then(() => always('192.0.2.1')(query));
   await Promise.all(Array.from({ length: 64 }, (_, index) => fleet.nodes.a.query(`slow${index}.example`)));
   upstream.behave = always('192.0.2.1');
-  const plugin = join(lab.directory(), 'kubectl-neardns');
-  symlinkSync(BIN, plugin);
+  const plugin = join(lab.linkCommands(), 'kubectl-neardns');
   const kubectl = (...args) => lab.neardns(args, { bin: plugin, env: { ...fleet.env, NEARDNS_STATE_DIR: lab.root } });
   const { status, stdout } = await kubectl('--context', 'lab', 'status');
   expect(stdout).toMatch(/^2 nodes: 2 serving, 0 failing open; 0 not Ready\n/);
